@@ -1,0 +1,149 @@
+"""What every store promises. One test suite holds them all to it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from typing import Self
+
+from rota.eventstore.entry import Attachment, Entry, Tip
+
+PAGE_SIZE = 500
+
+
+class EventStore(ABC):
+    """An append-only log of opaque entries, with positions from 1 and no gaps.
+
+    Any number of tasks may call it at once. A cancelled write happens whole or not at all.
+    Every operating error is a `StoreError`.
+    """
+
+    @abstractmethod
+    async def open(self) -> None:
+        """Connect, creating the store if it is new. A closed store can be opened again."""
+
+    @abstractmethod
+    async def close(self) -> None:
+        """Release every connection and thread. Closing twice is harmless."""
+
+    async def __aenter__(self) -> Self:
+        await self.open()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    @property
+    @abstractmethod
+    def salt(self) -> bytes:
+        """The secret that keys this store's attachment digests. It is not in the log."""
+
+    # The log
+
+    @abstractmethod
+    async def tip(self) -> Tip:
+        """The last durable position and its hash, whichever process wrote it."""
+
+    @abstractmethod
+    async def append(
+        self,
+        entries: Sequence[Entry],
+        *,
+        after: Tip,
+        attachments: Sequence[Attachment] = (),
+        erase: Collection[str] = (),
+    ) -> None:
+        """Durably add whole commits, all or nothing, if the log still ends at `after`.
+
+        In the same transaction, the attachments of the owners in `erase` are destroyed, and then
+        `attachments` are stored. `AppendConflictError` means that nothing was written. After any
+        other error, reading the last position back tells whether the entries landed.
+        """
+
+    @abstractmethod
+    async def read(
+        self,
+        *,
+        after: int = 0,
+        until: int | None = None,
+        subject: str | None = None,
+        types: Collection[str] | None = None,
+        limit: int = PAGE_SIZE,
+        newest_first: bool = False,
+    ) -> list[Entry]:
+        """Up to `limit` entries with `after < position <= until` that pass every filter."""
+
+    @abstractmethod
+    async def position_at(self, time_us: int) -> int:
+        """The last position whose time is at most `time_us`, or 0."""
+
+    @abstractmethod
+    async def wait(self, after: int) -> None:
+        """Return once the log goes past `after`, whichever process extends it."""
+
+    async def scan(
+        self,
+        *,
+        after: int = 0,
+        until: int | None = None,
+        subject: str | None = None,
+        types: Collection[str] | None = None,
+    ) -> AsyncIterator[list[Entry]]:
+        """Every matching entry in order, a page at a time."""
+        while page := await self.read(after=after, until=until, subject=subject, types=types):
+            yield page
+            after = page[-1].position
+
+    async def subscribe(self, *, after: int = 0) -> AsyncIterator[Entry]:
+        """Catch up and then follow. A subscriber pulls, so a slow one holds only one page."""
+        while True:
+            await self.wait(after)
+            for entry in await self.read(after=after):
+                yield entry
+                after = entry.position
+
+    # Beside the log
+
+    @abstractmethod
+    async def attachment(self, digest: str) -> bytes | None:
+        """The content with this digest, or None if there is none or it was erased."""
+
+    @abstractmethod
+    def attachments(self) -> AsyncIterator[Attachment]:
+        """Every attachment in order of digest, in bounded memory."""
+
+    @abstractmethod
+    async def restore(self, source: AsyncIterator[Entry | Attachment], *, salt: bytes) -> None:
+        """Fill an empty store from a stream, all or nothing, and adopt `salt`."""
+
+    @abstractmethod
+    async def save_snapshot(self, position: int, chunks: Sequence[bytes]) -> None:
+        """Keep opaque chunks for `position`, all or nothing, replacing any that it had."""
+
+    @abstractmethod
+    async def snapshot_positions(self) -> list[int]:
+        """The positions that have a snapshot, ascending."""
+
+    @abstractmethod
+    async def load_snapshot(self, position: int) -> list[bytes]:
+        """The chunks saved for `position`, or none."""
+
+    @abstractmethod
+    async def drop_snapshot(self, position: int) -> None: ...
+
+    @abstractmethod
+    async def hold_lease(self, holder: str, seconds: float) -> bool:
+        """Take or renew the one lease for `seconds` of real time; say whether `holder` has it.
+
+        A store frees the lease early when it knows that the holder's process is gone.
+        """
+
+    @abstractmethod
+    async def release_lease(self, holder: str) -> None:
+        """Give the lease up, if `holder` has it."""
+
+    @abstractmethod
+    async def beat(self, beats: Mapping[str, int]) -> None:
+        """Note the time, in microseconds, at which each name was last heard from."""
+
+    @abstractmethod
+    async def heartbeats(self) -> dict[str, int]:
+        """The last time noted for each name, by any process. A crash may lose recent ones."""

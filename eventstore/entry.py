@@ -1,0 +1,61 @@
+"""What a store holds: chained entries, and the attachments and snapshots beside them."""
+
+from hashlib import sha256
+
+import msgspec
+from msgspec import Struct
+
+_encode = msgspec.json.Encoder().encode
+
+
+class Tip(Struct, frozen=True, gc=False):
+    """Where a log ends. The defaults describe an empty one."""
+
+    position: int = 0
+    hash: bytes = bytes(32)
+
+
+class Entry(Struct, frozen=True, gc=False):
+    """One stored record. `payload` is JSON text that the store does not interpret."""
+
+    position: int
+    time_us: int
+    type: str
+    subjects: tuple[str, ...]
+    causes: tuple[int, ...]
+    actor: str
+    ends_commit: bool
+    payload: bytes
+    hash: bytes
+
+    @property
+    def tip(self) -> Tip:
+        return Tip(self.position, self.hash)
+
+
+class Attachment(Struct, frozen=True, gc=False):
+    """Content kept beside the log, so that it can be erased without breaking the chain."""
+
+    digest: str
+    owner: str
+    content: bytes
+
+
+def chain(
+    after: Tip,
+    *,
+    time_us: int,
+    type: str,
+    subjects: tuple[str, ...] = (),
+    causes: tuple[int, ...] = (),
+    actor: str = "",
+    ends_commit: bool = True,
+    payload: bytes,
+) -> Entry:
+    """Make the entry that follows `after`.
+
+    Its hash is SHA-256 over the previous hash, the other fields as a compact JSON array,
+    and the payload.
+    """
+    header = (after.position + 1, time_us, type, subjects, causes, actor, ends_commit)
+    return Entry(*header, payload, sha256(after.hash + _encode(header) + payload).digest())

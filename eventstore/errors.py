@@ -1,0 +1,17 @@
+"""The root of Rota's errors, and those that a store raises."""
+
+
+class RotaError(Exception):
+    """Every error that Rota raises on purpose."""
+
+
+class StoreError(RotaError):
+    """The store could not be opened, read or written."""
+
+
+class StoreFormatError(StoreError):
+    """The store is not Rota's, is damaged, or needs a newer release."""
+
+
+class AppendConflictError(StoreError):
+    """The log does not end where the writer expected. Nothing was written."""

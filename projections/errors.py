@@ -1,0 +1,27 @@
+"""Why a call was refused. A refused call appends nothing."""
+
+from rota.eventstore.errors import RotaError
+
+
+class InvalidInputError(RotaError, ValueError):
+    """A value makes no sense, whatever the state. `path` leads to it: `("groups", 0, "count")`."""
+
+    def __init__(self, message: str, *, path: tuple[str | int, ...] = ()) -> None:
+        super().__init__(message)
+        self.path = path
+
+
+class NotFoundError(RotaError, LookupError):
+    """The job, node, allocation, version or point in the log does not exist."""
+
+
+class ConflictError(RotaError):
+    """The call does not suit the present state."""
+
+
+class ClosedError(RotaError):
+    """The object is used outside its `async with`."""
+
+
+class NotSettledError(RotaError):
+    """The engine did not come to rest."""

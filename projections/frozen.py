@@ -1,0 +1,65 @@
+"""Immutable containers, and the base of the values that users build."""
+
+from collections.abc import Mapping
+from datetime import timedelta
+from enum import StrEnum
+from typing import Any, NoReturn, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import force_setattr
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+
+class FrozenDict(dict[K, V]):
+    """A dict that refuses changes. Being a dict, it needs no help to become JSON."""
+
+    __slots__ = ()
+
+    def _refuse(self, *_: object, **__: object) -> NoReturn:
+        raise TypeError("this mapping is immutable")
+
+    __setitem__ = __delitem__ = __ior__ = _refuse
+    clear = pop = popitem = setdefault = update = _refuse
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self.items()))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FrozenDict, (dict(self),)
+
+
+EMPTY: FrozenDict[Any, Any] = FrozenDict()
+_ALREADY_FROZEN = frozenset({str, int, bool, float, type(None), timedelta})
+
+
+def freeze(value: Any) -> Any:
+    """A deep, immutable copy of lists and mappings. Anything else is returned as it is."""
+    if type(value) in _ALREADY_FROZEN or isinstance(value, Struct | StrEnum):
+        return value
+    if isinstance(value, list | tuple):
+        return tuple([freeze(item) for item in value])
+    if isinstance(value, Mapping):
+        return FrozenDict({key: freeze(item) for key, item in value.items()}) if value else EMPTY
+    return value
+
+
+class Value(Struct, frozen=True, gc=False, omit_defaults=True, forbid_unknown_fields=True):
+    """Plain immutable data. Fields at their default are not stored, so defaults never change."""
+
+
+class Spec(Value, frozen=True, repr_omit_defaults=True):
+    """A value that accepts lists and dicts, and freezes them on the way in."""
+
+    def __post_init__(self) -> None:
+        for name in self.__struct_fields__:
+            value = getattr(self, name)
+            if value is not EMPTY and value != () and type(value) not in _ALREADY_FROZEN:
+                force_setattr(self, name, freeze(value))
+
+
+class Named(Spec, frozen=True):
+    """A spec whose one positional argument is its name."""
+
+    name: str
