@@ -1,0 +1,1 @@
+"""Reading job files."""
