@@ -1,0 +1,23 @@
+"""An append-only log of opaque entries: in memory, in SQLite or in PostgreSQL."""
+
+from rota.eventstore.contract import EventStore
+from rota.eventstore.entry import Attachment, Entry, Tip, chain
+from rota.eventstore.errors import AppendConflictError, RotaError, StoreError, StoreFormatError
+from rota.eventstore.memory import MemoryStore
+from rota.eventstore.sqlite.store import SqliteStore
+from rota.eventstore.targets import open_store
+
+__all__ = [
+    "AppendConflictError",
+    "Attachment",
+    "Entry",
+    "EventStore",
+    "MemoryStore",
+    "RotaError",
+    "SqliteStore",
+    "StoreError",
+    "StoreFormatError",
+    "Tip",
+    "chain",
+    "open_store",
+]

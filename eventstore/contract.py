@@ -56,6 +56,8 @@ class EventStore(ABC):
         In the same transaction, the attachments of the owners in `erase` are destroyed, and then
         `attachments` are stored. `AppendConflictError` means that nothing was written. After any
         other error, reading the last position back tells whether the entries landed.
+
+        A digest that is already stored keeps its first owner and content.
         """
 
     @abstractmethod
@@ -73,11 +75,19 @@ class EventStore(ABC):
 
     @abstractmethod
     async def position_at(self, time_us: int) -> int:
-        """The last position whose time is at most `time_us`, or 0."""
+        """The last position whose time is at most `time_us`, or 0. Times must never fall."""
 
     @abstractmethod
     async def wait(self, after: int) -> None:
         """Return once the log goes past `after`, whichever process extends it."""
+
+    async def first_index_fault(self) -> int | None:
+        """The lowest position at which the subject index and the log disagree, or None.
+
+        The hash chain does not cover the index, so an audit asks this too. A store that keeps
+        an index where somebody could edit it must override this.
+        """
+        return None
 
     async def scan(
         self,

@@ -1,0 +1,170 @@
+"""A store that lives as long as its object."""
+
+import secrets
+from bisect import bisect_right
+from collections.abc import AsyncIterator, Collection, Iterable, Mapping, Sequence
+from itertools import islice
+
+import anyio
+from anyio.lowlevel import checkpoint
+
+from rota.eventstore.checks import SALT_BYTES, check_append, checked_batches, conflict, not_empty
+from rota.eventstore.contract import PAGE_SIZE, EventStore
+from rota.eventstore.entry import Attachment, Entry, Tip
+from rota.eventstore.waiting import Signal
+
+
+class MemoryStore(EventStore):
+    """A log in memory, with no thread or timer. Give a `salt` to make a run repeatable.
+
+    Opening and closing change nothing, so several engines on one event loop can share it, and it
+    keeps its data between them. Every call yields to the loop once, before it acts.
+    """
+
+    def __init__(self, *, salt: bytes | None = None) -> None:
+        self._salt = secrets.token_bytes(SALT_BYTES) if salt is None else salt
+        self._entries: list[Entry] = []
+        self._positions_by_subject: dict[str, list[int]] = {}
+        self._attachments: dict[str, Attachment] = {}
+        self._digests_by_owner: dict[str, list[str]] = {}
+        self._snapshots: dict[int, list[bytes]] = {}
+        self._heartbeats: dict[str, int] = {}
+        self._lease_holder: str | None = None
+        self._lease_expiry = 0.0
+        self._grown = Signal()
+
+    def __repr__(self) -> str:
+        return "MemoryStore()"
+
+    async def open(self) -> None:
+        """There is nothing to connect to."""
+
+    async def close(self) -> None:
+        """There is nothing to release."""
+
+    @property
+    def salt(self) -> bytes:
+        return self._salt
+
+    async def tip(self) -> Tip:
+        await checkpoint()
+        return self._tip()
+
+    def _tip(self) -> Tip:
+        return self._entries[-1].tip if self._entries else Tip()
+
+    async def append(
+        self,
+        entries: Sequence[Entry],
+        *,
+        after: Tip,
+        attachments: Sequence[Attachment] = (),
+        erase: Collection[str] = (),
+    ) -> None:
+        check_append(entries, after)
+        await checkpoint()
+        if after != self._tip():
+            raise conflict(after)
+        for owner in erase:
+            for digest in self._digests_by_owner.pop(owner, ()):
+                del self._attachments[digest]
+        self._add(entries, attachments)
+
+    def _add(self, entries: Iterable[Entry], attachments: Iterable[Attachment]) -> None:
+        for entry in entries:
+            self._entries.append(entry)
+            for subject in dict.fromkeys(entry.subjects):
+                self._positions_by_subject.setdefault(subject, []).append(entry.position)
+        for attachment in attachments:
+            if attachment.digest not in self._attachments:
+                self._attachments[attachment.digest] = attachment
+                self._digests_by_owner.setdefault(attachment.owner, []).append(attachment.digest)
+        self._grown.fire()
+
+    async def read(
+        self,
+        *,
+        after: int = 0,
+        until: int | None = None,
+        subject: str | None = None,
+        types: Collection[str] | None = None,
+        limit: int = PAGE_SIZE,
+        newest_first: bool = False,
+    ) -> list[Entry]:
+        await checkpoint()
+        positions: Sequence[int] = range(1, len(self._entries) + 1)
+        if subject is not None:
+            positions = self._positions_by_subject.get(subject, ())
+        stop = len(positions) if until is None else bisect_right(positions, until)
+        span = range(bisect_right(positions, after), stop)
+        found = (self._entries[positions[i] - 1] for i in (span[::-1] if newest_first else span))
+        wanted = (entry for entry in found if types is None or entry.type in types)
+        return list(islice(wanted, max(0, min(limit, len(span)))))
+
+    async def position_at(self, time_us: int) -> int:
+        await checkpoint()
+        return bisect_right(self._entries, time_us, key=lambda entry: entry.time_us)
+
+    async def wait(self, after: int) -> None:
+        await checkpoint()
+        while len(self._entries) <= after:
+            await self._grown.wait()
+
+    async def attachment(self, digest: str) -> bytes | None:
+        await checkpoint()
+        found = self._attachments.get(digest)
+        return None if found is None else found.content
+
+    async def attachments(self) -> AsyncIterator[Attachment]:
+        await checkpoint()
+        for digest in sorted(self._attachments):
+            if (found := self._attachments.get(digest)) is not None:
+                yield found
+
+    async def restore(self, source: AsyncIterator[Entry | Attachment], *, salt: bytes) -> None:
+        await checkpoint()
+        if self._entries:
+            raise not_empty()
+        batches = [batch async for batch in checked_batches(source)]
+        if self._entries:  # somebody appended while the source was being read
+            raise not_empty()
+        self._salt = salt
+        for batch in batches:
+            self._add(batch.entries, batch.attachments)
+
+    async def save_snapshot(self, position: int, chunks: Sequence[bytes]) -> None:
+        await checkpoint()
+        self._snapshots[position] = list(chunks)
+
+    async def snapshot_positions(self) -> list[int]:
+        await checkpoint()
+        return sorted(position for position, chunks in self._snapshots.items() if chunks)
+
+    async def load_snapshot(self, position: int) -> list[bytes]:
+        await checkpoint()
+        return list(self._snapshots.get(position, ()))
+
+    async def drop_snapshot(self, position: int) -> None:
+        await checkpoint()
+        self._snapshots.pop(position, None)
+
+    async def hold_lease(self, holder: str, seconds: float) -> bool:
+        await checkpoint()
+        now = anyio.current_time()  # the loop's clock, which a simulation can replace
+        if self._lease_holder not in (None, holder) and now < self._lease_expiry:
+            return False
+        self._lease_holder, self._lease_expiry = holder, now + seconds
+        return True
+
+    async def release_lease(self, holder: str) -> None:
+        await checkpoint()
+        if self._lease_holder == holder:
+            self._lease_holder = None
+
+    async def beat(self, beats: Mapping[str, int]) -> None:
+        await checkpoint()
+        self._heartbeats.update(beats)
+
+    async def heartbeats(self) -> dict[str, int]:
+        await checkpoint()
+        return dict(self._heartbeats)

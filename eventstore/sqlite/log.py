@@ -1,0 +1,178 @@
+"""Appending to and reading the log, each in one SQL statement.
+
+Python gives up the GIL for every step of a statement, and a busy event loop is slow to hand it
+back. So a whole append goes in as one row, and a whole page comes out as one.
+"""
+
+import sqlite3
+from binascii import unhexlify
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from rota.eventstore.checks import HASH_BYTES, SEPARATOR, conflict
+from rota.eventstore.entry import Attachment, Entry, Tip
+from rota.eventstore.errors import StoreFormatError
+from rota.eventstore.rows import columns, damaged, decode_entry, decode_tip, escape, to_json
+
+_CONFLICT = "the log ends elsewhere"
+
+# A row put into this view is an append. `entries` and `attachments` are JSON arrays whose items
+# point into `bytes`. Both objects are temporary, so the file itself holds plain tables only.
+_APPEND_VIEW = f"""
+CREATE TEMP VIEW appends (position, hash, entries, attachments, erase, bytes)
+AS SELECT 0, 0, 0, 0, 0, 0;
+
+CREATE TEMP TRIGGER append INSTEAD OF INSERT ON appends BEGIN
+    SELECT RAISE(ABORT, '{_CONFLICT}')
+    WHERE NEW.position != coalesce((SELECT max(position) FROM entries), 0)
+       OR NEW.hash != coalesce(
+            (SELECT hash FROM entries WHERE position = NEW.position), zeroblob({HASH_BYTES}));
+
+    INSERT INTO entries
+    SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]'), json_extract(value, '$[2]'),
+           json_extract(value, '$[3]'), json_extract(value, '$[4]'), json_extract(value, '$[5]'),
+           json_extract(value, '$[6]'),
+           CAST(substr(NEW.bytes, json_extract(value, '$[7]'), json_extract(value, '$[8]'))
+                AS TEXT),
+           substr(NEW.bytes, json_extract(value, '$[7]'), -{HASH_BYTES})
+    FROM json_each(NEW.entries);
+
+    INSERT OR IGNORE INTO subjects
+    SELECT subject.value, entries.position FROM entries, json_each(entries.subjects) AS subject
+    WHERE entries.position > NEW.position;
+
+    DELETE FROM attachments WHERE owner IN (SELECT value FROM json_each(NEW.erase));
+
+    INSERT INTO attachments
+    SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]'),
+           substr(NEW.bytes, json_extract(value, '$[2]'), json_extract(value, '$[3]'))
+    FROM json_each(NEW.attachments) WHERE true
+    ON CONFLICT (digest) DO NOTHING;
+END;
+"""
+
+# An entry as text: a JSON array of the small columns, the hash in hex, and the payload.
+_ROW = f"""(
+    '[' || position || ',' || time_us || ',' || json_quote(CAST(type AS TEXT))
+    || ',' || subjects || ',' || causes || ',' || json_quote(CAST(actor AS TEXT))
+    || CASE ends_commit WHEN 1 THEN ',true]' WHEN 0 THEN ',false]' ELSE ',null]' END
+    || char({ord(SEPARATOR)}) || hex(hash) || char({ord(SEPARATOR)}) || payload
+)"""
+
+_TIP = """
+SELECT CAST(salt AS BLOB), position, CAST(hash AS BLOB)
+FROM store LEFT JOIN entries ON position = (SELECT max(position) FROM entries)
+"""
+
+_LISTED = "json_each(CASE WHEN json_valid(entries.subjects) THEN entries.subjects ELSE '[]' END)"
+_FIRST_INDEX_FAULT = f"""
+SELECT CAST(min(position) AS INTEGER) FROM (
+    SELECT entries.position FROM entries, {_LISTED} AS listed
+    WHERE NOT EXISTS (
+        SELECT 1 FROM subjects WHERE subject = listed.value AND position = entries.position)
+    UNION ALL
+    SELECT position FROM subjects
+    WHERE NOT EXISTS (
+        SELECT 1 FROM entries, {_LISTED} AS listed
+        WHERE entries.position = subjects.position AND listed.value = subjects.subject)
+)
+"""
+
+
+def prepare_appends(db: sqlite3.Connection) -> None:
+    db.executescript(_APPEND_VIEW)
+
+
+@dataclass(frozen=True, repr=False)  # it holds secrets, and aiosqlite logs arguments
+class Packed:
+    """An append, as a row for the view."""
+
+    after: Tip
+    values: tuple[object, ...]
+
+
+def pack(
+    after: Tip,
+    entries: Sequence[Entry],
+    attachments: Sequence[Attachment],
+    erase: Collection[str],
+) -> Packed:
+    data = bytearray(1)  # substr() of an empty blob would be NULL
+
+    def place(content: bytes, prefix: bytes = b"") -> tuple[int, int]:
+        data.extend(prefix)
+        start = len(data) + 1  # SQL counts from 1
+        data.extend(content)
+        return start, len(content)
+
+    rows = to_json([columns(entry) + place(entry.payload, entry.hash) for entry in entries])
+    attached = to_json(
+        [(escape(a.digest), escape(a.owner), *place(a.content)) for a in attachments]
+    )
+    owners = to_json([escape(owner) for owner in erase])
+    return Packed(after, (after.position, after.hash, rows, attached, owners, data))
+
+
+def append(db: sqlite3.Connection, packed: Packed) -> None:
+    try:
+        db.execute("INSERT INTO appends VALUES (?, ?, ?, ?, ?, ?)", packed.values)
+    except sqlite3.IntegrityError as error:
+        if str(error) == _CONFLICT:
+            raise conflict(packed.after) from None
+        raise
+
+
+def salt_and_tip(db: sqlite3.Connection, name: str) -> tuple[bytes, Tip]:
+    rows = db.execute(_TIP).fetchall()
+    if len(rows) != 1:
+        raise StoreFormatError(f"{name} is damaged: it has {len(rows)} salts")
+    salt, position, hash = rows[0]
+    return salt, decode_tip(name, position, hash)
+
+
+def select_page(*, by_subject: bool, by_type: bool, newest_first: bool) -> str:
+    """The query for a page, with the parameters after, until, subject, types and limit."""
+    source, filters = "entries", ""
+    if by_subject:
+        source, filters = "subjects CROSS JOIN entries USING (position)", "AND subject = :subject"
+    if by_type:
+        filters += " AND type IN (SELECT value FROM json_each(:types))"
+    rest = f"""
+        WHERE position > :after AND position <= :until {filters}
+        ORDER BY position {"DESC" if newest_first else "ASC"}
+    """
+    if by_type and not by_subject:
+        # Choose from the index alone, so that only the rows of the page are fetched.
+        chosen = f"SELECT position FROM entries INDEXED BY entries_by_type {rest} LIMIT :limit"
+        rest = f"WHERE position IN ({chosen})"
+    return f"SELECT position, {_ROW} AS line FROM {source} {rest} LIMIT :limit"
+
+
+def read(db: sqlite3.Connection, name: str, query: str, values: dict[str, object]) -> list[Entry]:
+    """The entries that a query from `select_page` finds, in no promised order."""
+    joined = f"CAST(group_concat(line, char({ord(SEPARATOR)})) AS BLOB)"
+    try:
+        [(count, page)] = db.execute(f"SELECT count(*), {joined} FROM ({query})", values)
+        return _decode(page, count) if count else []
+    except (ValueError, sqlite3.DataError):
+        # Some row is damaged, or the page is longer than SQLite's longest string.
+        rows = db.execute(f"SELECT position, CAST(line AS BLOB) FROM ({query})", values).fetchall()
+    entries = []
+    for position, line in rows:
+        try:
+            entries += _decode(line, 1)
+        except ValueError as error:
+            raise damaged(name, position, error) from error
+    return entries
+
+
+def _decode(lines: bytes | None, count: int) -> list[Entry]:
+    parts = (lines or b"").split(SEPARATOR)
+    if len(parts) != 3 * count:
+        raise ValueError("a column is missing or is not text")
+    return list(map(decode_entry, parts[0::3], parts[2::3], map(unhexlify, parts[1::3])))
+
+
+def first_index_fault(db: sqlite3.Connection) -> int | None:
+    position: int | None = db.execute(_FIRST_INDEX_FAULT).fetchall()[0][0]
+    return position

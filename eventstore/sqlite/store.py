@@ -1,0 +1,229 @@
+"""The store contract on a SQLite file."""
+
+import asyncio
+import os
+import sqlite3
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from functools import partial
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+from rota.eventstore.checks import LARGEST_INTEGER, check_append, checked_batches, not_empty
+from rota.eventstore.contract import PAGE_SIZE, EventStore
+from rota.eventstore.entry import Attachment, Entry, Tip
+from rota.eventstore.errors import StoreError
+from rota.eventstore.rows import clamp, decode_heartbeats, escape, to_json, unescape
+from rota.eventstore.sqlite import log
+from rota.eventstore.sqlite.file import StoreFile
+from rota.eventstore.sqlite.schema import transaction
+from rota.eventstore.sqlite.session import Session
+from rota.eventstore.waiting import TipWatch, run_to_end
+
+_POLL_SECONDS = 0.015
+_ATTACHMENTS_PER_PAGE = 32
+
+
+class SqliteStore(EventStore):
+    """A log in one SQLite file, which the processes of one machine can share.
+
+    A missing or empty file becomes a new store, unless `create` is false or `read_only` is true.
+    `timeout` is how many seconds a call waits for a lock that another process holds.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        read_only: bool = False,
+        create: bool = True,
+        timeout: float = 10.0,
+    ) -> None:
+        self._name = os.fspath(path)
+        if not self._name or "\0" in self._name:
+            raise StoreError(f"{self._name!r} is not a path for a store")
+        self._read_only = read_only
+        self._create = create
+        self._timeout = timeout
+        self._current: Session | None = None
+        self._opening = asyncio.Lock()
+        self._salt: bytes | None = None
+        self._watch = TipWatch(self.tip, _POLL_SECONDS)
+
+    def __repr__(self) -> str:
+        return f"SqliteStore({self._name!r})"
+
+    async def open(self) -> None:
+        async with self._opening:
+            if self._current is not None:
+                return
+            path = Path(os.path.realpath(self._name))
+            session = Session(StoreFile(self._name, path, self._timeout))
+            try:
+                await run_to_end(session.open(read_only=self._read_only, create=self._create))
+                self._salt, _ = await session.read(partial(log.salt_and_tip, name=self._name))
+            except BaseException:
+                await run_to_end(session.close())
+                raise
+            self._current = session
+            self._watch.reset()
+
+    async def close(self) -> None:
+        session, self._current = self._current, None
+        if session is not None:
+            self._watch.reset()
+            await run_to_end(session.close())
+
+    @property
+    def _session(self) -> Session:
+        if self._current is None:
+            raise StoreError(f"{self._name} is not open")
+        return self._current
+
+    async def _select(self, query: str, *values: object) -> list[Any]:
+        return await self._session.read(lambda db: db.execute(query, values).fetchall())
+
+    async def _change(self, statement: str, *values: object) -> None:
+        await self._session.write(lambda db: db.execute(statement, values).close())
+
+    @property
+    def salt(self) -> bytes:
+        if self._salt is None:
+            raise StoreError(f"{self._name} is not open")
+        return self._salt
+
+    async def tip(self) -> Tip:
+        # The salt comes along, since another process may have restored into this store.
+        self._salt, tip = await self._session.read(partial(log.salt_and_tip, name=self._name))
+        return tip
+
+    async def append(
+        self,
+        entries: Sequence[Entry],
+        *,
+        after: Tip,
+        attachments: Sequence[Attachment] = (),
+        erase: Collection[str] = (),
+    ) -> None:
+        check_append(entries, after)
+        # Packed here, because a cancelled caller may change its lists while the thread runs.
+        packed = log.pack(after, entries, attachments, erase)
+        await self._session.write(lambda db: log.append(db, packed), erases=bool(erase))
+        self._watch.reached(after.position + len(entries))
+
+    async def read(
+        self,
+        *,
+        after: int = 0,
+        until: int | None = None,
+        subject: str | None = None,
+        types: Collection[str] | None = None,
+        limit: int = PAGE_SIZE,
+        newest_first: bool = False,
+    ) -> list[Entry]:
+        query = log.select_page(
+            by_subject=subject is not None, by_type=types is not None, newest_first=newest_first
+        )
+        values = {
+            "after": clamp(after),
+            "until": LARGEST_INTEGER if until is None else clamp(until),
+            "subject": escape(subject or ""),
+            "types": to_json([escape(name) for name in types or ()]),
+            "limit": clamp(max(limit, 0)),
+        }
+        entries = await self._session.read(lambda db: log.read(db, self._name, query, values))
+        return sorted(entries, key=attrgetter("position"), reverse=newest_first)
+
+    async def position_at(self, time_us: int) -> int:
+        rows = await self._select(
+            "SELECT position FROM entries WHERE time_us <= ?"
+            " ORDER BY time_us DESC, position DESC LIMIT 1",
+            clamp(time_us),
+        )
+        return rows[0][0] if rows else 0
+
+    async def wait(self, after: int) -> None:
+        await self._watch.wait(after)
+
+    async def first_index_fault(self) -> int | None:
+        return await self._session.read(log.first_index_fault)
+
+    async def attachment(self, digest: str) -> bytes | None:
+        rows = await self._select(
+            "SELECT CAST(content AS BLOB) FROM attachments WHERE digest = ?", escape(digest)
+        )
+        return rows[0][0] if rows else None
+
+    async def attachments(self) -> AsyncIterator[Attachment]:
+        comparison, last = ">=", ""
+        while rows := await self._select(
+            "SELECT digest, owner, CAST(content AS BLOB) FROM attachments"
+            f" WHERE digest {comparison} ? ORDER BY digest LIMIT {_ATTACHMENTS_PER_PAGE}",
+            last,
+        ):
+            for digest, owner, content in rows:
+                yield Attachment(unescape(digest), unescape(owner), content)
+            comparison, last = ">", rows[-1][0]
+
+    async def restore(self, source: AsyncIterator[Entry | Attachment], *, salt: bytes) -> None:
+        def adopt_salt(db: sqlite3.Connection) -> None:
+            if log.salt_and_tip(db, self._name)[1].position:
+                raise not_empty()
+            db.execute("UPDATE store SET salt = ?", [salt])
+
+        async with self._session.long_transaction() as thread:
+            await thread.run(adopt_salt)
+            async for batch in checked_batches(source):
+                packed = log.pack(batch.after, batch.entries, batch.attachments, erase=())
+                await thread.run(partial(log.append, packed=packed))
+        self._salt = salt
+        self._watch.nudge()
+
+    async def save_snapshot(self, position: int, chunks: Sequence[bytes]) -> None:
+        rows = [(position, number, chunk) for number, chunk in enumerate(chunks)]
+
+        def replace(db: sqlite3.Connection) -> None:
+            with transaction(db):
+                db.execute("DELETE FROM snapshots WHERE position = ?", [position])
+                db.executemany("INSERT INTO snapshots VALUES (?, ?, ?)", rows)
+
+        await self._session.write(replace)
+
+    async def snapshot_positions(self) -> list[int]:
+        [(positions,)] = await self._select(
+            "SELECT group_concat(DISTINCT position) FROM snapshots"
+            " WHERE typeof(position) = 'integer'"
+        )
+        return sorted(map(int, positions.split(","))) if positions else []
+
+    async def load_snapshot(self, position: int) -> list[bytes]:
+        rows = await self._select(
+            "SELECT CAST(chunk AS BLOB) FROM snapshots WHERE position = ? ORDER BY number",
+            clamp(position),
+        )
+        return [chunk for (chunk,) in rows]
+
+    async def drop_snapshot(self, position: int) -> None:
+        await self._change("DELETE FROM snapshots WHERE position = ?", clamp(position))
+
+    async def hold_lease(self, holder: str, seconds: float) -> bool:
+        session, name = self._session, escape(holder)
+        if await session.read(lambda db: session.lease.is_refused(db, name)):
+            return False
+        return await session.write(lambda db: session.lease.hold(db, name, seconds))
+
+    async def release_lease(self, holder: str) -> None:
+        if await self._select("SELECT 1 FROM lease WHERE holder = ?", escape(holder)):
+            await self._change("DELETE FROM lease WHERE holder = ?", escape(holder))
+
+    async def beat(self, beats: Mapping[str, int]) -> None:
+        await self._change(
+            "REPLACE INTO heartbeats SELECT key, value FROM json_each(?)",
+            to_json({escape(name): time_us for name, time_us in beats.items()}),
+        )
+
+    async def heartbeats(self) -> dict[str, int]:
+        [(times,)] = await self._select(
+            "SELECT json_group_object(name, CAST(time_us AS INTEGER)) FROM heartbeats"
+        )
+        return decode_heartbeats(times)
