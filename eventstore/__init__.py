@@ -4,6 +4,7 @@ from rota.eventstore.contract import EventStore
 from rota.eventstore.entry import Attachment, Entry, Tip, chain
 from rota.eventstore.errors import AppendConflictError, RotaError, StoreError, StoreFormatError
 from rota.eventstore.memory import MemoryStore
+from rota.eventstore.postgres.store import PostgresStore
 from rota.eventstore.sqlite.store import SqliteStore
 from rota.eventstore.targets import open_store
 
@@ -13,6 +14,7 @@ __all__ = [
     "Entry",
     "EventStore",
     "MemoryStore",
+    "PostgresStore",
     "RotaError",
     "SqliteStore",
     "StoreError",

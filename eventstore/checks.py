@@ -23,8 +23,8 @@ class Batch(Struct):
     """A part of a restore: entries that follow `after`, and any attachments met on the way."""
 
     after: Tip
-    entries: list[Entry] = []  # noqa: RUF012 (msgspec copies it)
-    attachments: list[Attachment] = []  # noqa: RUF012
+    entries: list[Entry] = []
+    attachments: list[Attachment] = []
 
 
 def check_format(store: str, version: int) -> None:

@@ -1,12 +1,16 @@
 """How entries are spelt in the rows of an SQL database."""
 
 import re
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import msgspec
 
 from rota.eventstore.checks import HASH_BYTES, LARGEST_INTEGER
 from rota.eventstore.entry import Entry, Tip
 from rota.eventstore.errors import StoreFormatError
+
+ATTACHMENTS_PER_PAGE = 32
 
 # PostgreSQL's text and SQLite's JSON functions cannot hold NUL, and UTF-8 has no surrogates.
 _UNSTORABLE = re.compile("[\\\\\0\ud800-\udfff]")
@@ -75,12 +79,20 @@ def _unescape_exactly(stored: str) -> str:
     return name
 
 
-def decode_tip(store: str, position: int | None, hash: bytes) -> Tip:
+def decode_tip(store: str, rows: Sequence[Sequence[Any]]) -> tuple[bytes, Tip]:
+    """The salt and the tip, from what should be one row of salt, position and hash."""
+    if len(rows) != 1:
+        raise StoreFormatError(f"{store} is damaged: it has {len(rows)} salts")
+    salt, position, hash = rows[0]
     if position is None:
-        return Tip()
+        return salt, Tip()
     if len(hash) != HASH_BYTES:
         raise damaged(store, position, f"its hash is not {HASH_BYTES} bytes long")
-    return Tip(position, hash)
+    return salt, Tip(position, hash)
+
+
+def encode_heartbeats(beats: Mapping[str, int]) -> str:
+    return to_json({escape(name): time_us for name, time_us in beats.items()})
 
 
 def decode_heartbeats(text: str) -> dict[str, int]:

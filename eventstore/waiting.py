@@ -76,7 +76,7 @@ class TipWatch:
             self._changed.fire()  # another waiter takes over
 
 
-async def run_to_end(work: Coroutine[Any, Any, None]) -> None:
+async def run_to_end(work: Coroutine[Any, Any, object]) -> None:
     """Finish `work` even if the caller is cancelled, and only then pass the cancellation on."""
     task = asyncio.create_task(work)
     try:

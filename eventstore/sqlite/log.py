@@ -11,7 +11,6 @@ from dataclasses import dataclass
 
 from rota.eventstore.checks import HASH_BYTES, SEPARATOR, conflict
 from rota.eventstore.entry import Attachment, Entry, Tip
-from rota.eventstore.errors import StoreFormatError
 from rota.eventstore.rows import columns, damaged, decode_entry, decode_tip, escape, to_json
 
 _CONFLICT = "the log ends elsewhere"
@@ -123,11 +122,7 @@ def append(db: sqlite3.Connection, packed: Packed) -> None:
 
 
 def salt_and_tip(db: sqlite3.Connection, name: str) -> tuple[bytes, Tip]:
-    rows = db.execute(_TIP).fetchall()
-    if len(rows) != 1:
-        raise StoreFormatError(f"{name} is damaged: it has {len(rows)} salts")
-    salt, position, hash = rows[0]
-    return salt, decode_tip(name, position, hash)
+    return decode_tip(name, db.execute(_TIP).fetchall())
 
 
 def select_page(*, by_subject: bool, by_type: bool, newest_first: bool) -> str:

@@ -13,7 +13,15 @@ from rota.eventstore.checks import LARGEST_INTEGER, check_append, checked_batche
 from rota.eventstore.contract import PAGE_SIZE, EventStore
 from rota.eventstore.entry import Attachment, Entry, Tip
 from rota.eventstore.errors import StoreError
-from rota.eventstore.rows import clamp, decode_heartbeats, escape, to_json, unescape
+from rota.eventstore.rows import (
+    ATTACHMENTS_PER_PAGE,
+    clamp,
+    decode_heartbeats,
+    encode_heartbeats,
+    escape,
+    to_json,
+    unescape,
+)
 from rota.eventstore.sqlite import log
 from rota.eventstore.sqlite.file import StoreFile
 from rota.eventstore.sqlite.schema import transaction
@@ -21,7 +29,6 @@ from rota.eventstore.sqlite.session import Session
 from rota.eventstore.waiting import TipWatch, run_to_end
 
 _POLL_SECONDS = 0.015
-_ATTACHMENTS_PER_PAGE = 32
 
 
 class SqliteStore(EventStore):
@@ -158,7 +165,7 @@ class SqliteStore(EventStore):
         comparison, last = ">=", ""
         while rows := await self._select(
             "SELECT digest, owner, CAST(content AS BLOB) FROM attachments"
-            f" WHERE digest {comparison} ? ORDER BY digest LIMIT {_ATTACHMENTS_PER_PAGE}",
+            f" WHERE digest {comparison} ? ORDER BY digest LIMIT {ATTACHMENTS_PER_PAGE}",
             last,
         ):
             for digest, owner, content in rows:
@@ -219,7 +226,7 @@ class SqliteStore(EventStore):
     async def beat(self, beats: Mapping[str, int]) -> None:
         await self._change(
             "REPLACE INTO heartbeats SELECT key, value FROM json_each(?)",
-            to_json({escape(name): time_us for name, time_us in beats.items()}),
+            encode_heartbeats(beats),
         )
 
     async def heartbeats(self) -> dict[str, int]:

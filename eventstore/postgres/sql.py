@@ -1,0 +1,188 @@
+"""The tables of a PostgreSQL store, and the statements on them.
+
+Every write but a restore is one statement, so a frozen client holds no lock.
+"""
+
+from collections.abc import Collection, Sequence
+
+from rota.eventstore.checks import FORMAT_VERSION, HASH_BYTES
+from rota.eventstore.entry import Attachment, Entry, Tip
+from rota.eventstore.rows import columns, escape
+
+CHANNEL = "rota"
+
+_TABLES = f"""
+CREATE TABLE rota.store (format integer NOT NULL, salt bytea NOT NULL);
+INSERT INTO rota.store
+VALUES ({FORMAT_VERSION}, sha256(
+    uuid_send(gen_random_uuid()) || uuid_send(gen_random_uuid()) || uuid_send(gen_random_uuid())));
+
+CREATE TABLE rota.entries (
+    position bigint PRIMARY KEY,
+    time_us bigint NOT NULL,
+    type text COLLATE "C" NOT NULL,
+    subjects json NOT NULL,
+    causes json NOT NULL,
+    actor text NOT NULL,
+    ends_commit boolean NOT NULL,
+    payload text NOT NULL,
+    hash bytea NOT NULL
+);
+CREATE INDEX entries_by_time ON rota.entries (time_us, position);
+CREATE INDEX entries_by_type ON rota.entries (type, position);
+
+CREATE TABLE rota.subjects (
+    subject text COLLATE "C", position bigint, PRIMARY KEY (subject, position)
+);
+
+CREATE TABLE rota.attachments (
+    digest text COLLATE "C" PRIMARY KEY, owner text COLLATE "C" NOT NULL, content bytea NOT NULL
+);
+CREATE INDEX attachments_by_owner ON rota.attachments (owner);
+
+CREATE TABLE rota.snapshots (position bigint PRIMARY KEY, chunks bytea[] NOT NULL);
+ALTER TABLE rota.snapshots ALTER chunks SET STORAGE EXTERNAL;
+
+CREATE TABLE rota.lease (holder text, token bigint, expires timestamptz);
+INSERT INTO rota.lease DEFAULT VALUES;
+
+CREATE TABLE rota.heartbeats (name text COLLATE "C" PRIMARY KEY, time_us bigint NOT NULL);
+"""
+
+# Writers take turns on the one row of rota.store, so positions become visible in order.
+_APPEND_FUNCTION = f"""
+CREATE FUNCTION rota.append(
+    after_position bigint, after_hash bytea,
+    positions bigint[], times bigint[], types text[], subject_lists text[], cause_lists text[],
+    actors text[], commit_ends boolean[], payloads text[], hashes bytea[],
+    digests text[], owners text[], contents bytea[], erase text[]
+) RETURNS boolean LANGUAGE plpgsql AS $append$
+DECLARE
+    tip record;
+BEGIN
+    PERFORM FROM rota.store FOR UPDATE;
+    SELECT position, hash INTO tip FROM rota.entries ORDER BY position DESC LIMIT 1;
+    IF coalesce(tip.position, 0) <> after_position
+        OR coalesce(tip.hash, decode(repeat('00', {HASH_BYTES}), 'hex')) <> after_hash THEN
+        RETURN false;
+    END IF;
+    INSERT INTO rota.entries SELECT * FROM unnest(
+        positions, times, types, subject_lists::json[], cause_lists::json[], actors, commit_ends,
+        payloads, hashes);
+    INSERT INTO rota.subjects
+    SELECT DISTINCT json_array_elements_text(listed::json), place
+    FROM unnest(subject_lists, positions) AS added (listed, place);
+    DELETE FROM rota.attachments WHERE owner = ANY (erase);
+    INSERT INTO rota.attachments SELECT * FROM unnest(digests, owners, contents)
+    ON CONFLICT DO NOTHING;
+    NOTIFY {CHANNEL};
+    RETURN true;
+END $append$;
+"""
+
+_SCHEMA_OID = "(SELECT oid FROM pg_namespace WHERE nspname = 'rota')"
+
+CREATE = f"""
+DO $create$ BEGIN
+    PERFORM pg_advisory_xact_lock({int.from_bytes(b"Rota")});
+    IF {_SCHEMA_OID} IS NULL THEN
+        CREATE SCHEMA rota;
+    END IF;
+    IF NOT EXISTS (SELECT FROM pg_class WHERE relnamespace = {_SCHEMA_OID}) THEN
+        {_TABLES}
+        {_APPEND_FUNCTION}
+    END IF;
+END $create$
+"""
+
+SURVEY = f"""
+SELECT current_setting('server_encoding'),
+       ARRAY(SELECT relname::text FROM pg_class WHERE relnamespace = {_SCHEMA_OID})
+"""
+
+# A page should walk an index and stop, also before a young table has statistics.
+READER_SETTINGS = "SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_sort = off"
+
+APPEND = f"SELECT rota.append({', '.join(f'${number}' for number in range(1, 16))})"
+
+TIP = """
+SELECT salt, position, hash FROM rota.store
+LEFT JOIN (SELECT position, hash FROM rota.entries ORDER BY position DESC LIMIT 1) AS tip ON true
+"""
+
+FIRST_INDEX_FAULT = """
+SELECT min(position) FROM (
+    SELECT position, subject COLLATE "C", true AS listed FROM rota.entries,
+    json_array_elements_text(CASE json_typeof(subjects) WHEN 'array' THEN subjects END) AS subject
+) AS log
+FULL JOIN (SELECT position, subject, true AS indexed FROM rota.subjects) AS index
+USING (position, subject)
+WHERE listed IS NULL OR indexed IS NULL
+"""
+
+# A holder's session has the advisory lock on its token, so getting that lock proves it gone.
+# A refusal matches no row, and therefore locks and writes nothing.
+HOLD_LEASE = """
+UPDATE rota.lease
+SET holder = $1, token = $2, expires = clock_timestamp() + make_interval(secs => $3)
+WHERE holder IS NULL OR holder = $1 OR expires <= clock_timestamp()
+   OR (token <> $2 AND pg_try_advisory_xact_lock_shared(token))
+RETURNING true
+"""
+
+SAVE_SNAPSHOT = """
+INSERT INTO rota.snapshots VALUES ($1, $2)
+ON CONFLICT (position) DO UPDATE SET chunks = excluded.chunks
+"""
+
+# In order of name, so that two of these cannot deadlock.
+BEAT = """
+INSERT INTO rota.heartbeats SELECT key, value::bigint FROM json_each_text($1::json) ORDER BY key
+ON CONFLICT (name) DO UPDATE SET time_us = excluded.time_us
+"""
+
+
+def append_arguments(
+    after: Tip, entries: Sequence[Entry], attachments: Sequence[Attachment], erase: Collection[str]
+) -> tuple[object, ...]:
+    rows = [(*columns(entry), entry.payload.decode(), entry.hash) for entry in entries]
+    return (
+        after.position,
+        after.hash,
+        *(zip(*rows, strict=True) if rows else [()] * len(Entry.__struct_fields__)),
+        [escape(attachment.digest) for attachment in attachments],
+        [escape(attachment.owner) for attachment in attachments],
+        [attachment.content for attachment in attachments],
+        [escape(owner) for owner in erase],
+    )
+
+
+def select_page(*, by_subject: bool, by_type: bool, newest_first: bool) -> str:
+    """The query for a page. Its arguments are after, until, limit, and then each filter used."""
+    in_range = "position > $1 AND position <= $2"
+    direction = "DESC" if newest_first else "ASC"
+    first = f"ORDER BY position {direction} LIMIT $3"
+    if by_subject:
+        # OFFSET 0 makes it look each entry up, whatever the planner believes about the tables.
+        page = f"""
+            SELECT entry.* FROM (SELECT position AS place FROM rota.subjects
+                                 WHERE subject = $4 AND {in_range}) AS chosen,
+            LATERAL (SELECT * FROM rota.entries WHERE position = place OFFSET 0) AS entry
+            {"WHERE type = ANY ($5::text[])" if by_type else ""}
+            ORDER BY place {direction} LIMIT $3
+        """
+    elif by_type:
+        page = f"""
+            SELECT entry.* FROM unnest($4::text[]) AS wanted,
+            LATERAL (SELECT * FROM rota.entries WHERE type = wanted AND {in_range} {first}) AS entry
+            {first}
+        """
+    else:
+        page = f"SELECT * FROM rota.entries WHERE {in_range} {first}"
+    return f"""
+        SELECT position, textsend(format(
+                   '[%s,%s,%s,%s,%s,%s,%s]', position, time_us, to_json(type), subjects, causes,
+                   to_json(actor), ends_commit::text)),
+               textsend(payload), hash
+        FROM ({page}) AS page {first}
+    """

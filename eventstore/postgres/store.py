@@ -1,0 +1,261 @@
+"""The store contract on a PostgreSQL database."""
+
+import asyncio
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from importlib.util import find_spec
+from operator import methodcaller
+from typing import TYPE_CHECKING, Any
+
+from rota.eventstore.checks import (
+    LARGEST_INTEGER,
+    check_append,
+    checked_batches,
+    conflict,
+    not_empty,
+)
+from rota.eventstore.contract import PAGE_SIZE, EventStore
+from rota.eventstore.entry import Attachment, Entry, Tip
+from rota.eventstore.errors import StoreError
+from rota.eventstore.postgres import sql
+from rota.eventstore.postgres.url import public_name
+from rota.eventstore.rows import (
+    ATTACHMENTS_PER_PAGE,
+    clamp,
+    damaged,
+    decode_entry,
+    decode_heartbeats,
+    decode_tip,
+    encode_heartbeats,
+    escape,
+    unescape,
+)
+from rota.eventstore.waiting import TipWatch, run_to_end
+
+if TYPE_CHECKING:
+    from rota.eventstore.postgres.link import Connection
+    from rota.eventstore.postgres.session import Session
+
+# Notifications do the waking. The poll only finds a connection that died in silence.
+_POLL_SECONDS = 2.0
+
+
+class PostgresStore(EventStore):
+    """A log in the schema `rota` of a PostgreSQL database, which any machines can share.
+
+    The schema is made if it is missing, unless `create` is false or `read_only` is true.
+    `timeout` is how many seconds a call waits for a lock, or for a lost server to return.
+    """
+
+    def __init__(
+        self, url: str, *, read_only: bool = False, create: bool = True, timeout: float = 10.0
+    ) -> None:
+        if find_spec("asyncpg") is None:
+            raise StoreError("PostgreSQL needs an extra: pip install 'rota-scheduler[postgres]'")
+        self._url = url
+        self._name = public_name(url)
+        self._read_only = read_only
+        self._create = create
+        self._timeout = timeout
+        self._current: Session | None = None
+        self._opening = asyncio.Lock()
+        self._salt: bytes | None = None
+        self._watch = TipWatch(self.tip, _POLL_SECONDS)
+
+    def __repr__(self) -> str:
+        return f"PostgresStore({self._name!r})"
+
+    async def open(self) -> None:
+        from rota.eventstore.postgres.session import Session  # this imports asyncpg
+
+        async with self._opening:
+            if self._current is not None:
+                return
+            session = Session(
+                self._url,
+                self._name,
+                timeout=self._timeout,
+                read_only=self._read_only,
+                nudge=self._watch.nudge,
+            )
+            try:
+                await session.open(create=self._create)
+                await self._tip_from(session)
+            except BaseException:
+                await run_to_end(session.close())
+                raise
+            self._current = session
+            self._watch.reset()
+
+    async def close(self) -> None:
+        session, self._current = self._current, None
+        if session is not None:
+            self._watch.reset()
+            await run_to_end(session.close())
+
+    @property
+    def _session(self) -> "Session":
+        if self._current is None:
+            raise StoreError(f"{self._name} is not open")
+        return self._current
+
+    async def _select(self, query: str, *values: object) -> list[Any]:
+        return list(await self._session.read(lambda db: db.fetch(query, *values)))
+
+    async def _change(self, statement: str, *values: object) -> None:
+        await self._session.write(lambda db: db.execute(statement, *values))
+
+    @property
+    def salt(self) -> bytes:
+        if self._salt is None:
+            raise StoreError(f"{self._name} is not open")
+        return self._salt
+
+    async def tip(self) -> Tip:
+        return await self._tip_from(self._session)
+
+    async def _tip_from(self, session: "Session") -> Tip:
+        # The salt comes along, since another process may have restored into this store.
+        self._salt, tip = decode_tip(self._name, await session.read(lambda db: db.fetch(sql.TIP)))
+        return tip
+
+    async def append(
+        self,
+        entries: Sequence[Entry],
+        *,
+        after: Tip,
+        attachments: Sequence[Attachment] = (),
+        erase: Collection[str] = (),
+    ) -> None:
+        check_append(entries, after)
+        arguments = sql.append_arguments(after, entries, attachments, erase)
+        end = entries[-1].tip if entries else after
+        sent = False
+
+        async def attempt(db: "Connection") -> bool:
+            nonlocal sent
+            is_repeat, sent = sent, True
+            if await db.fetchval(sql.APPEND, *arguments):
+                return True
+            if is_repeat and end == after:
+                raise StoreError(f"{self._name} was lost during a write that may have landed")
+            # If the connection dropped during an earlier attempt, that one may be the conflict.
+            query = "SELECT hash FROM rota.entries WHERE position = $1"
+            return is_repeat and await db.fetchval(query, end.position) == end.hash
+
+        if not await self._session.write(attempt):
+            raise conflict(after)
+        self._watch.reached(end.position)
+
+    async def read(
+        self,
+        *,
+        after: int = 0,
+        until: int | None = None,
+        subject: str | None = None,
+        types: Collection[str] | None = None,
+        limit: int = PAGE_SIZE,
+        newest_first: bool = False,
+    ) -> list[Entry]:
+        rows = await self._select(
+            sql.select_page(
+                by_subject=subject is not None, by_type=types is not None, newest_first=newest_first
+            ),
+            clamp(after),
+            LARGEST_INTEGER if until is None else clamp(until),
+            clamp(max(limit, 0)),
+            *([] if subject is None else [escape(subject)]),
+            *([] if types is None else [[escape(name) for name in set(types)]]),
+        )
+        entries = []
+        for position, header, payload, hash in rows:
+            try:
+                entries.append(decode_entry(header, payload, hash))
+            except ValueError as error:
+                raise damaged(self._name, position, error) from error
+        return entries
+
+    async def position_at(self, time_us: int) -> int:
+        rows = await self._select(
+            "SELECT position FROM rota.entries WHERE time_us <= $1"
+            " ORDER BY time_us DESC, position DESC LIMIT 1",
+            clamp(time_us),
+        )
+        return rows[0][0] if rows else 0
+
+    async def wait(self, after: int) -> None:
+        await self._watch.wait(after)
+
+    async def first_index_fault(self) -> int | None:
+        async with self._session.spare_link() as link:
+            position: int | None = await link.run_once(
+                lambda db: db.fetchval(sql.FIRST_INDEX_FAULT)
+            )
+        return position
+
+    async def attachment(self, digest: str) -> bytes | None:
+        query = "SELECT content FROM rota.attachments WHERE digest = $1"
+        rows = await self._select(query, escape(digest))
+        return rows[0][0] if rows else None
+
+    async def attachments(self) -> AsyncIterator[Attachment]:
+        comparison, last = ">=", ""
+        while rows := await self._select(
+            "SELECT digest, owner, content FROM rota.attachments"
+            f" WHERE digest {comparison} $1 ORDER BY digest LIMIT {ATTACHMENTS_PER_PAGE}",
+            last,
+        ):
+            for digest, owner, content in rows:
+                yield Attachment(unescape(digest), unescape(owner), content)
+            comparison, last = ">", rows[-1][0]
+
+    async def restore(self, source: AsyncIterator[Entry | Attachment], *, salt: bytes) -> None:
+        async def begin(db: "Connection") -> None:
+            await db.execute("BEGIN")
+            await db.execute("UPDATE rota.store SET salt = $1", salt)  # this keeps writers out
+            if await db.fetchval("SELECT EXISTS (SELECT FROM rota.entries)"):
+                raise not_empty()
+
+        self._session.check_writable()
+        async with self._session.spare_link() as link:
+            await link.run_once(begin)
+            async for batch in checked_batches(source):
+                values = sql.append_arguments(batch.after, batch.entries, batch.attachments, ())
+                await link.run_once(methodcaller("execute", sql.APPEND, *values))
+            await run_to_end(link.run_once(methodcaller("execute", "COMMIT")))
+        self._salt = salt
+        self._watch.nudge()
+
+    async def save_snapshot(self, position: int, chunks: Sequence[bytes]) -> None:
+        if chunks:
+            await self._change(sql.SAVE_SNAPSHOT, position, list(chunks))
+        else:
+            await self.drop_snapshot(position)
+
+    async def snapshot_positions(self) -> list[int]:
+        query = "SELECT position FROM rota.snapshots ORDER BY position"
+        return [position for (position,) in await self._select(query)]
+
+    async def load_snapshot(self, position: int) -> list[bytes]:
+        query = "SELECT array_remove(chunks, NULL) FROM rota.snapshots WHERE position = $1"
+        rows = await self._select(query, clamp(position))
+        return rows[0][0] if rows else []
+
+    async def drop_snapshot(self, position: int) -> None:
+        await self._change("DELETE FROM rota.snapshots WHERE position = $1", clamp(position))
+
+    async def hold_lease(self, holder: str, seconds: float) -> bool:
+        values = (escape(holder), self._session.lease_token, seconds)
+        return bool(await self._session.lease(lambda db: db.fetchval(sql.HOLD_LEASE, *values)))
+
+    async def release_lease(self, holder: str) -> None:
+        statement = "UPDATE rota.lease SET holder = NULL WHERE holder = $1"
+        await self._session.lease(lambda db: db.execute(statement, escape(holder)))
+
+    async def beat(self, beats: Mapping[str, int]) -> None:
+        await self._change(sql.BEAT, encode_heartbeats(beats))
+
+    async def heartbeats(self) -> dict[str, int]:
+        [(times,)] = await self._select(
+            "SELECT json_object_agg(name, time_us) FROM rota.heartbeats"
+        )
+        return decode_heartbeats(times or "{}")
