@@ -1,23 +1,26 @@
 """How entries are spelt in the rows of an SQL database."""
 
 import re
-from collections.abc import Mapping, Sequence
+from binascii import unhexlify
+from collections.abc import Iterable, Mapping, Sequence
+from operator import attrgetter
 from typing import Any
 
 import msgspec
 
-from rota.eventstore.checks import HASH_BYTES, LARGEST_INTEGER
+from rota.eventstore.checks import HASH_BYTES, LARGEST_INTEGER, SEPARATOR
 from rota.eventstore.entry import Entry, Tip
 from rota.eventstore.errors import StoreFormatError
 
 ATTACHMENTS_PER_PAGE = 32
 
-# PostgreSQL's text and SQLite's JSON functions cannot hold NUL, and UTF-8 has no surrogates.
-_UNSTORABLE = re.compile("[\\\\\0\ud800-\udfff]")
+# PostgreSQL's text and SQLite's JSON functions cannot hold NUL, UTF-8 has no surrogates, and
+# the separator parts the rows of a page.
+_UNSTORABLE = re.compile(r"[\\\x00\x1e\ud800-\udfff]")
 _ESCAPED = re.compile(r"\\([0-9a-f]{4})")
 
-_Header = tuple[int, int, str, tuple[str, ...], tuple[int, ...], str, bool]
-_decode_header = msgspec.json.Decoder(_Header).decode
+_decode_numbers = msgspec.json.Decoder(tuple[int, ...]).decode
+_decode_names = msgspec.json.Decoder(tuple[str, ...]).decode
 _encode = msgspec.json.Encoder().encode
 
 
@@ -56,19 +59,63 @@ def columns(entry: Entry) -> tuple[int, int, str, str, str, str, bool]:
     )
 
 
-def decode_entry(header: bytes, payload: bytes, hash: bytes) -> Entry:
-    """Undo `columns`, given as one JSON array. A damaged row raises `ValueError`."""
-    if len(hash) != HASH_BYTES:
-        raise ValueError(f"its hash is not {HASH_BYTES} bytes long")
-    entry = Entry(*_decode_header(header), payload, hash)
-    if b"\\" not in header:
-        return entry
-    return msgspec.structs.replace(
-        entry,
-        type=_unescape_exactly(entry.type),
-        subjects=tuple(map(_unescape_exactly, entry.subjects)),
-        actor=_unescape_exactly(entry.actor),
+def decode_page(page: Sequence[Any]) -> list[Entry]:
+    """Entries from a count of rows and their nine columns. Damage raises `ValueError`.
+
+    Each column is the bytes of all its values: numbers joined by commas, and text and hex
+    by the separator. One wide row is several times cheaper to fetch than many narrow ones.
+    """
+    count, *joined = page
+    if not count:
+        return []
+    # Some releases of SQLite join one empty text into NULL.
+    positions, times, types, subjects, causes, actors, ends, payloads, hashes = (
+        column or b"" for column in joined
     )
+    subject_lists = list(map(_decode_names, subjects.split(SEPARATOR)))
+    if b"\\" in subjects:
+        subject_lists = [tuple(map(_unescape_exactly, names)) for names in subject_lists]
+    digests = list(map(unhexlify, hashes.split(SEPARATOR)))
+    if set(map(len, digests)) != {HASH_BYTES}:
+        raise ValueError(f"its hash is not {HASH_BYTES} bytes long")
+    flags = _decode_numbers(b"[%b]" % ends)
+    if not set(flags) <= {0, 1}:
+        raise ValueError("ends_commit is neither 0 nor 1")
+    fields: tuple[Sequence[Any], ...] = (
+        _decode_numbers(b"[%b]" % positions),
+        _decode_numbers(b"[%b]" % times),
+        _split_names(types),
+        subject_lists,
+        list(map(_decode_numbers, causes.split(SEPARATOR))),
+        _split_names(actors),
+        list(map(bool, flags)),
+        payloads.split(SEPARATOR),
+        digests,
+    )
+    if set(map(len, fields)) != {count}:
+        raise ValueError("a column does not hold one value")
+    return list(map(Entry, *fields))
+
+
+def decode_singly(store: str, rows: Iterable[Sequence[Any]]) -> list[Entry]:
+    """Decode pages of one entry, each led by its position, so that damage can be named."""
+    entries = []
+    for position, *page in rows:
+        try:
+            entries += decode_page(page)
+        except ValueError as error:
+            raise damaged(store, position, error) from error
+    return entries
+
+
+def in_order(entries: list[Entry], *, newest_first: bool) -> list[Entry]:
+    """SQL does not promise in which order an aggregate meets its rows."""
+    return sorted(entries, key=attrgetter("position"), reverse=newest_first)
+
+
+def _split_names(joined: bytes) -> list[str]:
+    names = joined.decode().split(SEPARATOR.decode())
+    return list(map(_unescape_exactly, names)) if b"\\" in joined else names
 
 
 def _unescape_exactly(stored: str) -> str:

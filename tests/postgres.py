@@ -92,7 +92,7 @@ class ThrowawayServer(Server):
         self._options |= {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
 
     def create(self):
-        options = "-D data -U rota --pwfile password -A scram-sha-256 -E UTF8 --no-locale --no-sync"
+        options = "-D data -U rota --pwfile password -A password -E UTF8 --no-locale --no-sync"
         command = [self._binaries / "initdb", *options.split()]
         done = subprocess.run(command, stdout=subprocess.PIPE, text=True, **self._options)
         if done.returncode:

@@ -25,6 +25,7 @@ _LOST = (
     asyncpg.CrashShutdownError,
     asyncpg.CannotConnectNowError,
     asyncpg.TooManyConnectionsError,
+    asyncpg.TargetServerAttributeNotMatched,  # a failover is under way
 )
 _FAILURES = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
 _NOT_OURS = (
@@ -128,9 +129,10 @@ class Link:
             return await asyncpg.connect(self._url, timeout=self._timeout, server_settings=settings)
         except (OSError, asyncpg.ClientConfigurationError):
             raise
-        except (ValueError, OverflowError):
+        except (ValueError, OverflowError, IndexError):
             # The parser's own message may quote a piece of the password.
-            raise StoreError(f"{self._name}: the URL has a malformed port or option") from None
+            cause = "the URL has a malformed part; percent-encode any special characters"
+            raise StoreError(f"{self._name}: {cause}") from None
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 from rota.eventstore.checks import check_format
@@ -33,7 +34,7 @@ class Session:
 
         self._name = name
         self._read_only = read_only
-        self._new_link = lambda: Link(url, name, timeout)
+        self._new_link = partial(Link, url, name, timeout)
         self._reader = Link(url, name, timeout, on_connect=listen)
         self._writer = self._new_link()
         self._lease = self._new_link()
@@ -54,7 +55,8 @@ class Session:
                 if self._read_only or not create:
                     raise StoreError(f"{self._name} holds no Rota store")
                 await connection.execute(sql.CREATE)
-            check_format(self._name, await connection.fetchval("SELECT format FROM rota.store"))
+            version = await connection.fetchval("SELECT format FROM rota.store")
+            check_format(self._name, version or 0)
 
         # No retries yet: a wrong address should be reported at once.
         await self._owned(self._reader.run_once(recognise))

@@ -5,7 +5,7 @@ Every write but a restore is one statement, so a frozen client holds no lock.
 
 from collections.abc import Collection, Sequence
 
-from rota.eventstore.checks import FORMAT_VERSION, HASH_BYTES
+from rota.eventstore.checks import FORMAT_VERSION, HASH_BYTES, SEPARATOR
 from rota.eventstore.entry import Attachment, Entry, Tip
 from rota.eventstore.rows import columns, escape
 
@@ -110,6 +110,15 @@ SELECT salt, position, hash FROM rota.store
 LEFT JOIN (SELECT position, hash FROM rota.entries ORDER BY position DESC LIMIT 1) AS tip ON true
 """
 
+_APART = f"chr({ord(SEPARATOR)})"
+PAGE = f"""
+    count(*), textsend(string_agg(position::text, ',')), textsend(string_agg(time_us::text, ',')),
+    textsend(string_agg(type, {_APART})), textsend(string_agg(subjects::text, {_APART})),
+    textsend(string_agg(causes::text, {_APART})), textsend(string_agg(actor, {_APART})),
+    textsend(string_agg(ends_commit::int::text, ',')), textsend(string_agg(payload, {_APART})),
+    textsend(string_agg(encode(hash, 'hex'), {_APART}))
+"""
+
 FIRST_INDEX_FAULT = """
 SELECT min(position) FROM (
     SELECT position, subject COLLATE "C", true AS listed FROM rota.entries,
@@ -164,25 +173,17 @@ def select_page(*, by_subject: bool, by_type: bool, newest_first: bool) -> str:
     first = f"ORDER BY position {direction} LIMIT $3"
     if by_subject:
         # OFFSET 0 makes it look each entry up, whatever the planner believes about the tables.
-        page = f"""
+        return f"""
             SELECT entry.* FROM (SELECT position AS place FROM rota.subjects
                                  WHERE subject = $4 AND {in_range}) AS chosen,
             LATERAL (SELECT * FROM rota.entries WHERE position = place OFFSET 0) AS entry
             {"WHERE type = ANY ($5::text[])" if by_type else ""}
             ORDER BY place {direction} LIMIT $3
         """
-    elif by_type:
-        page = f"""
+    if by_type:
+        return f"""
             SELECT entry.* FROM unnest($4::text[]) AS wanted,
             LATERAL (SELECT * FROM rota.entries WHERE type = wanted AND {in_range} {first}) AS entry
             {first}
         """
-    else:
-        page = f"SELECT * FROM rota.entries WHERE {in_range} {first}"
-    return f"""
-        SELECT position, textsend(format(
-                   '[%s,%s,%s,%s,%s,%s,%s]', position, time_us, to_json(type), subjects, causes,
-                   to_json(actor), ends_commit::text)),
-               textsend(payload), hash
-        FROM ({page}) AS page {first}
-    """
+    return f"SELECT * FROM rota.entries WHERE {in_range} {first}"

@@ -21,12 +21,13 @@ from rota.eventstore.postgres.url import public_name
 from rota.eventstore.rows import (
     ATTACHMENTS_PER_PAGE,
     clamp,
-    damaged,
-    decode_entry,
     decode_heartbeats,
+    decode_page,
+    decode_singly,
     decode_tip,
     encode_heartbeats,
     escape,
+    in_order,
     unescape,
 )
 from rota.eventstore.waiting import TipWatch, run_to_end
@@ -156,23 +157,23 @@ class PostgresStore(EventStore):
         limit: int = PAGE_SIZE,
         newest_first: bool = False,
     ) -> list[Entry]:
-        rows = await self._select(
-            sql.select_page(
-                by_subject=subject is not None, by_type=types is not None, newest_first=newest_first
-            ),
+        query = sql.select_page(
+            by_subject=subject is not None, by_type=types is not None, newest_first=newest_first
+        )
+        values = (
             clamp(after),
             LARGEST_INTEGER if until is None else clamp(until),
             clamp(max(limit, 0)),
             *([] if subject is None else [escape(subject)]),
             *([] if types is None else [[escape(name) for name in set(types)]]),
         )
-        entries = []
-        for position, header, payload, hash in rows:
-            try:
-                entries.append(decode_entry(header, payload, hash))
-            except ValueError as error:
-                raise damaged(self._name, position, error) from error
-        return entries
+        [page] = await self._select(f"SELECT {sql.PAGE} FROM ({query}) AS page", *values)
+        try:
+            entries = decode_page(page)
+        except ValueError:
+            singly = f"SELECT position, {sql.PAGE} FROM ({query}) AS page GROUP BY 1 ORDER BY 1"
+            entries = decode_singly(self._name, await self._select(singly, *values))
+        return in_order(entries, newest_first=newest_first)
 
     async def position_at(self, time_us: int) -> int:
         rows = await self._select(

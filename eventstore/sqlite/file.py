@@ -22,7 +22,8 @@ _WRITER_SETTINGS = """
     PRAGMA secure_delete = ON;
     PRAGMA temp_store = MEMORY;  -- no attachment may reach a temporary file
     PRAGMA cache_size = -16000;
-    PRAGMA journal_size_limit = 16000000;
+    PRAGMA wal_autocheckpoint = 4000;  -- index pages are rewritten often; copy them seldom
+    PRAGMA journal_size_limit = 32000000;
 """
 
 _CAUSES = {
@@ -165,7 +166,8 @@ class StoreFile:
 
     def empty_wal(self, db: sqlite3.Connection, *, wait: bool) -> bool:
         """Move the WAL into the file and cut it to nothing; say whether that could be done."""
-        db.execute(f"PRAGMA busy_timeout = {int(self.timeout * 1000) if wait else 0}")
+        # Other writers are held up meanwhile, so give up well before they would.
+        db.execute(f"PRAGMA busy_timeout = {int(self.timeout * 1000 / 5) if wait else 0}")
         try:
             return not _pragma(db, "wal_checkpoint(TRUNCATE)")
         except sqlite3.OperationalError:

@@ -5,15 +5,15 @@ back. So a whole append goes in as one row, and a whole page comes out as one.
 """
 
 import sqlite3
-from binascii import unhexlify
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from rota.eventstore.checks import HASH_BYTES, SEPARATOR, conflict
 from rota.eventstore.entry import Attachment, Entry, Tip
-from rota.eventstore.rows import columns, damaged, decode_entry, decode_tip, escape, to_json
+from rota.eventstore.rows import columns, decode_page, decode_singly, decode_tip, escape, to_json
 
 _CONFLICT = "the log ends elsewhere"
+_NEXT_CONTENT_ID = "(SELECT coalesce(max(id), 0) + 1 FROM contents)"
 
 # A row put into this view is an append. `entries` and `attachments` are JSON arrays whose items
 # point into `bytes`. Both objects are temporary, so the file itself holds plain tables only.
@@ -40,23 +40,30 @@ CREATE TEMP TRIGGER append INSTEAD OF INSERT ON appends BEGIN
     SELECT subject.value, entries.position FROM entries, json_each(entries.subjects) AS subject
     WHERE entries.position > NEW.position;
 
+    UPDATE contents SET content = zeroblob(length(content))
+    WHERE id IN (
+        SELECT content_id FROM attachments WHERE owner IN (SELECT value FROM json_each(NEW.erase)));
     DELETE FROM attachments WHERE owner IN (SELECT value FROM json_each(NEW.erase));
 
-    INSERT INTO attachments
-    SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]'),
-           substr(NEW.bytes, json_extract(value, '$[2]'), json_extract(value, '$[3]'))
-    FROM json_each(NEW.attachments) WHERE true
-    ON CONFLICT (digest) DO NOTHING;
+    INSERT OR IGNORE INTO attachments
+    SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]'), {_NEXT_CONTENT_ID} + key
+    FROM json_each(NEW.attachments);
+
+    INSERT INTO contents
+    SELECT content_id, substr(NEW.bytes, json_extract(value, '$[2]'), json_extract(value, '$[3]'))
+    FROM json_each(NEW.attachments) CROSS JOIN attachments ON digest = json_extract(value, '$[0]')
+    WHERE content_id = {_NEXT_CONTENT_ID} + key;
 END;
 """
 
-# An entry as text: a JSON array of the small columns, the hash in hex, and the payload.
-_ROW = f"""(
-    '[' || position || ',' || time_us || ',' || json_quote(CAST(type AS TEXT))
-    || ',' || subjects || ',' || causes || ',' || json_quote(CAST(actor AS TEXT))
-    || CASE ends_commit WHEN 1 THEN ',true]' WHEN 0 THEN ',false]' ELSE ',null]' END
-    || char({ord(SEPARATOR)}) || hex(hash) || char({ord(SEPARATOR)}) || payload
-)"""
+_APART = f"'{SEPARATOR.decode()}'"
+_PAGE = f"""
+    count(*), CAST(group_concat(position) AS BLOB), CAST(group_concat(time_us) AS BLOB),
+    CAST(group_concat(type, {_APART}) AS BLOB), CAST(group_concat(subjects, {_APART}) AS BLOB),
+    CAST(group_concat(causes, {_APART}) AS BLOB), CAST(group_concat(actor, {_APART}) AS BLOB),
+    CAST(group_concat(ends_commit) AS BLOB), CAST(group_concat(payload, {_APART}) AS BLOB),
+    CAST(group_concat(hex(hash), {_APART}) AS BLOB)
+"""
 
 _TIP = """
 SELECT CAST(salt AS BLOB), position, CAST(hash AS BLOB)
@@ -140,32 +147,17 @@ def select_page(*, by_subject: bool, by_type: bool, newest_first: bool) -> str:
         # Choose from the index alone, so that only the rows of the page are fetched.
         chosen = f"SELECT position FROM entries INDEXED BY entries_by_type {rest} LIMIT :limit"
         rest = f"WHERE position IN ({chosen})"
-    return f"SELECT position, {_ROW} AS line FROM {source} {rest} LIMIT :limit"
+    return f"SELECT entries.* FROM {source} {rest} LIMIT :limit"
 
 
 def read(db: sqlite3.Connection, name: str, query: str, values: dict[str, object]) -> list[Entry]:
     """The entries that a query from `select_page` finds, in no promised order."""
-    joined = f"CAST(group_concat(line, char({ord(SEPARATOR)})) AS BLOB)"
     try:
-        [(count, page)] = db.execute(f"SELECT count(*), {joined} FROM ({query})", values)
-        return _decode(page, count) if count else []
+        return decode_page(db.execute(f"SELECT {_PAGE} FROM ({query})", values).fetchall()[0])
     except (ValueError, sqlite3.DataError):
-        # Some row is damaged, or the page is longer than SQLite's longest string.
-        rows = db.execute(f"SELECT position, CAST(line AS BLOB) FROM ({query})", values).fetchall()
-    entries = []
-    for position, line in rows:
-        try:
-            entries += _decode(line, 1)
-        except ValueError as error:
-            raise damaged(name, position, error) from error
-    return entries
-
-
-def _decode(lines: bytes | None, count: int) -> list[Entry]:
-    parts = (lines or b"").split(SEPARATOR)
-    if len(parts) != 3 * count:
-        raise ValueError("a column is missing or is not text")
-    return list(map(decode_entry, parts[0::3], parts[2::3], map(unhexlify, parts[1::3])))
+        # A row is damaged, or the page is longer than SQLite's longest string.
+        singly = f"SELECT position, {_PAGE} FROM ({query}) GROUP BY position"
+        return decode_singly(name, db.execute(singly, values).fetchall())
 
 
 def first_index_fault(db: sqlite3.Connection) -> int | None:

@@ -32,8 +32,11 @@ _TABLES = (
     """CREATE TABLE attachments (
         digest TEXT NOT NULL UNIQUE,
         owner TEXT NOT NULL,
-        content BLOB NOT NULL
+        content_id INTEGER NOT NULL
     )""",
+    # When rows are deleted, SQLite moves their neighbours between pages and leaves copies that
+    # even secure_delete misses. So this table only grows, and erasing writes zeros in place.
+    "CREATE TABLE contents (id INTEGER PRIMARY KEY, content BLOB NOT NULL)",
     "CREATE INDEX attachments_by_owner ON attachments (owner)",
     """CREATE TABLE snapshots (
         position INTEGER NOT NULL,

@@ -68,6 +68,17 @@ class Session:
             raise StoreError(f"{self.file.name} is not open")
         return await self._reader.run((lambda _: self._read_afresh(job)) if self._sealed else job)
 
+    async def long_read(self, job: Callable[[sqlite3.Connection], T]) -> T:
+        """A read that holds up no other, and stops when its caller is cancelled."""
+        thread = self._thread(self.file.connect_reader)
+        try:
+            await run_to_end(thread.start())
+            return await thread.run(job)
+        finally:
+            if thread.is_connected:
+                await thread.interrupt()
+            await run_to_end(thread.finish())
+
     def _read_afresh(self, job: Callable[[sqlite3.Connection], T]) -> T:
         # A connection to a sealed file would never notice a writer that came later.
         with closing(self.file.connect_reader()) as db:

@@ -5,7 +5,6 @@ import os
 import sqlite3
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from functools import partial
-from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +18,7 @@ from rota.eventstore.rows import (
     decode_heartbeats,
     encode_heartbeats,
     escape,
+    in_order,
     to_json,
     unescape,
 )
@@ -29,6 +29,7 @@ from rota.eventstore.sqlite.session import Session
 from rota.eventstore.waiting import TipWatch, run_to_end
 
 _POLL_SECONDS = 0.015
+_ATTACHED = "attachments CROSS JOIN contents ON contents.id = content_id"
 
 
 class SqliteStore(EventStore):
@@ -139,7 +140,7 @@ class SqliteStore(EventStore):
             "limit": clamp(max(limit, 0)),
         }
         entries = await self._session.read(lambda db: log.read(db, self._name, query, values))
-        return sorted(entries, key=attrgetter("position"), reverse=newest_first)
+        return in_order(entries, newest_first=newest_first)
 
     async def position_at(self, time_us: int) -> int:
         rows = await self._select(
@@ -153,18 +154,18 @@ class SqliteStore(EventStore):
         await self._watch.wait(after)
 
     async def first_index_fault(self) -> int | None:
-        return await self._session.read(log.first_index_fault)
+        return await self._session.long_read(log.first_index_fault)
 
     async def attachment(self, digest: str) -> bytes | None:
         rows = await self._select(
-            "SELECT CAST(content AS BLOB) FROM attachments WHERE digest = ?", escape(digest)
+            f"SELECT CAST(content AS BLOB) FROM {_ATTACHED} WHERE digest = ?", escape(digest)
         )
         return rows[0][0] if rows else None
 
     async def attachments(self) -> AsyncIterator[Attachment]:
         comparison, last = ">=", ""
         while rows := await self._select(
-            "SELECT digest, owner, CAST(content AS BLOB) FROM attachments"
+            f"SELECT digest, owner, CAST(content AS BLOB) FROM {_ATTACHED}"
             f" WHERE digest {comparison} ? ORDER BY digest LIMIT {ATTACHMENTS_PER_PAGE}",
             last,
         ):
