@@ -1,0 +1,179 @@
+"""How events change jobs and their deployments."""
+
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from rota.projections import events
+from rota.projections.deployments import Deployment, DeploymentStatus, GroupProgress
+from rota.projections.fold.registry import folds
+from rota.projections.fold.tables import change_allocation, change_job, drop_allocation
+from rota.projections.job_state import JobState, JobVersion
+from rota.projections.jobs import JobType
+from rota.projections.state import State
+
+
+@folds(events.JobSubmitted)
+def _submitted(state: State, event: events.JobSubmitted) -> State:
+    id, position = event.job, state.position
+    added = JobVersion(event.version, event.spec)
+    if (old := state.jobs.get(id)) is None:
+        job = JobState(
+            spec=event.spec,
+            version=event.version,
+            versions=(added,),
+            life=event.life,
+            queued_position=position,
+            changed_position=position,
+            parent=event.parent,
+            next_launch=event.next_launch,
+        )
+    else:
+        job = replace(
+            old,
+            spec=event.spec,
+            version=event.version,
+            versions=(*(v for v in old.versions if v.version not in event.forgets), added),
+            queued_position=position if old.stopped or old.outcome else old.queued_position,
+            changed_position=position,
+            stopped=False,
+            redacted=False,
+            next_launch=event.next_launch,
+            outcome=None,
+            finished_at=None,
+        )
+    if event.spec.type is JobType.SYSTEM and id not in state.system_jobs:
+        state = replace(state, system_jobs=(*state.system_jobs, id))
+    return replace(state, jobs=state.jobs.insert(id, job))
+
+
+@folds(events.JobStopped)
+def _stopped(state: State, event: events.JobStopped) -> State:
+    job = state.jobs[event.job]
+    state = replace(state, system_jobs=tuple(id for id in state.system_jobs if id != job.id))
+    return change_job(
+        state,
+        job.id,
+        stopped=True,
+        version=event.version,
+        versions=(*job.versions, JobVersion(event.version, job.spec)),
+        changed_position=state.position,
+        next_launch=None,
+        shortfalls=(),
+    )
+
+
+@folds(events.JobFinished)
+def _finished(state: State, event: events.JobFinished) -> State:
+    return change_job(
+        state,
+        event.job,
+        outcome=event.outcome,
+        finished_at=state.time,
+        finished_position=state.position,
+    )
+
+
+@folds(events.JobRedacted)
+def _redacted(state: State, event: events.JobRedacted) -> State:
+    return change_job(state, event.job, redacted=True) if event.job in state.jobs else state
+
+
+@folds(events.JobRetired)
+def _retired(state: State, event: events.JobRetired) -> State:
+    for id in state.job_index.get(event.job, ()):
+        state = drop_allocation(state, id)
+    return replace(state, jobs=state.jobs.remove(event.job))
+
+
+@folds(events.LaunchDecided)
+def _launch_decided(state: State, event: events.LaunchDecided) -> State:
+    last_child = event.child or state.jobs[event.job].last_child
+    return change_job(state, event.job, next_launch=event.next_launch, last_child=last_child)
+
+
+@folds(events.RoomHeld)
+def _held(state: State, event: events.RoomHeld) -> State:
+    return replace(state, holds=(*state.holds, event.job))
+
+
+@folds(events.RoomReleased)
+def _released(state: State, event: events.RoomReleased) -> State:
+    holds = tuple(id for id in state.holds if id != event.job)
+    return replace(state, holds=holds, opened_position=state.position)
+
+
+@folds(events.DeploymentStarted)
+def _deployment_started(state: State, event: events.DeploymentStarted) -> State:
+    groups = tuple(
+        GroupProgress(group=each.group, desired=each.desired, canaries=each.canaries)
+        for each in event.rollouts
+    )
+    deployment = Deployment(id=event.deployment, version=event.version, groups=groups)
+    return change_job(state, event.job, deployment=deployment)
+
+
+@folds(events.DeploymentDeadlineSet)
+def _deadline_set(state: State, event: events.DeploymentDeadlineSet) -> State:
+    return change_progress(state, event.job, event.deployment, event.group, deadline=event.deadline)
+
+
+@folds(events.DeploymentPromoted)
+def _promoted(state: State, event: events.DeploymentPromoted) -> State:
+    for id in event.canaries:
+        state = change_allocation(state, id, canary=False)
+    deployment = _deployment(state, event)
+    groups = tuple(
+        replace(each, promoted=True) if each.group in event.groups else each
+        for each in deployment.groups
+    )
+    return change_job(state, event.job, deployment=replace(deployment, groups=groups))
+
+
+@folds(events.DeploymentEnded)
+def _deployment_ended(state: State, event: events.DeploymentEnded) -> State:
+    deployment = replace(_deployment(state, event), status=event.status, reason=event.reason)
+    versions = state.jobs[event.job].versions
+    if event.status is DeploymentStatus.SUCCESSFUL:
+        versions = tuple(
+            replace(each, stable=True) if each.version == deployment.version else each
+            for each in versions
+        )
+    return change_job(state, event.job, deployment=deployment, versions=versions)
+
+
+def change_progress(
+    state: State,
+    job: str,
+    deployment_id: str,
+    group: str,
+    *,
+    placed: int = 0,
+    healthy: int = 0,
+    unhealthy: int = 0,
+    deadline: datetime | None = None,
+) -> State:
+    """Add to a group's counts, if that deployment is still the job's latest."""
+    deployment = state.jobs[job].deployment
+    if deployment is None or deployment.id != deployment_id:
+        return state
+    groups = tuple(
+        replace(
+            each,
+            placed=each.placed + placed,
+            healthy=each.healthy + healthy,
+            unhealthy=each.unhealthy + unhealthy,
+            deadline=deadline or each.deadline,
+        )
+        if each.group == group
+        else each
+        for each in deployment.groups
+    )
+    return change_job(state, job, deployment=replace(deployment, groups=groups))
+
+
+def _deployment(state: State, event: events.DeploymentEvent) -> Deployment:
+    deployment = state.jobs[event.job].deployment
+    if deployment is None or deployment.id != event.deployment:
+        raise ValueError(f"{event.deployment} is not the latest deployment of {event.job!r}")
+    return deployment

@@ -1,0 +1,94 @@
+"""Changes to the state's tables that keep its indexes and counters in step."""
+
+from __future__ import annotations
+
+from typing import Any, TypeAlias
+
+from msgspec.structs import replace
+from rpds import HashTrieMap, HashTrieSet
+
+from rota.projections.allocations import Allocation
+from rota.projections.amounts import NOTHING, Amounts, claimed
+from rota.projections.node_state import UNUSED
+from rota.projections.state import State, Trail
+
+Index: TypeAlias = "HashTrieMap[str, HashTrieSet[str]]"
+
+_TRAIL_LENGTH = 8192
+_NO_IDS: HashTrieSet[str] = HashTrieSet()
+
+
+def touched(trail: Trail, node: str) -> Trail:
+    if trail is None or trail[1] >= _TRAIL_LENGTH:
+        return (node, 1, None)
+    return (node, trail[1] + 1, trail)
+
+
+def change_job(state: State, id: str, /, **changes: Any) -> State:
+    return replace(state, jobs=state.jobs.insert(id, replace(state.jobs[id], **changes)))
+
+
+def change_node(state: State, name: str, /, **changes: Any) -> State:
+    nodes = state.nodes.insert(name, replace(state.nodes[name], **changes))
+    return replace(state, nodes=nodes, trail=touched(state.trail, name))
+
+
+def add_allocation(state: State, new: Allocation) -> State:
+    id, job, node = new.id, state.jobs[new.job], new.node
+    return replace(
+        state,
+        allocations_by_id=state.allocations_by_id.insert(id, new),
+        jobs=state.jobs.insert(new.job, replace(job, live=job.live + 1, active=job.active + 1)),
+        job_index=state.job_index.insert(new.job, state.job_index.get(new.job, _NO_IDS).insert(id)),
+        node_index=state.node_index.insert(node, state.node_index.get(node, _NO_IDS).insert(id)),
+        node_use=state.node_use.insert(node, state.node_use.get(node, UNUSED).plus(id, new.claim)),
+        queue_use=_charge(state.queue_use, new, 1),
+        trail=touched(state.trail, node),
+    )
+
+
+def change_allocation(state: State, id: str, /, **changes: Any) -> State:
+    old = state.allocations_by_id[id]
+    new = replace(old, **changes)
+    state = replace(state, allocations_by_id=state.allocations_by_id.insert(id, new))
+    if old.is_active and not new.is_active:
+        queue_use = _charge(state.queue_use, old, -1)
+        state = replace(state, queue_use=queue_use, eased_position=state.position)
+        state = change_job(state, old.job, active=state.jobs[old.job].active - 1)
+    elif old.is_active and old.queue != new.queue:
+        queue_use = _charge(_charge(state.queue_use, old, -1), new, 1)
+        state = replace(state, queue_use=queue_use, eased_position=state.position)
+    if old.is_live and not new.is_live:
+        state = _vacate(state, old)
+    return state
+
+
+def drop_allocation(state: State, id: str) -> State:
+    old = state.allocations_by_id[id]
+    return replace(
+        state,
+        allocations_by_id=state.allocations_by_id.remove(id),
+        job_index=_without(state.job_index, old.job, id),
+        node_index=_without(state.node_index, old.node, id),
+    )
+
+
+def _vacate(state: State, ended: Allocation) -> State:
+    node, uses = ended.node, state.node_use
+    use = uses[node].minus(ended.id, ended.claim)
+    state = replace(state, node_use=uses.insert(node, use) if use.holders else uses.remove(node))
+    state = change_node(state, node, opened_position=state.position)
+    return change_job(state, ended.job, live=state.jobs[ended.job].live - 1)
+
+
+def _charge(
+    queues: HashTrieMap[str, Amounts], allocation: Allocation, times: int
+) -> HashTrieMap[str, Amounts]:
+    queue = allocation.queue
+    total = queues.get(queue, NOTHING).plus(claimed(allocation.claim), times)
+    return queues.insert(queue, total) if total.memory_mb else queues.discard(queue)
+
+
+def _without(index: Index, key: str, id: str) -> Index:
+    rest = index[key].remove(id)
+    return index.insert(key, rest) if rest else index.remove(key)

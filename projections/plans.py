@@ -1,0 +1,72 @@
+"""What a scheduler proposes. The applier trusts none of it."""
+
+from collections.abc import Sequence
+
+from rota.projections.evaluations import Shortfall
+from rota.projections.frozen import Value
+from rota.projections.reasons import Misfit, Reason
+
+
+class NodeScore(Value, frozen=True):
+    """A node's score, which is the mean of its named terms."""
+
+    node: str
+    score: float
+    terms: tuple[tuple[str, float], ...] = ()
+
+
+class Placement(Value, frozen=True, kw_only=True):
+    """Run `group[index]` on `node`.
+
+    The applier finds the predecessor, hands its budgets on, and assigns ports and devices.
+    `version` defaults to the job's current one. `evicts` lists the allocations whose room it
+    needs. `device` is the instance that a share of a device should come from, if it can.
+    """
+
+    group: str
+    index: int
+    node: str
+    version: int | None = None
+    canary: bool = False
+    evicts: Sequence[str] = ()
+    device: int | None = None
+    scores: Sequence[NodeScore] = ()
+
+
+class Stop(Value, frozen=True):
+    allocation: str
+    reason: Reason = Reason.REQUESTED
+
+
+class Rollout(Value, frozen=True):
+    """How many allocations of a group a new deployment must see healthy."""
+
+    group: str
+    desired: int
+    canaries: int = 0
+
+
+class Plan(Value, frozen=True, kw_only=True):
+    """Changes to one job, decided on the state at `position`.
+
+    `updates` move allocations to the current version in place. Anything `unplaced` blocks the
+    evaluation. `more` asks to be run again at once, and `hold` to have room held for a gang.
+    """
+
+    position: int
+    placements: Sequence[Placement] = ()
+    stops: Sequence[Stop] = ()
+    updates: Sequence[str] = ()
+    unplaced: Sequence[Shortfall] = ()
+    rollouts: Sequence[Rollout] = ()
+    deployment_done: bool = False
+    more: bool = False
+    hold: bool = False
+
+
+class Refusal(Value, frozen=True):
+    """A part of a plan that the applier did not commit: an allocation's name or id, or the job."""
+
+    subject: str
+    misfit: Misfit
+    node: str | None = None

@@ -1,0 +1,110 @@
+"""Everything that the log says at one position."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime
+from operator import attrgetter
+from typing import Any, TypeAlias
+
+from msgspec import Struct
+from rpds import HashTrieMap, HashTrieSet
+
+from rota.projections.allocations import Allocation
+from rota.projections.amounts import NOTHING, Amounts
+from rota.projections.config import Config
+from rota.projections.errors import NotFoundError
+from rota.projections.evaluations import Evaluation
+from rota.projections.job_state import JobState
+from rota.projections.node_state import UNUSED, NodeState, NodeUse
+from rota.projections.receipts import RememberedKey
+
+BEGINNING = datetime(1970, 1, 1, tzinfo=UTC)
+
+# The nodes that changed lately, newest first, as (name, length, rest). It lets a cache that was
+# built for an earlier state catch up without looking at every node.
+Trail: TypeAlias = "tuple[str, int, Trail] | None"
+
+_by_position = attrgetter("position")
+
+
+class State(Struct, frozen=True, gc=False, eq=False, kw_only=True):
+    """Deeply immutable, and cheap to keep. Its maps iterate in no particular order."""
+
+    position: int = 0
+    time: datetime = BEGINNING
+    epoch: int = 0
+    config: Config = Config()
+    nodes: HashTrieMap[str, NodeState] = HashTrieMap()
+    jobs: HashTrieMap[str, JobState] = HashTrieMap()
+    evaluations: HashTrieMap[str, Evaluation] = HashTrieMap()
+    allocations_by_id: HashTrieMap[str, Allocation] = HashTrieMap()
+
+    # The rest serves the scheduler, and is not public.
+    keys: HashTrieMap[str, RememberedKey] = HashTrieMap()
+    opened_position: int = 0  # the last event that may have made room on any node
+    eased_position: int = 0  # the last event that lowered a queue's use
+    capacity: Amounts = NOTHING
+    draining: tuple[str, ...] = ()
+    system_jobs: tuple[str, ...] = ()
+    holds: tuple[str, ...] = ()
+
+    # Indexes, which snapshots leave out.
+    node_use: HashTrieMap[str, NodeUse] = HashTrieMap()
+    queue_use: HashTrieMap[str, Amounts] = HashTrieMap()
+    job_index: HashTrieMap[str, HashTrieSet[str]] = HashTrieMap()
+    node_index: HashTrieMap[str, HashTrieSet[str]] = HashTrieMap()
+    trail: Any = None
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, State):
+            return NotImplemented
+        fields = (name for name in self.__struct_fields__ if name != "trail")
+        return all(getattr(self, name) == getattr(other, name) for name in fields)
+
+    def __repr__(self) -> str:
+        return (
+            f"<State at {self.position}: {len(self.nodes)} nodes, {len(self.jobs)} jobs, "
+            f"{len(self.allocations_by_id)} allocations>"
+        )
+
+    def job(self, id: str) -> JobState:
+        if (job := self.jobs.get(id)) is None:
+            raise NotFoundError(f"there is no job {id!r}")
+        return job
+
+    def node(self, name: str) -> NodeState:
+        if (node := self.nodes.get(name)) is None:
+            raise NotFoundError(f"there is no node {name!r}")
+        return node
+
+    def allocation(self, id: str) -> Allocation:
+        if (allocation := self.allocations_by_id.get(id)) is None:
+            raise NotFoundError(f"there is no allocation {id!r}")
+        return allocation
+
+    def allocations(self, job: str | None = None, *, node: str | None = None) -> list[Allocation]:
+        """Those of a job, on a node, both or all; oldest first. Retired ones are in `History`."""
+        table = self.allocations_by_id
+        if node is not None:
+            found = [table[id] for id in self.node_index.get(node, ())]
+            if job is not None:
+                found = [each for each in found if each.job == job]
+        elif job is not None:
+            found = [table[id] for id in self.job_index.get(job, ())]
+        else:
+            found = list(table.values())
+        found.sort(key=_by_position)
+        return found
+
+    def use(self, node: str) -> NodeUse:
+        """What the node's live allocations hold together."""
+        return self.node_use.get(node, UNUSED)
+
+    def holders(self, node: str) -> list[Allocation]:
+        """The node's live allocations, oldest first."""
+        return [self.allocations_by_id[id] for id in self.use(node).holders]
+
+    def may_start(self, allocation: Allocation) -> bool:
+        """Whether everything that it `waits_for` has ended."""
+        awaited = (self.allocations_by_id.get(id) for id in allocation.waits_for)
+        return not any(each is not None and each.is_live for each in awaited)
