@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 from datetime import timedelta
 from enum import Enum
 from functools import cache, partial
+from numbers import Integral
 from typing import Any, NoReturn, TypeVar
 
 import msgspec
@@ -36,7 +37,7 @@ def _expected(expectation: str, value: object) -> NoReturn:
 
 def _whole(least: int, most: int) -> Check:
     def check(value: Any) -> int:
-        if isinstance(value, bool) or not hasattr(value, "__index__"):
+        if type(value) is not int and (isinstance(value, bool) or not isinstance(value, Integral)):
             _expected("a whole number", value)
         number = operator.index(value)
         if number < least:

@@ -15,6 +15,10 @@ _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _SORTED_JSON = msgspec.json.Encoder(order="sorted")
 
 
+def _fits_64_bits(number: int) -> bool:
+    return -MAX_INTEGER - 1 <= number <= MAX_INTEGER
+
+
 def described(value: object) -> str:
     """A value as a message may mention it. Large ones are known only by their type."""
     if isinstance(value, str):
@@ -22,7 +26,7 @@ def described(value: object) -> str:
     if value is None or isinstance(value, float):
         return repr(value)
     if isinstance(value, int):
-        return repr(value) if value.bit_length() <= 64 else "an integer beyond 64 bits"
+        return repr(value) if _fits_64_bits(value) else "an integer beyond 64 bits"
     return f"a value of type {type(value).__name__}"
 
 
@@ -92,7 +96,7 @@ def _key_length(key: object, what: str) -> int:
 
 def _check_scalar(value: object, what: str) -> None:
     if isinstance(value, int):
-        fits = -MAX_INTEGER - 1 <= value <= MAX_INTEGER
+        fits = _fits_64_bits(value)
     else:
         fits = value is None or (isinstance(value, float) and math.isfinite(value))
     if not fits:

@@ -84,8 +84,10 @@ class Tree(Struct, gc=False):
         """Give an `InvalidInputError` the place that its path leads to."""
         try:
             yield
-        except JobFileError:
-            raise
+        except JobFileError as error:
+            if error.line is not None:
+                raise
+            raise self.at(*error.path).error(error.message) from None
         except InvalidInputError as error:
             raise self.at(*error.path).error(str(error)) from None
 
