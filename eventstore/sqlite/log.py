@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from rota.eventstore.checks import HASH_BYTES, SEPARATOR, conflict
 from rota.eventstore.entry import Attachment, Entry, Tip
 from rota.eventstore.rows import columns, decode_page, decode_singly, decode_tip, escape, to_json
+from rota.eventstore.sqlite.schema import BLOCK_SIZE
 
 _CONFLICT = "the log ends elsewhere"
 _NEXT_CONTENT_ID = "(SELECT coalesce(max(id), 0) + 1 FROM contents)"
@@ -37,7 +38,8 @@ CREATE TEMP TRIGGER append INSTEAD OF INSERT ON appends BEGIN
     FROM json_each(NEW.entries);
 
     INSERT OR IGNORE INTO subjects
-    SELECT subject.value, entries.position FROM entries, json_each(entries.subjects) AS subject
+    SELECT subject.value, entries.position, entries.position / {BLOCK_SIZE}
+    FROM entries, json_each(entries.subjects) AS subject
     WHERE entries.position > NEW.position;
 
     UPDATE contents SET content = zeroblob(length(content))
@@ -70,15 +72,25 @@ SELECT CAST(salt AS BLOB), position, CAST(hash AS BLOB)
 FROM store LEFT JOIN entries ON position = (SELECT max(position) FROM entries)
 """
 
+_BLOCKS_IN_RANGE = f"""
+    WITH RECURSIVE blocks (number) AS (
+        SELECT :after / {BLOCK_SIZE}
+        UNION ALL
+        SELECT (SELECT min(block) FROM subjects WHERE block > number) FROM blocks
+        WHERE number < :until / {BLOCK_SIZE}
+    ) SELECT number FROM blocks
+"""
+
 _LISTED = "json_each(CASE WHEN json_valid(entries.subjects) THEN entries.subjects ELSE '[]' END)"
 _FIRST_INDEX_FAULT = f"""
 SELECT CAST(min(position) AS INTEGER) FROM (
     SELECT entries.position FROM entries, {_LISTED} AS listed
     WHERE NOT EXISTS (
-        SELECT 1 FROM subjects WHERE subject = listed.value AND position = entries.position)
+        SELECT 1 FROM subjects WHERE block = entries.position / {BLOCK_SIZE}
+        AND subject = listed.value AND position = entries.position)
     UNION ALL
     SELECT position FROM subjects
-    WHERE NOT EXISTS (
+    WHERE block != position / {BLOCK_SIZE} OR NOT EXISTS (
         SELECT 1 FROM entries, {_LISTED} AS listed
         WHERE entries.position = subjects.position AND listed.value = subjects.subject)
 )
@@ -134,20 +146,22 @@ def salt_and_tip(db: sqlite3.Connection, name: str) -> tuple[bytes, Tip]:
 
 def select_page(*, by_subject: bool, by_type: bool, newest_first: bool) -> str:
     """The query for a page, with the parameters after, until, subject, types and limit."""
-    source, filters = "entries", ""
-    if by_subject:
-        source, filters = "subjects CROSS JOIN entries USING (position)", "AND subject = :subject"
+    direction = "DESC" if newest_first else "ASC"
+    where = "WHERE position > :after AND position <= :until"
     if by_type:
-        filters += " AND type IN (SELECT value FROM json_each(:types))"
-    rest = f"""
-        WHERE position > :after AND position <= :until {filters}
-        ORDER BY position {"DESC" if newest_first else "ASC"}
-    """
-    if by_type and not by_subject:
+        where += " AND type IN (SELECT value FROM json_each(:types))"
+    first = f"ORDER BY position {direction} LIMIT :limit"
+    if by_subject:
+        return f"""
+            SELECT entries.* FROM subjects CROSS JOIN entries USING (position)
+            {where} AND subject = :subject AND block IN ({_BLOCKS_IN_RANGE})
+            ORDER BY block {direction}, subjects.position {direction} LIMIT :limit
+        """
+    if by_type:
         # Choose from the index alone, so that only the rows of the page are fetched.
-        chosen = f"SELECT position FROM entries INDEXED BY entries_by_type {rest} LIMIT :limit"
-        rest = f"WHERE position IN ({chosen})"
-    return f"SELECT entries.* FROM {source} {rest} LIMIT :limit"
+        chosen = f"SELECT position FROM entries INDEXED BY entries_by_type {where} {first}"
+        return f"SELECT * FROM entries WHERE position IN ({chosen})"
+    return f"SELECT * FROM entries {where} {first}"
 
 
 def read(db: sqlite3.Connection, name: str, query: str, values: dict[str, object]) -> list[Entry]:

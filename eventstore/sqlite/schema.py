@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from rota.eventstore.checks import FORMAT_VERSION, SALT_BYTES
 
 APPLICATION_ID = int.from_bytes(b"Rota")
+BLOCK_SIZE = 1024
 
 _TABLES = (
     "CREATE TABLE store (salt BLOB NOT NULL)",
@@ -24,10 +25,13 @@ _TABLES = (
     )""",
     "CREATE INDEX entries_by_time ON entries (time_us)",
     "CREATE INDEX entries_by_type ON entries (type)",
+    # Sorted by subject alone, each append would dirty a page for every subject, all over a growing
+    # table. Sorted by block of positions first, it touches only the last few pages.
     """CREATE TABLE subjects (
         subject TEXT NOT NULL,
         position INTEGER NOT NULL,
-        PRIMARY KEY (subject, position)
+        block INTEGER NOT NULL,
+        PRIMARY KEY (block, subject, position)
     ) WITHOUT ROWID""",
     """CREATE TABLE attachments (
         digest TEXT NOT NULL UNIQUE,

@@ -67,6 +67,15 @@ async def test_every_mix_of_filters(store):
         )
 
 
+async def test_a_subject_is_followed_through_a_long_log(store):
+    log = await add(store, 1030, subjects=("job",))
+    await add(store, 1100)
+    log += await add(store, 5, subjects=("job",))
+    assert await everything(store, subject="job") == log
+    assert await store.read(subject="job", newest_first=True, limit=20) == log[:-21:-1]
+    assert await store.read(subject="job", after=1022, until=1024) == log[1022:1024]
+
+
 async def test_position_at_finds_the_last_of_equal_times(store):
     await add(store, 3, time_us=100)
     await add(store, 2, time_us=200)

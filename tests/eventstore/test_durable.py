@@ -126,12 +126,13 @@ async def test_closing_ends_waits_and_leaves_nothing_running(target):
 
 
 async def test_an_edited_index_is_found(target):
+    block = "" if isinstance(target, str) else ", 0"
     async with open_store(target) as store:
         await add(store, 9, subjects=("job", "node"))
         assert await store.first_index_fault() is None
         for statement, position in [
-            ("INSERT INTO {}subjects VALUES ('job', 99)", 99),
-            ("INSERT INTO {}subjects VALUES ('other', 8)", 8),
+            (f"INSERT INTO {{}}subjects VALUES ('job', 99{block})", 99),
+            (f"INSERT INTO {{}}subjects VALUES ('other', 8{block})", 8),
             ("DELETE FROM {}subjects WHERE position = 7 AND subject = 'job'", 7),
             ("UPDATE {}subjects SET subject = 'Job' WHERE position = 6 AND subject = 'job'", 6),
             ("UPDATE {}subjects SET position = 50 WHERE position = 5", 5),

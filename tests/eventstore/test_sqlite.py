@@ -85,6 +85,15 @@ async def test_reading_leaves_the_directory_as_it_was(path):
     assert files(path.parent) == before
 
 
+async def test_an_index_row_hidden_in_another_block_is_found(path):
+    async with SqliteStore(path) as store:
+        await add(store, 3, subjects=("job",))
+        await sql(path, "INSERT INTO subjects VALUES ('job', 3, 7)")
+        assert await store.first_index_fault() == 3
+        await sql(path, "UPDATE subjects SET block = 7 WHERE position = 2")
+        assert await store.first_index_fault() == 2
+
+
 async def test_a_missing_directory(tmp_path):
     store = SqliteStore(tmp_path / "missing" / "cluster.db")
     with pytest.raises(StoreError, match=r"directory .*missing does not exist"):
