@@ -1,0 +1,63 @@
+"""Type constraints, such as `list(string)`, and the conversion of values to them."""
+
+from collections.abc import Callable, Sequence
+
+from rota.jobfiles.hcl import values
+from rota.jobfiles.hcl.errors import HclError
+from rota.jobfiles.hcl.syntax import Call, ListOf, Literal, Name, Node, ObjectOf
+from rota.jobfiles.hcl.values import Value, as_list, as_object
+
+Converter = Callable[[Value], Value]
+
+_PRIMITIVES: dict[str, Converter] = {
+    "any": values.as_is,
+    "bool": values.as_bool,
+    "number": values.as_number,
+    "string": values.as_text,
+}
+
+
+def convert(value: Value, constraint: Node) -> Value:
+    return converter(constraint)(value)
+
+
+def converter(constraint: Node) -> Converter:
+    """The conversion that a type asks for. Null belongs to every type."""
+    strict = _converter(constraint)
+    return lambda value: None if value is None else strict(value)
+
+
+def _converter(constraint: Node) -> Converter:
+    match constraint:
+        case Name(_, name) if name in _PRIMITIVES:
+            return _PRIMITIVES[name]
+        case Call(_, "list" | "set" as kind, [inner]):
+            item, collect = converter(inner), values.make_set if kind == "set" else list
+            return lambda value: collect(map(item, as_list(value)))
+        case Call(_, "map", [inner]):
+            item = converter(inner)
+            return lambda value: {key: item(one) for key, one in as_object(value).items()}
+        case Call(_, "tuple", [ListOf(_, items)]):
+            return _tuple([converter(one) for one in items])
+        case Call(_, "object", [ObjectOf(_, pairs)]):
+            fields = {str(k.value): converter(v) for k, v in pairs if isinstance(k, Literal)}
+            return _object(fields)
+    raise HclError("expected a type, such as string, number, bool or list(string)", constraint.at)
+
+
+def _tuple(items: Sequence[Converter]) -> Converter:
+    def to_tuple(value: Value) -> Value:
+        if len(as_list(value)) != len(items):
+            raise HclError(f"expected a list of {len(items)}, not of {len(value)}")
+        return [item(one) for item, one in zip(items, value, strict=True)]
+
+    return to_tuple
+
+
+def _object(fields: dict[str, Converter]) -> Converter:
+    def to_object(value: Value) -> Value:
+        if missing := [name for name in fields if name not in as_object(value)]:
+            raise HclError(f"the object needs the key {missing[0]!r}")
+        return {name: field(value[name]) for name, field in fields.items()}
+
+    return to_object

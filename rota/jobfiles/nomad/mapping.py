@@ -1,0 +1,180 @@
+"""From a checked jobspec to Rota's `Job`, with Nomad's defaults spelt out."""
+
+from collections.abc import Callable
+from typing import Any
+
+from rota.jobfiles.nomad import carried, policies, rules
+from rota.jobfiles.nomad.origins import Origins
+from rota.jobfiles.nomad.sections import JobspecError, Place, Section
+from rota.jobfiles.nomad.shapes import GROUP
+from rota.jobfiles.nomad.unhonoured import unhonoured
+from rota.projections.errors import InvalidInputError
+from rota.projections.jobs import DeviceRequest, Group, Job, JobType, Lifecycle, Port, Task
+from rota.projections.policies import Parameterized, PayloadRule, Periodic
+from rota.scheduler.validation import validate_job
+
+
+def job_from_section(section: Section, warn: Callable[[str, Place], None]) -> Job:
+    builder = _Builder(section)
+    job = builder.job()
+    try:
+        checked = validate_job(job)
+    except InvalidInputError as error:
+        raise JobspecError(str(error), builder.origins.place(job, error.path)) from None
+    for message, place in (unhonoured(section) | builder.notices).items():
+        warn(message, place)
+    return checked
+
+
+class _Builder:
+    def __init__(self, job: Section) -> None:
+        self.origins = Origins()
+        self.notices: dict[str, Place] = {}
+        self._job = job
+        self._type = JobType(job.get("type", "service"))
+
+    def job(self) -> Job:
+        job = self._job
+        groups = [*job.each("group"), *map(_group_of_one, job.each("task"))]
+        built = Job(
+            job.get("id") or job.get("name", ""),
+            type=self._type,
+            priority=job.get("priority") or 50,
+            datacenters=job.get("datacenters") or ["*"],
+            pool=job.get("node_pool") or "default",
+            groups=[self._group(group) for group in groups],
+            spreads=rules.spreads(job, self.origins),
+            periodic=self._periodic(),
+            parameterized=self._parameterized(),
+            extras=carried.job_extras(job),
+            **self._rules(job),
+            **job.pick("all_at_once", "meta"),
+        )
+        return self.origins.note(built, job)
+
+    def _rules(self, owner: Section) -> dict[str, Any]:
+        return {
+            "constraints": rules.constraints(owner, self.origins),
+            "affinities": rules.affinities(owner, self.origins),
+        }
+
+    def _periodic(self) -> Periodic | None:
+        if "periodic" not in self._job:
+            return None
+        block = self._job.one("periodic")
+        if block.get("cron") and block.get("crons"):
+            raise block.error("cron", "periodic takes cron or crons, not both")
+        block.places.setdefault("crons", block.place_of("cron"))
+        periodic = Periodic(
+            crons=[block.get("cron")] if block.get("cron") else block.get("crons", []),
+            time_zone=block.get("time_zone") or "UTC",
+            **block.pick("prohibit_overlap", "enabled"),
+        )
+        return self.origins.note(periodic, block)
+
+    def _parameterized(self) -> Parameterized | None:
+        if "parameterized" not in self._job:
+            return None
+        block = self._job.one("parameterized")
+        payload = PayloadRule(block.get("payload", "optional"))
+        built = Parameterized(payload=payload, **block.pick("meta_required", "meta_optional"))
+        return self.origins.note(built, block)
+
+    def _group(self, group: Section) -> Group:
+        disk = group.one("ephemeral_disk")
+        built = Group(
+            group.get("name", ""),
+            count=group.get("count", group.one("scaling").get("min", 1)),
+            tasks=[self._task(task, group) for task in group.each("task")],
+            ports=self._ports(group),
+            disk_mb=disk.get("size", 300),
+            sticky=disk.get("sticky", False) or disk.get("migrate", False),
+            spreads=rules.spreads(group, self.origins),
+            reschedule=self._policy(policies.reschedule, "reschedule", group),
+            update=self._policy(policies.update, "update", group),
+            migrate=self._policy(policies.migrate, "migrate", group),
+            disconnect=self.origins.note(policies.disconnect(group), group.one("disconnect")),
+            setup=carried.group_setup(group),
+            extras=carried.group_extras(group),
+            **self._rules(group),
+            **group.pick("meta"),
+        )
+        return self.origins.note(built, group.over(disk))
+
+    def _policy(self, build: Callable[[Section, JobType], Any], key: str, group: Section) -> Any:
+        settings = group.one(key).over(self._job.one(key))
+        return self.origins.note(build(settings, self._type), settings)
+
+    def _ports(self, group: Section) -> list[Port]:
+        """The group's ports, then those of its tasks, where each task has labels of its own."""
+        ports = [self._port(port, port.get("label", "")) for port in _ports_of(group)]
+        of_tasks: set[str] = set()
+        for task in group.each("task"):
+            own = _ports_of(task.one("resources"))
+            for port in own:
+                label = port.get("label", "")
+                if label in of_tasks:
+                    label = f"{task.get('name')}_{label}"
+                    message = f"two tasks have a port of the same label, so one becomes {label!r}"
+                    self.notices[message] = port.place
+                ports.append(self._port(port, label))
+            of_tasks.update(port.get("label", "") for port in own)
+        return ports
+
+    def _port(self, port: Section, label: str) -> Port:
+        built = Port(
+            label,
+            static=port.get("static") or None,
+            to=_if_positive(port.get("to", 0)),
+            host_network=port.get("host_network") or "default",
+            **port.pick("ignore_collision"),
+        )
+        return self.origins.note(built, port)
+
+    def _task(self, task: Section, group: Section) -> Task:
+        resources = task.one("resources")
+        if resources.get("cpu") and resources.get("cores"):
+            raise resources.error("cores", "a task asks for cpu or for cores, not both")
+        built = Task(
+            task.get("name", ""),
+            cpu=0 if resources.get("cores") else resources.get("cpu", 100),
+            cores=resources.get("cores", 0),
+            memory_mb=resources.get("memory", 300),
+            memory_max_mb=_if_positive(resources.get("memory_max", 0)),
+            devices=[self._device(device) for device in resources.each("device")],
+            lifecycle=_lifecycle(task),
+            setup=carried.task_setup(task, group, self._job),
+            extras=carried.task_extras(task, group, self._type),
+            **self._rules(task),
+            **task.pick("driver", "config", "env", "meta"),
+            **(task.pick("kill_timeout") if task.get("kill_timeout") else {}),
+        )
+        return self.origins.note(built, task.over(resources))
+
+    def _device(self, device: Section) -> DeviceRequest:
+        built = DeviceRequest(device.get("name", ""), **device.pick("count"), **self._rules(device))
+        return self.origins.note(built, device)
+
+
+def _group_of_one(task: Section) -> Section:
+    """A task written straight into the job gets a group of the same name."""
+    return Section(GROUP, task.place, {"name": task.get("name"), "task": [task]})
+
+
+def _ports_of(owner: Section) -> list[Section]:
+    """Static ports first, since the JSON form keeps no order between the two kinds."""
+    ports = [port for network in owner.each("network") for port in network.each("port")]
+    return sorted(ports, key=lambda port: not port.get("static"))
+
+
+def _if_positive(number: int) -> int | None:
+    return number if number > 0 else None
+
+
+def _lifecycle(task: Section) -> Lifecycle:
+    block = task.one("lifecycle")
+    if block.get("sidecar") and "hook" not in block:
+        raise block.error("hook", "a sidecar needs a hook: prestart or poststart")
+    if block.get("sidecar") and block.get("hook") == "prestart":
+        return Lifecycle.SIDECAR
+    return Lifecycle(block.get("hook", "main"))
