@@ -9,6 +9,7 @@ from pathlib import Path
 from rota.jobfiles.armada import is_armada, read_armada
 from rota.jobfiles.errors import JobFileError, JobFileWarning, located
 from rota.jobfiles.own_form import read_own_form
+from rota.jobfiles.parsing import SKIPPED
 from rota.jobfiles.scalars import as_data
 from rota.jobfiles.text import clean_text, read_text
 from rota.jobfiles.yaml_tree import Tree, parse_documents
@@ -19,9 +20,9 @@ __all__ = ["JobFileError", "JobFileWarning", "load_jobs", "parse_jobs"]
 
 Warn = Callable[[str], None]
 
-# Past any `#` comments, HCL opens with a comment of its own, a block or an attribute.
-# YAML has a colon after its first word.
-_HCL_START = re.compile(r'(?:\s++|#.*+)*+(?:/[/*]|[^\W\d][\w-]*+\s*+(?:["{=/]|[\w-]++\s*+\{))')
+# Past any comments, HCL opens with a block or an attribute. YAML has a colon after its first word.
+_GAP = rf"(?:{SKIPPED}|#.*+)*+"
+_HCL_START = re.compile(rf'{_GAP}[^\W\d][\w-]*+{_GAP}(?:["{{=]|[\w-]++{_GAP}\{{)')
 _NOMAD_API_KEYS = ("Job", "ID", "TaskGroups")
 
 

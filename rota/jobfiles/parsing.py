@@ -19,15 +19,17 @@ from rota.jobfiles.text import MAX_FILE_BYTES, clean_text
 from rota.jobfiles.tree import Tree
 from rota.scheduler.limits import MAX_DEPTH, shown
 
-MAX_VALUES = 250_000  # keys and values in a file, with its aliases written out
+MAX_VALUES = 200_000  # keys and values in a file, with its aliases written out
 _MAX_CHARACTERS = 2 * MAX_FILE_BYTES
+
+SKIPPED = r"(?:\s++|//.*+|/\*(?s:.*?)\*/)"  # a pattern for space, and comments in the style of C
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TEXT_TAGS = ("!", "tag:yaml.org,2002:str")
 _OTHER_TAGS = [
     f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null", "map", "seq")
 ]
-_JSON_START = re.compile(r'[\s\[]*+\{\s*+"')
+_JSON_START = re.compile(rf'(?:\[|{SKIPPED})*+\{{{SKIPPED}*+"')
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[][{}]|[^][{}\s,:"]+')
 
 
@@ -40,13 +42,15 @@ def parse_documents(text: str, *, source: str) -> list[Tree]:
     try:
         return _read_json(text, source)
     except json.JSONDecodeError as error:
-        try:
-            return _read_yaml(text, source)
-        except JobFileError:
-            message = f"invalid JSON: {error.msg.removesuffix(' at')}"
-            raise JobFileError(
-                message, source=source, line=error.lineno, column=error.colno
-            ) from None
+        if text.startswith(("//", "/*"), error.pos):
+            cause = "comments are not allowed"
+        else:
+            with suppress(JobFileError):  # YAML's flow style begins the same way
+                return _read_yaml(text, source)
+            cause = error.msg.removesuffix(" at")
+        raise JobFileError(
+            f"invalid JSON: {cause}", source=source, line=error.lineno, column=error.colno
+        ) from None
 
 
 def parse_document(text: str, *, source: str) -> Tree:
@@ -186,15 +190,19 @@ def _add_yaml_node(builder: _Builder, event: Any, source: str) -> None:
 
 
 def _syntax_error(error: Any, text: str, source: str) -> JobFileError:
-    mark = error.problem_mark
-    cause = error.problem
-    if text[mark.index : mark.index + 1] == "\t":
+    """The parser's words, or plainer ones for faults that are hard to see on a screen."""
+    line, column = error.problem_mark.line + 1, error.problem_mark.column + 1
+    cause, found = error.problem, text[error.problem_mark.index :][:1]
+    lines_so_far = text.split("\n", line)[:line]
+    if found == "\t":
         cause = "indent with spaces, not tabs"
+    elif found in ("`", "@", "%"):
+        cause = f"unquoted text cannot start with {found}"
+    elif any("\N{NO-BREAK SPACE}" in near for near in lines_so_far[-2:]):
+        cause += "; this line or the one before has a no-break space, which is no space to YAML"
     elif error.context and error.context_mark:
-        cause = f"{cause}, {error.context} that starts on line {error.context_mark.line + 1}"
-    return JobFileError(
-        f"invalid YAML: {cause}", source=source, line=mark.line + 1, column=mark.column + 1
-    )
+        cause += f", {error.context} that starts on line {error.context_mark.line + 1}"
+    return JobFileError(f"invalid YAML: {cause}", source=source, line=line, column=column)
 
 
 def _read_json(text: str, source: str) -> list[Tree]:

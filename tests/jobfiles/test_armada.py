@@ -174,6 +174,8 @@ def test_ids_follow_what_a_file_says_and_not_its_layout():
 
     twins = text(entry(), entry())
     assert ids(twins) == ids("# again\n" + yaml.safe_dump(yaml.safe_load(twins), indent=4))
+    accents = [text(entry(job={"namespace": name})) for name in ("\u00e9", "e\u0301")]
+    assert ids(accents[0]) == ids(accents[1])
     others = ids(text(entry())) + ids(text(entry(container(cpu=2)))) + ids(text(entry(), queue="r"))
     assert len({*ids(twins), *others}) == 5
 

@@ -75,6 +75,7 @@ def test_nomads_formats_are_recognised(text):
         (OWN + "sealed: {payload: abc}", "15:1: unknown key 'sealed'"),
         (f"- {small('a')}\n- {small('a')}", "2:3: a second job has the id 'a'"),
         (API.replace('"g",', '"g",\n"Count": -1,'), "2:10: TaskGroups[0].Count: "),
+        (f"// note\n{JSON}", "1:1: invalid JSON: comments are not allowed"),
         ("hello", "1:1: must be a job in Rota's, Nomad's or Armada's form"),
         ("# nothing\n", " holds no job"),
     ],

@@ -101,6 +101,9 @@ def test_anchors_and_merges():
         ('{"a": 1,\n "\\u0061": 2}', Any, "f:2:2: duplicate key 'a', first given on line 1"),
         ('{"a": NaN}', Any, "f:1:7: invalid JSON: NaN"),
         ('{"a": 1\n "b": 2}', Any, "f:2:2: invalid JSON: Expecting ',' delimiter"),
+        ('// note\n{"a": 1}', Any, "f:1:1: invalid JSON: comments are not allowed"),
+        ('{"a": 1 /* note */}', Any, "f:1:9: invalid JSON: comments are not allowed"),
+        ("```yaml\na: 1\n```", Any, "f:1:1: invalid YAML: unquoted text cannot start with `"),
         ("a: [1\nb: 2", Any, "f:2:2: invalid YAML: "),
         ("é:\n\tb: 1", Any, "f:2:1: invalid YAML: indent with spaces"),
         ("a: é\nb: \x00", Any, "f:2: the character U+0000"),
@@ -116,6 +119,10 @@ def test_faults_have_a_place_and_a_cause(text, kind, message):
     assert refusal(text, kind).startswith(message)
 
 
+def test_a_no_break_space_is_named():
+    assert "no-break space" in refusal("a:\N{NO-BREAK SPACE}1\nb: 2")
+
+
 def aliased(first, times, levels):
     lines = [f"a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * times)}]" for n in range(levels)]
     return "\n".join([f"a0: &a0 {first}", *lines])
@@ -124,7 +131,7 @@ def aliased(first, times, levels):
 @pytest.mark.parametrize(
     ("make", "cause"),
     [
-        (lambda: aliased("x", 9, 12), "250,000 values"),
+        (lambda: aliased("x", 9, 12), "200,000 values"),
         (lambda: aliased("x" * 100_000, 20, 2), "aliases expand"),
         (lambda: aliased("x", 1, 100), "64 levels"),
         (lambda: "[" * 65 + "]" * 65, "64 levels"),

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import unicodedata
 from collections.abc import Iterator, Sequence
 
 from rota.jobfiles.armada.gangs import gang_groups, gather, shared_annotations
@@ -68,8 +69,11 @@ def _without_repeats(members: Iterator[Member], warn: Warn) -> Iterator[Member]:
 
 def _digest(documents: Sequence[Tree]) -> str:
     """Tells files apart by what they say, whatever their layout, comments and quotes."""
-    content = json.dumps(documents, default=lambda tree: tree.value, sort_keys=True)
-    return hashlib.sha256(content.encode()).hexdigest()[:_DIGEST_LENGTH]
+    content = json.dumps(
+        documents, default=lambda tree: tree.value, sort_keys=True, ensure_ascii=False
+    )
+    composed = unicodedata.normalize("NFC", content).encode(errors="backslashreplace")
+    return hashlib.sha256(composed).hexdigest()[:_DIGEST_LENGTH]
 
 
 def _job_id(first: Member, suffix: str) -> str:
