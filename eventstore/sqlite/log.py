@@ -161,7 +161,11 @@ def select_page(*, by_subject: bool, by_type: bool, newest_first: bool) -> str:
         # Choose from the index alone, so that only the rows of the page are fetched.
         chosen = f"SELECT position FROM entries INDEXED BY entries_by_type {where} {first}"
         return f"SELECT * FROM entries WHERE position IN ({chosen})"
-    return f"SELECT * FROM entries {where} {first}"
+    if newest_first:
+        return f"SELECT * FROM entries {where} {first}"
+    # The way of every replay. With no LIMIT of its own, SQLite need not copy each row.
+    last = f"SELECT max(position) FROM (SELECT position FROM entries {where} {first})"
+    return f"SELECT * FROM entries WHERE position > :after AND position <= ({last})"
 
 
 def read(db: sqlite3.Connection, name: str, query: str, values: dict[str, object]) -> list[Entry]:
