@@ -1,0 +1,48 @@
+description: >-
+  A canary that fails after it was healthy is not replaced while the deployment runs, not even by
+  force.
+steps:
+  - add_node: {name: n1}
+  - submit:
+      hcl: |
+        job "web" {
+          group "app" {
+            count = 2
+            update { canary = 1 }
+            reschedule {
+              delay          = "5s"
+              delay_function = "constant"
+              attempts       = 0
+              unlimited      = true
+            }
+            task "main" {
+              driver = "docker"
+              config { image = "app:1" }
+              resources { cpu = 500 }
+            }
+          }
+        }
+  - submit:
+      hcl: |
+        job "web" {
+          group "app" {
+            count = 2
+            update { canary = 1 }
+            reschedule {
+              delay          = "5s"
+              delay_function = "constant"
+              attempts       = 0
+              unlimited      = true
+            }
+            task "main" {
+              driver = "docker"
+              config { image = "app:2" }
+              resources { cpu = 500 }
+            }
+          }
+        }
+  - fail: web.app[0]
+  - advance: 7s
+  - observe: failed
+  - force_reschedule: web
+  - observe: forced

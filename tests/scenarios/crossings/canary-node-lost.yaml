@@ -1,0 +1,50 @@
+description: >-
+  A canary lost with its node is placed again as a canary, and promotion leaves the lost one
+  marked.
+steps:
+  - add_node: {name: n1}
+  - submit:
+      hcl: |
+        job "web" {
+          group "app" {
+            count = 2
+            update { canary = 1 }
+            reschedule {
+              delay          = "5s"
+              delay_function = "constant"
+              attempts       = 0
+              unlimited      = true
+            }
+            task "main" {
+              driver = "docker"
+              config { image = "app:1" }
+              resources { cpu = 500 }
+            }
+          }
+        }
+  - ineligible: n1
+  - add_node: {name: n2, cpu: 8000}
+  - submit:
+      hcl: |
+        job "web" {
+          group "app" {
+            count = 2
+            update { canary = 1 }
+            reschedule {
+              delay          = "5s"
+              delay_function = "constant"
+              attempts       = 0
+              unlimited      = true
+            }
+            task "main" {
+              driver = "docker"
+              config { image = "app:2" }
+              resources { cpu = 500 }
+            }
+          }
+        }
+  - eligible: n1
+  - node_down: n2
+  - observe: canary-lost
+  - promote: web
+  - observe: promoted

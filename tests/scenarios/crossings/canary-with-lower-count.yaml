@@ -1,0 +1,33 @@
+description: >-
+  A count lowered with a canary stops the highest indexes at once, before promotion.
+steps:
+  - add_node: {name: n1}
+  - submit:
+      hcl: |
+        job "web" {
+          group "app" {
+            count = 4
+            update { canary = 1 }
+            task "main" {
+              driver = "docker"
+              config { image = "app:1" }
+              resources { cpu = 500 }
+            }
+          }
+        }
+  - submit:
+      hcl: |
+        job "web" {
+          group "app" {
+            count = 2
+            update { canary = 1 }
+            task "main" {
+              driver = "docker"
+              config { image = "app:2" }
+              resources { cpu = 500 }
+            }
+          }
+        }
+  - observe: canary
+  - promote: web
+  - observe: promoted

@@ -1,0 +1,52 @@
+description: >-
+  An allocation that fails before it is healthy is rescheduled, and the update rolls on once its
+  replacement is healthy.
+config:
+  health: manual
+steps:
+  - add_node: {name: n1}
+  - submit:
+      hcl: |
+        job "web" {
+          group "app" {
+            count = 2
+            reschedule {
+              delay          = "5s"
+              delay_function = "constant"
+              attempts       = 0
+              unlimited      = true
+            }
+            task "main" {
+              driver = "docker"
+              config { image = "app:1" }
+              resources { cpu = 500 }
+            }
+          }
+        }
+  - healthy: ["web.app[0]", "web.app[1]"]
+  - submit:
+      hcl: |
+        job "web" {
+          group "app" {
+            count = 2
+            reschedule {
+              delay          = "5s"
+              delay_function = "constant"
+              attempts       = 0
+              unlimited      = true
+            }
+            task "main" {
+              driver = "docker"
+              config { image = "app:2" }
+              resources { cpu = 500 }
+            }
+          }
+        }
+  - fail: web.app[0]
+  - observe: failed
+  - advance: 7s
+  - observe: replaced
+  - healthy: web.app[0]
+  - observe: rolls-on
+  - healthy: web.app[1]
+  - observe: done

@@ -1,0 +1,31 @@
+description: >-
+  With keep_replacement the original stops on return, though it scored higher.
+steps:
+  - add_node: {name: n1}
+  - submit:
+      hcl: |
+        job "web" {
+          group "app" {
+            reschedule {
+              delay          = "5s"
+              delay_function = "constant"
+              attempts       = 0
+              unlimited      = true
+            }
+            disconnect {
+              lost_after = "1h"
+              reconcile  = "keep_replacement"
+            }
+            task "main" {
+              driver = "docker"
+              config { image = "app:1" }
+              resources { cpu = 500 }
+            }
+          }
+        }
+  - add_node: {name: n2, cpu: 8000}
+  - node_down: n1
+  - advance: 7s
+  - observe: replaced
+  - node_up: n1
+  - observe: returned

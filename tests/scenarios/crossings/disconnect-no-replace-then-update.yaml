@@ -1,0 +1,51 @@
+description: >-
+  A destructive update stops and replaces an unknown allocation, even with replace = false.
+steps:
+  - add_node: {name: n1}
+  - submit:
+      hcl: |
+        job "web" {
+          group "app" {
+            reschedule {
+              delay          = "5s"
+              delay_function = "constant"
+              attempts       = 0
+              unlimited      = true
+            }
+            disconnect {
+              lost_after = "1h"
+              replace    = false
+            }
+            task "main" {
+              driver = "docker"
+              config { image = "app:1" }
+              resources { cpu = 500 }
+            }
+          }
+        }
+  - add_node: {name: n2, cpu: 8000}
+  - node_down: n1
+  - submit:
+      hcl: |
+        job "web" {
+          group "app" {
+            reschedule {
+              delay          = "5s"
+              delay_function = "constant"
+              attempts       = 0
+              unlimited      = true
+            }
+            disconnect {
+              lost_after = "1h"
+              replace    = false
+            }
+            task "main" {
+              driver = "docker"
+              config { image = "app:2" }
+              resources { cpu = 500 }
+            }
+          }
+        }
+  - observe: updated
+  - node_up: n1
+  - observe: returned

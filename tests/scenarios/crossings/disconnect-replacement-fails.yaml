@@ -1,0 +1,34 @@
+description: >-
+  The replacement of an unknown allocation fails and is rescheduled. On return the original is
+  kept and the second replacement stops.
+steps:
+  - add_node: {name: n1}
+  - submit:
+      hcl: |
+        job "web" {
+          group "app" {
+            reschedule {
+              delay          = "5s"
+              delay_function = "constant"
+              attempts       = 0
+              unlimited      = true
+            }
+            disconnect {
+              lost_after = "1h"
+              reconcile  = "keep_original"
+            }
+            task "main" {
+              driver = "docker"
+              config { image = "app:1" }
+              resources { cpu = 500 }
+            }
+          }
+        }
+  - add_node: {name: n2, cpu: 8000}
+  - node_down: n1
+  - advance: 7s
+  - fail: web.app[0]@n2
+  - advance: 7s
+  - observe: replaced-again
+  - node_up: n1
+  - observe: returned

@@ -1,0 +1,31 @@
+description: >-
+  A replacement that scored higher is kept on return, even while it is still pending.
+steps:
+  - add_node: {name: n1}
+  - submit:
+      hcl: |
+        job "web" {
+          group "app" {
+            reschedule {
+              delay          = "5s"
+              delay_function = "constant"
+              attempts       = 0
+              unlimited      = true
+            }
+            disconnect { lost_after = "1h" }
+            task "main" {
+              driver = "docker"
+              config { image = "app:1" }
+              resources { cpu = 500 }
+            }
+          }
+        }
+  - add_node: {name: n2, cpu: 1000}
+  - pause: n2
+  - node_down: n1
+  - advance: 7s
+  - observe: replaced
+  - node_up: n1
+  - observe: returned
+  - resume: n2
+  - observe: resumed

@@ -1,0 +1,26 @@
+description: >-
+  A failed allocation that cannot be rescheduled holds its place through scaling down and up
+  again.
+steps:
+  - add_node: {name: n1}
+  - submit:
+      hcl: |
+        job "web" {
+          group "app" {
+            count = 3
+            reschedule {
+              attempts  = 0
+              unlimited = false
+            }
+            task "main" {
+              driver = "docker"
+              config { image = "app:1" }
+              resources { cpu = 500 }
+            }
+          }
+        }
+  - fail: web.app[0]
+  - scale: {job: web, group: app, count: 2}
+  - observe: scaled
+  - scale: {job: web, group: app, count: 3}
+  - observe: scaled-back

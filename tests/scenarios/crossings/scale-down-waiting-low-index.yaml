@@ -1,0 +1,28 @@
+description: >-
+  A failed allocation that waits for its delay holds its place, so scaling down stops the highest
+  index.
+steps:
+  - add_node: {name: n1}
+  - submit:
+      hcl: |
+        job "web" {
+          group "app" {
+            count = 3
+            reschedule {
+              delay          = "12s"
+              delay_function = "constant"
+              attempts       = 0
+              unlimited      = true
+            }
+            task "main" {
+              driver = "docker"
+              config { image = "app:1" }
+              resources { cpu = 500 }
+            }
+          }
+        }
+  - fail: web.app[0]
+  - scale: {job: web, group: app, count: 2}
+  - observe: scaled
+  - advance: 13s
+  - observe: due
