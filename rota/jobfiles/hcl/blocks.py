@@ -61,7 +61,7 @@ def _expand(dynamic: BlockSyntax, evaluator: Evaluator, scope: Scope) -> Iterato
     for key, value in rounds:
         inner = {**scope, iterator: {"key": key, "value": value}}
         with located(dynamic.at, "labels"):
-            labels = as_texts(evaluator.evaluate(labelling.expression, inner)) if labelling else []
+            labels = as_texts(evaluator.weighed(labelling.expression, inner)) if labelling else []
         block = BlockSyntax(dynamic.at, kind, labels, content.attributes, content.blocks)
         yield evaluate_block(block, evaluator, inner)
 

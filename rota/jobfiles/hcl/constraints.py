@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from rota.jobfiles.hcl import values
-from rota.jobfiles.hcl.errors import HclError
+from rota.jobfiles.hcl.errors import FatalError, HclError
 from rota.jobfiles.hcl.syntax import Call, ListOf, Literal, Name, Node, ObjectOf
 from rota.jobfiles.hcl.values import Value, as_list, as_object
 
@@ -15,10 +15,6 @@ _PRIMITIVES: dict[str, Converter] = {
     "number": values.as_number,
     "string": values.as_text,
 }
-
-
-def convert(value: Value, constraint: Node) -> Value:
-    return converter(constraint)(value)
 
 
 def converter(constraint: Node) -> Converter:
@@ -42,7 +38,7 @@ def _converter(constraint: Node) -> Converter:
         case Call(_, "object", [ObjectOf(_, pairs)]):
             fields = {str(k.value): converter(v) for k, v in pairs if isinstance(k, Literal)}
             return _object(fields)
-    raise HclError("expected a type, such as string, number, bool or list(string)", constraint.at)
+    raise FatalError("expected a type, such as string, number, bool or list(string)", constraint.at)
 
 
 def _tuple(items: Sequence[Converter]) -> Converter:
@@ -56,8 +52,9 @@ def _tuple(items: Sequence[Converter]) -> Converter:
 
 def _object(fields: dict[str, Converter]) -> Converter:
     def to_object(value: Value) -> Value:
-        if missing := [name for name in fields if name not in as_object(value)]:
-            raise HclError(f"the object needs the key {missing[0]!r}")
+        for name in fields:
+            if name not in as_object(value):
+                raise HclError(f"the object needs the key {values.describe(name)}")
         return {name: field(value[name]) for name, field in fields.items()}
 
     return to_object

@@ -15,8 +15,12 @@ class HclError(RotaError):
         self.at = at
 
 
-class LimitError(HclError):
-    """The file asks for too much. Unlike other errors, `try` and `can` do not absorb it."""
+class FatalError(HclError):
+    """An error that `try` and `can` do not absorb."""
+
+
+class LimitError(FatalError):
+    """The file asks for too much."""
 
 
 @contextmanager

@@ -2,12 +2,12 @@
 
 import math
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
 
 from rota.jobfiles.hcl import syntax
-from rota.jobfiles.hcl.constraints import convert
-from rota.jobfiles.hcl.errors import HclError, LimitError, located, suggestion
+from rota.jobfiles.hcl.constraints import Converter, converter
+from rota.jobfiles.hcl.errors import FatalError, HclError, LimitError, located, suggestion
 from rota.jobfiles.hcl.functions.signature import Function
 from rota.jobfiles.hcl.limits import CHARACTERS_PER_STEP, Budget, check_depth, check_text
 from rota.jobfiles.hcl.syntax import Literal, Name, Node
@@ -49,7 +49,9 @@ class Evaluator:
         self._functions = functions
         self._local_values: dict[str, Value] = {}
         self._local_trail: list[str] = []
+        self._converters: dict[int, Converter] = {}
         self._depth = 0
+        self._attempts = 0
 
     def evaluate(self, node: Node, scope: Scope) -> Value:
         self._depth += 1
@@ -74,7 +76,7 @@ class Evaluator:
 
     def local(self, name: str) -> Value:
         if name not in self.locals:
-            raise HclError(f"there is no local {name!r}{suggestion(name, self.locals)}")
+            raise self._unknown("local", name, self.locals)
         if name in self._local_trail:
             circle = [*self._local_trail[self._local_trail.index(name) :], name]
             raise HclError(f"locals depend on each other: {' -> '.join(circle)}")
@@ -133,10 +135,12 @@ class Evaluator:
         if root not in ("var", "local"):
             if node.text is None:
                 raise HclError(f"{root!r} is not known until the task runs, so it needs fixed keys")
-            return f"${{{node.text}}}"
+            return node.text
+        if not node.steps:
+            return self._name(root, scope)
         name = as_text(self.evaluate(node.steps[0], scope))
         if root == "var" and name not in self.variables:
-            raise HclError(f"there is no variable {name!r}{suggestion(name, self.variables)}")
+            raise self._unknown("variable", name, self.variables)
         value = self.variables[name] if root == "var" else self.local(name)
         return self._follow(value, node.steps[1:], scope)
 
@@ -187,14 +191,14 @@ class Evaluator:
                         return value
                 return self.evaluate(last, scope)
             case "convert", [argument, wanted]:
-                return convert(self.weighed(argument, scope), wanted)
+                if id(wanted) not in self._converters:
+                    self._converters[id(wanted)] = converter(wanted)
+                return self._converters[id(wanted)](self.weighed(argument, scope))
         function = self._functions.get(node.name)
         if function is None:
             if node.name in ("can", "try", "convert"):
                 raise HclError(f"{node.name}(): wrong number of arguments")
-            raise HclError(
-                f"unknown function {node.name!r}{suggestion(node.name, self._functions)}"
-            )
+            raise self._unknown("function", node.name, self._functions)
         read = self.evaluate if function.is_lookup else self.weighed
         values = [read(argument, scope) for argument in node.arguments]
         with located(node.at, f"{node.name}()"):
@@ -205,18 +209,26 @@ class Evaluator:
         return result
 
     def _attempt(self, node: Node, scope: Scope) -> Value | HclError:
+        self._attempts += 1
         try:
             return self.evaluate(node, scope)
-        except LimitError:
+        except FatalError:
             raise
         except HclError as error:
             self.budget.spend(_SLOW_STEP)
             return error
+        finally:
+            self._attempts -= 1
+
+    def _unknown(self, kind: str, name: str, known: Iterable[str]) -> HclError:
+        hint = "" if self._attempts else suggestion(name, known)  # slow, and nobody would read it
+        return HclError(f"there is no {kind} {name[:60]!r}{hint}")
 
     def _rounds(self, node: syntax.For, scope: Scope) -> Iterator[Scope]:
-        for pair in entries(self.evaluate(node.collection, scope)):
+        pairs = entries(self.evaluate(node.collection, scope))
+        self.budget.spend(len(pairs))
+        for pair in pairs:
             inner = {**scope, **dict(zip(node.names[::-1], pair[::-1], strict=False))}
-            self.budget.spend()
             if node.condition is None or self._holds(node.condition, inner):
                 yield inner
 
@@ -230,7 +242,7 @@ class Evaluator:
                 built.setdefault(key, []).append(item)
             elif key in built:
                 raise HclError(
-                    f"the key {key!r} comes twice; put ... after the value to group them"
+                    f"the key {describe(key)} comes twice; put ... after the value to group them"
                 )
             else:
                 built[key] = item

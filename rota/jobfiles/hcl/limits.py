@@ -2,7 +2,8 @@
 
 from rota.jobfiles.hcl.errors import LimitError
 
-MAX_TOKENS = 200_000
+MAX_TOKENS = 100_000
+MAX_EMBEDDED = 4_000  # heredocs, interpolations and directives, each of which is read apart
 MAX_NESTING = 50  # brackets, quotes and directives in the text; lists and objects in a value
 MAX_DEPTH = 150  # expressions within expressions, through operators and locals too
 MAX_STEPS = 200_000

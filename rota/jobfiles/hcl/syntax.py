@@ -43,7 +43,10 @@ class Splat(Node):
 
 @dataclass(frozen=True, slots=True)
 class Traversal(Node):
-    """`base.a[0]`. A step is a key or a `Splat`. `text` is set if it is a name with fixed keys."""
+    """`base.a[0]`. A step is a key or a `Splat`.
+
+    A name with fixed keys may be left for the node to fill in, and `text` is then its `${...}`.
+    """
 
     base: Node
     steps: Sequence[Node]

@@ -2,13 +2,22 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 from rota.jobfiles.hcl.errors import HclError
 from rota.jobfiles.hcl.limits import check_nesting
 from rota.jobfiles.hcl.masking import NAME, Source
-from rota.jobfiles.hcl.syntax import Call, Conditional, For, Literal, Node, Template
+from rota.jobfiles.hcl.syntax import (
+    Call,
+    Conditional,
+    For,
+    Literal,
+    Name,
+    Node,
+    Template,
+    Traversal,
+)
 
 _HEREDOC = re.compile(rf"<<(-?)({NAME})\n")
 _IN_HEREDOC = re.compile(r"\$\$\{|%%\{|[$%]\{~?|\n")
@@ -115,8 +124,20 @@ def _tag(source: Source, opening: re.Match[str], end: int, depth: int) -> tuple[
     expression: Node = Literal(at, None)
     if keyword in ("", "if", "for"):
         expression, position = source.interpolation(position, end, depth)
+    if not keyword:
+        expression = _keeping_spaces(expression, source.text[at:position])
     strips = opening[0].endswith("~"), source.text.endswith("~}", 0, position)
     return _Tag(at, keyword, expression, names, *strips), position
+
+
+def _keeping_spaces(expression: Node, written: str) -> Node:
+    """A reference that is left for later stays as written, since it may be another language's."""
+    bare = written[2:-1].strip()
+    if isinstance(expression, Name) and expression.name == bare:
+        return Traversal(expression.at, expression, [], written)
+    if isinstance(expression, Traversal) and expression.text == f"${{{bare}}}":
+        return replace(expression, text=written)
+    return expression
 
 
 def _strip(pieces: list[_Piece]) -> None:

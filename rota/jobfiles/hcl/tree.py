@@ -166,7 +166,8 @@ class _Reader:
         base = self._expression(tree)
         steps = self._steps(backwards[::-1])
         is_fixed = isinstance(base, Name) and all(isinstance(step, Literal) for step in steps)
-        return syntax.Traversal(at, base, steps, self._written(whole) if is_fixed else None)
+        text = f"${{{self._written(whole)}}}" if is_fixed else None
+        return syntax.Traversal(at, base, steps, text)
 
     def _steps(self, trees: list[_Tree]) -> list[Node]:
         steps: list[Node] = []

@@ -45,7 +45,9 @@ def is_number(value: Value) -> bool:
 def describe(value: Value) -> str:
     if isinstance(value, list | dict):
         return "a list" if isinstance(value, list) else "an object"
-    shown = json.dumps(value, ensure_ascii=False, default=str)
+    shown = json.dumps(
+        value[:60] if isinstance(value, str) else value, ensure_ascii=False, default=str
+    )
     return shown if len(shown) <= 60 else f"{shown[:57]}..."
 
 

@@ -37,7 +37,12 @@ def read_hcl(
         blocks = evaluate_document(text, "job", variables=variables, files=files, warn=warn_at)
         if not blocks:
             raise HclError("the file has no job block")
-        return [job_from_section(section_from_block(block, JOB), warn_at) for block in blocks]
+        jobs: dict[str, Job] = {}
+        for block in blocks:
+            job = job_from_section(section_from_block(block, JOB), warn_at)
+            if jobs.setdefault(job.id, job) is not job:
+                raise HclError(f"a second job has the id {shown(job.id)}", block.at)
+        return list(jobs.values())
     except HclError as error:
         raise JobFileError(str(error), source=source, **_position(text, error.at)) from None
     except JobspecError as error:

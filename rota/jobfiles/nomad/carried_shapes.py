@@ -134,7 +134,8 @@ VOLUME_MOUNT = Shape(
     defaults={"propagation_mode": "private"},
 )
 CSI_PLUGIN = Shape(
-    keys(as_text, "id type mount_dir stage_publish_base_dir") | {"health_timeout": duration},
+    keys(as_text, "id type mount_dir stage_publish_base_dir")
+    | {"health_timeout": lambda value: duration(value) or None},
     defaults={
         "mount_dir": "/csi",
         "stage_publish_base_dir": "/local/csi",

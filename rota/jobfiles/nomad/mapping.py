@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from rota.jobfiles.hcl.errors import LimitError
+from rota.jobfiles.hcl.limits import Budget
 from rota.jobfiles.nomad import carried, policies, rules
 from rota.jobfiles.nomad.origins import Origins
 from rota.jobfiles.nomad.sections import JobspecError, Place, Section
@@ -11,6 +13,7 @@ from rota.jobfiles.nomad.unhonoured import unhonoured
 from rota.projections.errors import InvalidInputError
 from rota.projections.jobs import DeviceRequest, Group, Job, JobType, Lifecycle, Port, Task
 from rota.projections.policies import Parameterized, PayloadRule, Periodic
+from rota.scheduler.limits import MAX_NAME_LENGTH
 from rota.scheduler.validation import validate_job
 
 
@@ -31,11 +34,12 @@ class _Builder:
         self.origins = Origins()
         self.notices: dict[str, Place] = {}
         self._job = job
+        self._budget = Budget()
         self._type = JobType(job.get("type", "service"))
 
     def job(self) -> Job:
         job = self._job
-        groups = [*job.each("group"), *map(_group_of_one, job.each("task"))]
+        groups = [*map(_group_of_one, job.each("task")), *job.each("group")]
         built = Job(
             job.get("id") or job.get("name", ""),
             type=self._type,
@@ -114,7 +118,7 @@ class _Builder:
             for port in own:
                 label = port.get("label", "")
                 if label in of_tasks:
-                    label = f"{task.get('name')}_{label}"
+                    label = f"{task.get('name', '')[:MAX_NAME_LENGTH]}_{label}"
                     message = f"two tasks have a port of the same label, so one becomes {label!r}"
                     self.notices[message] = port.place
                 ports.append(self._port(port, label))
@@ -143,13 +147,22 @@ class _Builder:
             memory_max_mb=_if_positive(resources.get("memory_max", 0)),
             devices=[self._device(device) for device in resources.each("device")],
             lifecycle=_lifecycle(task),
-            setup=carried.task_setup(task, group, self._job),
+            setup=self._setup(task, group),
             extras=carried.task_extras(task, group, self._type),
             **self._rules(task),
             **task.pick("driver", "config", "env", "meta"),
             **(task.pick("kill_timeout") if task.get("kill_timeout") else {}),
         )
         return self.origins.note(built, task.over(resources))
+
+    def _setup(self, task: Section, group: Section) -> dict[str, Any]:
+        """Each task gets a copy of what it inherits, so a small file could make a huge job."""
+        setup = carried.task_setup(task, group, self._job)
+        try:
+            self._budget.weigh(setup)
+        except LimitError as error:
+            raise JobspecError(str(error), task.place) from None
+        return setup
 
     def _device(self, device: Section) -> DeviceRequest:
         built = DeviceRequest(device.get("name", ""), **device.pick("count"), **self._rules(device))

@@ -26,9 +26,10 @@ _MIN_INTERVAL = timedelta(seconds=15)
 
 
 def _refuse_block(name: str, settings: Section, job_type: JobType) -> None:
-    # Nomad's replies hold such blocks with every field at zero, which says nothing.
-    if any(settings.values.values()):
-        raise settings.error(name, f"a {job_type} job cannot have a {name} block")
+    # Nomad's JSON replies hold such blocks with every field at zero, which says nothing.
+    is_json = isinstance(settings.place, tuple)
+    if any(settings.values.values()) if is_json else settings.values:
+        raise settings.error(name, f"a {job_type} job cannot have the {name} block")
 
 
 def reschedule(settings: Section, job_type: JobType) -> Reschedule | None:

@@ -1,11 +1,12 @@
 """Constraints, affinities and spreads."""
 
-from rota.jobfiles.hcl.errors import HclError
-from rota.jobfiles.hcl.values import as_bool
+from rota.jobfiles.hcl.values import as_text
 from rota.jobfiles.nomad.origins import Origins
 from rota.jobfiles.nomad.sections import Section
 from rota.jobfiles.nomad.shapes import OPERATORS, SHORTHANDS
 from rota.projections.preferences import Affinity, Constraint, Operator, Spread
+from rota.scheduler.limits import shown
+from rota.scheduler.retry_annotations import BOOLEANS
 
 
 def constraints(owner: Section, origins: Origins) -> list[Constraint]:
@@ -34,17 +35,16 @@ def _test(rule: Section) -> tuple[str, Operator, str]:
     name, operand = short.popitem()
     if name == "distinct_property":
         return operand, Operator.DISTINCT_PROPERTY, value
-    return attribute, OPERATORS[name], operand
+    return attribute, OPERATORS[name], as_text(operand)
 
 
 def _constraint(rule: Section) -> Constraint | None:
     attribute, operator, value = _test(rule)
     if operator != Operator.DISTINCT_HOSTS:
         return Constraint(attribute, operator, value)
-    try:
-        is_on = value == "" or as_bool(value)
-    except HclError:  # the job's own check knows the other spellings, and names a wrong one
-        return Constraint("", operator, value)
+    is_on = BOOLEANS.get(value or "true")
+    if is_on is None:
+        raise rule.error("value", f"distinct_hosts must be true or false, not {shown(value)}")
     return Constraint("", operator) if is_on else None
 
 

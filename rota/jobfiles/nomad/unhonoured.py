@@ -54,7 +54,8 @@ def _in_any(owner: Section) -> Iterator[Notice]:
                 service.place,
             )
     for service in connected(owner.each("service")):
-        yield from _if_set(service, "connect", "no proxy task is added, and no room kept for one")
+        if any(key.lower() != "native" for key in service.get("connect")):
+            yield from _if_set(service, "connect", "no proxy is added, and no room kept for one")
     for network in owner.each("network"):
         yield from _in_network(network)
 
@@ -64,9 +65,6 @@ def _in_network(network: Section) -> Iterator[Notice]:
         for message, place in _if_set(network, "mode", "nodes without it are used too"):
             yield f"network {message}", place
     yield from _if_set(network, "mbits", "bandwidth is not counted")
-    for port in network.each("port"):
-        if "${" in port.get("host_network", ""):
-            yield from _if_set(port, "host_network", "it is taken as a name, not looked up")
 
 
 def _in_task(task: Section) -> Iterator[Notice]:

@@ -4,6 +4,7 @@ import math
 from itertools import product
 
 from rota.jobfiles.hcl.functions.signature import Function
+from rota.jobfiles.hcl.limits import Budget
 from rota.jobfiles.hcl.values import (
     Set,
     Value,
@@ -78,7 +79,7 @@ def _merge(*objects: Value) -> dict[str, Value]:
     return {key: value for one in given for key, value in one.items()}
 
 
-def _range(*bounds: Value) -> _Items:
+def _range(budget: Budget, *bounds: Value) -> _Items:
     start, stop = bounds[:2] if len(bounds) > 1 else (0, bounds[0])
     step = bounds[2] if len(bounds) == 3 else 1 if start <= stop else -1
     if step == 0 or (stop - start) * step < 0:
@@ -88,6 +89,7 @@ def _range(*bounds: Value) -> _Items:
         raise ValueError(f"a range has at most {_MAX_RANGE} numbers")
     if start.denominator == step.denominator == 1:
         return list(range(int(start), math.ceil(stop) if step > 0 else math.floor(stop), int(step)))
+    budget.spend(5 * length)  # fractions are slow
     return [number(start + step * index) for index in range(length)]
 
 
@@ -136,11 +138,10 @@ FUNCTIONS = {
     "length": Function(_length, as_is, is_lookup=True),
     "lookup": Function(dict.get, as_object, as_text, as_is, is_lookup=True),
     "merge": Function(_merge, rest=as_is),
-    "range": Function(_range, exact, exact, exact, optional=2),
+    "range": Function(_range, exact, exact, exact, optional=2, metered=True),
     "reverse": Function(
         lambda value: (value if isinstance(value, list) else as_text(value))[::-1], as_is
     ),
-    "reverselist": Function(lambda items: items[::-1], as_list),
     "setintersection": Function(_setintersection, as_list, rest=as_list),
     "setproduct": Function(
         _setproduct,

@@ -6,7 +6,7 @@ import posixpath
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
-from rota.jobfiles.hcl.errors import LimitError
+from rota.jobfiles.hcl.errors import FatalError, LimitError
 from rota.jobfiles.hcl.functions.signature import Function
 from rota.jobfiles.hcl.limits import MAX_TEXT
 from rota.jobfiles.hcl.values import Set, as_text, describe, make_set
@@ -16,7 +16,7 @@ _STEPS_PER_ACCESS = 100
 
 
 class _Folder:
-    """Refusals are `LimitError`s: were `try` to absorb one, the job would change unnoticed."""
+    """Refusals are fatal: were `try` to absorb one, the job would change unnoticed."""
 
     def __init__(self, root: Path | None) -> None:
         self._root = root
@@ -24,11 +24,11 @@ class _Folder:
 
     def resolve(self, name: str) -> Path:
         if self._root is None:
-            raise LimitError("reading files is off; pass --allow-files, or allow_files=True")
+            raise FatalError("reading files is off; pass --allow-files, or allow_files=True")
         root = os.path.realpath(self._root)
         path = Path(os.path.realpath(os.path.join(root, name[:4096])))
         if not path.is_relative_to(root):
-            raise LimitError(f"{describe(name)} is outside the folder that may be read")
+            raise FatalError(f"{describe(name)} is outside the folder that may be read")
         return path
 
     def exists(self, name: str) -> bool:

@@ -14,6 +14,7 @@ class Function:
 
     `rest` converts any further arguments. A lookup takes no longer on a large collection, so it
     does not pay for its arguments. `cost` gives the extra steps that a slow function is charged.
+    One whose cost shows only as it runs is `metered`, and gets the budget as its first argument.
     """
 
     def __init__(
@@ -24,6 +25,7 @@ class Function:
         rest: Parameter | None = None,
         is_lookup: bool = False,
         cost: Callable[..., int] | None = None,
+        metered: bool = False,
     ) -> None:
         self.is_lookup = is_lookup
         self._run = run
@@ -31,6 +33,7 @@ class Function:
         self._least = len(parameters) - optional
         self._rest = rest
         self._cost = cost
+        self._metered = metered
 
     def call(self, arguments: Sequence[Value], budget: Budget) -> Value:
         budget.spend(len(arguments))
@@ -43,7 +46,7 @@ class Function:
             converted = [convert(one) for convert, one in zip(parameters, arguments, strict=True)]
             if self._cost:
                 budget.spend(self._cost(*converted))
-            return self._run(*converted)
+            return self._run(budget, *converted) if self._metered else self._run(*converted)
         except (ValueError, ArithmeticError) as error:
             raise HclError(str(error)) from None
 

@@ -7,7 +7,7 @@ import re2
 
 from rota.jobfiles.hcl.functions.formatting import format_list, format_list_cost, format_text
 from rota.jobfiles.hcl.functions.signature import Function
-from rota.jobfiles.hcl.limits import check_items, check_text
+from rota.jobfiles.hcl.limits import Budget, check_items, check_text
 from rota.jobfiles.hcl.values import as_is, as_text, as_texts, as_whole, describe
 
 _GROUP_REFERENCE = re.compile(r"\$(?:\$|(\w+)|\{(\w+)\})", re.ASCII)
@@ -29,7 +29,9 @@ def _replace(text: str, old: str, new: str) -> str:
     return text.replace(old, new)
 
 
-def _regex_replace(text: str, pattern: str, replacement: str) -> str:
+def _regex_replace(budget: Budget, text: str, pattern: str, replacement: str) -> str:
+    scan = len(text) * len(pattern) // 5000  # each search may read all of the text
+    budget.spend(500 + len(pattern) + 10 * scan)
     options = re2.Options()
     options.log_errors = False
     options.max_mem = 2**18
@@ -39,8 +41,8 @@ def _regex_replace(text: str, pattern: str, replacement: str) -> str:
         raise ValueError(f"{describe(pattern)} is not a valid regular expression") from None
     pieces: list[str] = []
     position = length = 0
-    for count, match in enumerate(compiled.finditer(text), 1):
-        check_items(count * (10 + replacement.count("$")))
+    for match in compiled.finditer(text):
+        budget.spend(10 + scan + len(replacement) // 2)
         if pieces and match.end() == position:
             continue  # Go passes over an empty match right after another match
         check_text(length + replacement.count("$") * (match.end() - match.start()))
@@ -82,13 +84,7 @@ FUNCTIONS = {
     "indent": Function(_indent, as_whole, as_text),
     "join": Function(_join, as_text, as_texts, rest=as_texts),
     "lower": Function(str.lower, as_text),
-    "regex_replace": Function(
-        _regex_replace,
-        as_text,
-        as_text,
-        as_text,
-        cost=lambda text, pattern, new: 50 + len(pattern) + len(text) * (1 + new.count("$")) // 2,
-    ),
+    "regex_replace": Function(_regex_replace, as_text, as_text, as_text, metered=True),
     "replace": Function(_replace, as_text, as_text, as_text),
     "split": Function(_split, as_text, as_text),
     "strlen": Function(len, as_text),
