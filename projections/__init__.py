@@ -1,0 +1,50 @@
+"""What the state and the events are made of. `rota` itself has what a user builds and calls."""
+
+from rota.projections.allocations import (
+    Attempt,
+    Claim,
+    DeviceGrant,
+    PortBinding,
+    Slot,
+    Tracker,
+    TrackerAnnotation,
+)
+from rota.projections.deployments import (
+    Deployment,
+    DeploymentReason,
+    DeploymentStatus,
+    GroupProgress,
+)
+from rota.projections.evaluations import Evaluation, EvaluationStatus, Rejection, Shortfall
+from rota.projections.job_state import JobState, JobVersion
+from rota.projections.node_state import Drain, NodeState, NodeUse, PortHold
+from rota.projections.plans import Refusal
+from rota.projections.reasons import Check, Misfit, Trigger
+
+__all__ = [
+    "Attempt",
+    "Check",
+    "Claim",
+    "Deployment",
+    "DeploymentReason",
+    "DeploymentStatus",
+    "DeviceGrant",
+    "Drain",
+    "Evaluation",
+    "EvaluationStatus",
+    "GroupProgress",
+    "JobState",
+    "JobVersion",
+    "Misfit",
+    "NodeState",
+    "NodeUse",
+    "PortBinding",
+    "PortHold",
+    "Refusal",
+    "Rejection",
+    "Shortfall",
+    "Slot",
+    "Tracker",
+    "TrackerAnnotation",
+    "Trigger",
+]

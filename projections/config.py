@@ -64,3 +64,4 @@ class Config(Spec, frozen=True, kw_only=True):
     retire_after: timedelta | None = timedelta(hours=1)
     remember_keys_for: timedelta = timedelta(hours=24)
     scheduler_timeout: timedelta = timedelta(seconds=30)
+    leader_lease: timedelta = timedelta(seconds=5)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from datetime import timedelta
 from enum import StrEnum
+from operator import is_
 from typing import Any, NoReturn, TypeVar
 
 from msgspec import Struct
@@ -31,6 +32,7 @@ class FrozenDict(dict[K, V]):
 
 
 EMPTY: FrozenDict[Any, Any] = FrozenDict()
+_NONE = ()
 _ALREADY_FROZEN = frozenset({str, int, bool, float, type(None), timedelta})
 
 
@@ -39,7 +41,9 @@ def freeze(value: Any) -> Any:
     if type(value) in _ALREADY_FROZEN or isinstance(value, Struct | StrEnum):
         return value
     if isinstance(value, list | tuple):
-        return tuple([freeze(item) for item in value])
+        items = tuple([freeze(item) for item in value])
+        # Keeping the tuple itself lets msgspec see that a field is at its default.
+        return value if type(value) is tuple and all(map(is_, items, value)) else items
     if isinstance(value, Mapping):
         return FrozenDict({key: freeze(item) for key, item in value.items()}) if value else EMPTY
     return value
@@ -55,7 +59,7 @@ class Spec(Value, frozen=True, repr_omit_defaults=True):
     def __post_init__(self) -> None:
         for name in self.__struct_fields__:
             value = getattr(self, name)
-            if value is not EMPTY and value != () and type(value) not in _ALREADY_FROZEN:
+            if type(value) not in _ALREADY_FROZEN and value is not EMPTY and value is not _NONE:
                 force_setattr(self, name, freeze(value))
 
 

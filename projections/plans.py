@@ -1,7 +1,5 @@
 """What a scheduler proposes. The applier trusts none of it."""
 
-from collections.abc import Sequence
-
 from rota.projections.evaluations import Shortfall
 from rota.projections.frozen import Value
 from rota.projections.reasons import Misfit, Reason
@@ -28,9 +26,9 @@ class Placement(Value, frozen=True, kw_only=True):
     node: str
     version: int | None = None
     canary: bool = False
-    evicts: Sequence[str] = ()
+    evicts: tuple[str, ...] = ()
     device: int | None = None
-    scores: Sequence[NodeScore] = ()
+    scores: tuple[NodeScore, ...] = ()
 
 
 class Stop(Value, frozen=True):
@@ -54,11 +52,11 @@ class Plan(Value, frozen=True, kw_only=True):
     """
 
     position: int
-    placements: Sequence[Placement] = ()
-    stops: Sequence[Stop] = ()
-    updates: Sequence[str] = ()
-    unplaced: Sequence[Shortfall] = ()
-    rollouts: Sequence[Rollout] = ()
+    placements: tuple[Placement, ...] = ()
+    stops: tuple[Stop, ...] = ()
+    updates: tuple[str, ...] = ()
+    unplaced: tuple[Shortfall, ...] = ()
+    rollouts: tuple[Rollout, ...] = ()
     deployment_done: bool = False
     more: bool = False
     hold: bool = False

@@ -1,0 +1,116 @@
+"""An event-sourced cluster scheduler that embeds in an asyncio service."""
+
+from rota.engine import Engine
+from rota.eventstore import RotaError, StoreError
+from rota.history import History
+from rota.jobfiles import load_jobs, parse_jobs
+from rota.jobfiles.errors import JobFileError, JobFileWarning
+from rota.projections import events
+from rota.projections.allocations import Allocation, AllocationStatus, DesiredStatus
+from rota.projections.config import Algorithm, Config, Preemption, PriorityClass, Queue
+from rota.projections.errors import (
+    ClosedError,
+    ConflictError,
+    InvalidInputError,
+    NotFoundError,
+    NotSettledError,
+)
+from rota.projections.job_state import JobStatus, OutcomeStatus
+from rota.projections.jobs import DeviceRequest, Group, Job, JobType, Lifecycle, Port, Task
+from rota.projections.node_state import NodeStatus
+from rota.projections.nodes import Device, HostNetwork, Node
+from rota.projections.policies import (
+    DelayFunction,
+    Disconnect,
+    Gang,
+    HealthCheck,
+    Migrate,
+    Parameterized,
+    PayloadRule,
+    Periodic,
+    PreemptionRetry,
+    Reconcile,
+    Reschedule,
+    Update,
+)
+from rota.projections.preferences import (
+    Affinity,
+    Constraint,
+    Operator,
+    Spread,
+    Taint,
+    TaintEffect,
+    Toleration,
+)
+from rota.projections.reasons import Reason
+from rota.projections.receipts import Receipt
+from rota.projections.records import Record
+from rota.projections.state import State
+from rota.scheduler.clock import Clock, ManualClock
+from rota.scheduler.outcome import Outcome
+from rota.scheduler.preview import Preview
+
+__all__ = [
+    "Affinity",
+    "Algorithm",
+    "Allocation",
+    "AllocationStatus",
+    "Clock",
+    "ClosedError",
+    "Config",
+    "ConflictError",
+    "Constraint",
+    "DelayFunction",
+    "DesiredStatus",
+    "Device",
+    "DeviceRequest",
+    "Disconnect",
+    "Engine",
+    "Gang",
+    "Group",
+    "HealthCheck",
+    "History",
+    "HostNetwork",
+    "InvalidInputError",
+    "Job",
+    "JobFileError",
+    "JobFileWarning",
+    "JobStatus",
+    "JobType",
+    "Lifecycle",
+    "ManualClock",
+    "Migrate",
+    "Node",
+    "NodeStatus",
+    "NotFoundError",
+    "NotSettledError",
+    "Operator",
+    "Outcome",
+    "OutcomeStatus",
+    "Parameterized",
+    "PayloadRule",
+    "Periodic",
+    "Port",
+    "Preemption",
+    "PreemptionRetry",
+    "Preview",
+    "PriorityClass",
+    "Queue",
+    "Reason",
+    "Receipt",
+    "Reconcile",
+    "Record",
+    "Reschedule",
+    "RotaError",
+    "Spread",
+    "State",
+    "StoreError",
+    "Taint",
+    "TaintEffect",
+    "Task",
+    "Toleration",
+    "Update",
+    "events",
+    "load_jobs",
+    "parse_jobs",
+]

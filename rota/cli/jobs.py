@@ -1,0 +1,7 @@
+"""`rota inspect`, `rota submit` and `rota plan`."""
+
+from rota.cli.options import Commands
+
+
+def register(commands: Commands) -> None:
+    pass

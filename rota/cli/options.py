@@ -1,0 +1,23 @@
+"""What the commands' arguments have in common."""
+
+from argparse import ArgumentParser, Namespace, _SubParsersAction
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeAlias
+
+Commands: TypeAlias = "_SubParsersAction[ArgumentParser]"
+Run = Callable[[Namespace], Coroutine[Any, Any, int]]
+
+
+def add_command(
+    commands: Commands, name: str, run: Run, *, store: bool = True, json: bool = True
+) -> ArgumentParser:
+    """`run`'s docstring is the command's help."""
+    parser = commands.add_parser(
+        name, help=run.__doc__, description=run.__doc__, allow_abbrev=False
+    )
+    parser.set_defaults(run=run)
+    if store:
+        parser.add_argument("store", metavar="STORE", help="a SQLite file or a postgresql:// URL")
+    if json:
+        parser.add_argument("--json", action="store_true", help="print JSON")
+    return parser

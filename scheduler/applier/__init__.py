@@ -1,0 +1,1 @@
+"""The command that decides plans: it checks each part against the newest state."""

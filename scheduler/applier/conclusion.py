@@ -1,0 +1,110 @@
+"""What becomes of an evaluation once its plan has been decided."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from rota.projections import events
+from rota.projections.allocations import Allocation, AllocationStatus, TrackerAnnotation
+from rota.projections.evaluations import Evaluation, Shortfall
+from rota.projections.job_state import JobState
+from rota.projections.plans import Plan
+from rota.projections.reasons import Trigger
+from rota.scheduler.contract import PlanRequest
+from rota.scheduler.reactions.retries import about
+from rota.scheduler.reactions.triggers import cancel_idle_follow_ups, evaluate_at
+from rota.scheduler.slots import gang_is_waiting, wants_replacement
+from rota.scheduler.transaction import Transaction
+
+MAX_ATTEMPTS = 5
+RETRY_AFTER_FAILURE = timedelta(minutes=1)
+
+
+def missed_replacements(
+    tx: Transaction, request: PlanRequest, occupants: Sequence[Allocation]
+) -> list[Allocation]:
+    """The reschedules that the scheduler saw to be due, and that are still not placed."""
+    job, seen = tx.state.jobs[request.job.id], request.state.allocations_by_id
+    missed = [
+        each
+        for each in occupants
+        if each.attempt_delay is not None
+        and each.status is not AllocationStatus.UNKNOWN
+        and wants_replacement(job, each, tx.now)
+        and each.id in seen
+        and wants_replacement(request.job, seen[each.id], request.now)
+    ]
+    return (
+        [] if missed and job.spec.gang and gang_is_waiting(job, occupants, request.now) else missed
+    )
+
+
+def annotate(tx: Transaction, missed: Sequence[Allocation]) -> None:
+    mark = TrackerAnnotation.NO_PLACEMENT
+    for each in missed:
+        if each.tracker.annotation is not mark:
+            tx.emit(events.RescheduleAnnotated(*about(each), annotation=mark))
+
+
+def conclude(
+    tx: Transaction, request: PlanRequest, plan: Plan, missed: Sequence[Allocation]
+) -> None:
+    """Block or complete the evaluation, unless it was triggered again while it was planned."""
+    evaluation = tx.state.evaluations[request.evaluation.id]
+    if evaluation.requested_position > request.state.position:
+        return
+    job = tx.state.jobs[evaluation.job]
+    unplaced = _unplaced(job, plan, missed)
+    holds = bool(plan.hold and unplaced and job.spec.gang)
+    cancel_idle_follow_ups(tx, job.id)
+    _set_hold(tx, job.id, holds)
+    if not unplaced:
+        tx.emit(events.EvaluationCompleted(job.id, evaluation.id))
+        return
+    tx.emit(
+        events.EvaluationBlocked(
+            job.id,
+            evaluation.id,
+            unplaced=unplaced,
+            seen_position=request.state.position,
+            wait_until=_patience_ends(tx, job, evaluation, request.now),
+        )
+    )
+
+
+def give_up_if_spent(tx: Transaction, evaluation_id: str) -> None:
+    evaluation = tx.state.evaluations[evaluation_id]
+    if evaluation.attempts >= MAX_ATTEMPTS:
+        position = tx.emit(events.EvaluationFailed(evaluation.job, evaluation.id))
+        _set_hold(tx, evaluation.job, False)
+        when = tx.now + RETRY_AFTER_FAILURE
+        evaluate_at(tx, evaluation.job, when, Trigger.FAILED_FOLLOW_UP, position)
+
+
+def _set_hold(tx: Transaction, job_id: str, holds: bool) -> None:
+    if holds != (job_id in tx.state.holds):
+        tx.emit(events.RoomHeld(job_id) if holds else events.RoomReleased(job_id))
+
+
+def _unplaced(job: JobState, plan: Plan, missed: Sequence[Allocation]) -> tuple[Shortfall, ...]:
+    """What the plan admits to, and any due replacement that it passed over in silence."""
+    versions = {None, *(each.version for each in job.versions)}
+    admitted = [
+        each
+        for each in plan.unplaced
+        if each.count > 0 and each.version in versions and job.spec.group(each.group)
+    ]
+    groups = {each.group for each in admitted}
+    silent = Counter(each.group for each in missed if each.group not in groups)
+    return (*admitted, *(Shortfall(group, count) for group, count in silent.items()))
+
+
+def _patience_ends(
+    tx: Transaction, job: JobState, evaluation: Evaluation, decided_at: datetime
+) -> datetime | None:
+    """When a waiting gang must be looked at again, to have room held for it."""
+    patience = tx.state.config.gang_patience
+    if job.spec.gang is None or not patience:
+        return None
+    ends = (evaluation.blocked_since or tx.now) + patience
+    return ends if ends > decided_at else None

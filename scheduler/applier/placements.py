@@ -1,0 +1,270 @@
+"""Checking one placement, and committing it with the stop and the evictions that it needs."""
+
+from dataclasses import dataclass
+
+from rota.projections import events
+from rota.projections.allocations import (
+    NO_ATTEMPTS,
+    Allocation,
+    AllocationStatus,
+    Claim,
+    DesiredStatus,
+    Slot,
+)
+from rota.projections.amounts import claimed
+from rota.projections.job_state import JobState
+from rota.projections.jobs import Group, runs_on_every_node
+from rota.projections.node_state import NodeState
+from rota.projections.plans import Placement
+from rota.projections.reasons import Check, Misfit, Reason
+from rota.scheduler.applier.room import claim_with_waiting
+from rota.scheduler.applier.roster import Roster
+from rota.scheduler.changes import is_destructive
+from rota.scheduler.demand import Demand, demand_of
+from rota.scheduler.feasibility import (
+    DistinctRule,
+    Requirements,
+    distinct_rules,
+    requirements_of,
+    unavailable,
+    unsuitable,
+)
+from rota.scheduler.fit import fit
+from rota.scheduler.operators import resolve
+from rota.scheduler.queues import held_back, over_limit
+from rota.scheduler.reactions.retries import about, charge_preemption, policy_of
+from rota.scheduler.rescheduling import handed_on
+from rota.scheduler.slots import wants_replacement
+from rota.scheduler.transaction import Transaction
+from rota.scheduler.victims import may_evict, may_preempt
+
+
+@dataclass(frozen=True, slots=True)
+class _Shape:
+    """One version of a group, with what each of its placements is checked against."""
+
+    version: int
+    group: Group
+    needs: Requirements
+    demand: Demand
+    rules: list[DistinctRule]
+
+
+class PlacementApplier:
+    def __init__(self, tx: Transaction, job: JobState, roster: Roster) -> None:
+        self._tx, self._job, self._roster = tx, job, roster
+        self._per_node = runs_on_every_node(job.spec)
+        self._shapes: dict[tuple[str, int], _Shape] = {}
+        self._named: set[str] = set()  # leaving allocations whose room this plan has asked for
+
+    def apply(self, placement: Placement) -> Misfit | None:
+        key = self._roster.key(placement.group, placement.index, placement.node, placement.canary)
+        previous = self._roster.occupant(key)
+        shape = self._shape(placement, previous)
+        if isinstance(shape, Misfit):
+            return shape
+        if (node := self._tx.state.nodes.get(placement.node)) is None:
+            return Misfit(Check.UNKNOWN_NODE)
+        misfit = self._check_slot(placement, shape, previous) or self._check_node(
+            shape, node, previous
+        )
+        room = misfit or self._find_room(placement, shape, node, previous)
+        if isinstance(room, Misfit):
+            return room
+        if misfit := self._check_queue(room[0], previous):
+            return misfit
+        self._commit(placement, shape, previous, *room)
+        return None
+
+    def _shape(self, placement: Placement, previous: Allocation | None) -> _Shape | Misfit:
+        job = self._job
+        version = job.version if placement.version is None else placement.version
+        if version != job.version and (previous is None or version != previous.version):
+            return Misfit(Check.JOB_VERSION, str(version))
+        if (shape := self._shapes.get((placement.group, version))) is None:
+            spec = job.spec_of(version)
+            group = spec.group(placement.group)
+            if group is None or job.spec.group(placement.group) is None:
+                return Misfit(Check.UNKNOWN_GROUP)
+            needs, rules = requirements_of(spec, group), distinct_rules(spec, group)
+            shape = _Shape(version, group, needs, demand_of(group), rules)
+            self._shapes[placement.group, version] = shape
+        return shape
+
+    def _check_slot(
+        self, placement: Placement, shape: _Shape, previous: Allocation | None
+    ) -> Misfit | None:
+        job = self._tx.state.jobs[self._job.id]
+        if placement.canary and not self._canaries_wanted(job, placement.group):
+            return Misfit(Check.COUNT, "no canary is wanted")
+        if previous is None:
+            return None if self._has_free_slot(job, placement, shape) else Misfit(Check.COUNT)
+        if wants_replacement(job, previous, self._tx.now):
+            return None
+        outdated = previous.version != shape.version and _gives_way(previous)
+        if outdated and (
+            previous.is_active or is_destructive(job, previous.group, previous.version)
+        ):
+            return None
+        check = Check.NOT_DUE if previous.slot is Slot.OWED else Check.DUPLICATE_NAME
+        return Misfit(check, holder=previous.id)
+
+    def _has_free_slot(self, job: JobState, placement: Placement, shape: _Shape) -> bool:
+        count = shape.group.count
+        if self._per_node:
+            return placement.index == 0 and count > 0
+        places = self._canaries_wanted(job, placement.group) if placement.canary else count
+        filled = self._roster.filled(placement.group, canary=placement.canary)
+        return (
+            filled < places
+            and 0 <= placement.index < max(count, places) + placement.canary * places
+        )
+
+    def _canaries_wanted(self, job: JobState, group: str) -> int:
+        deployment = job.current_deployment
+        progress = deployment.progress(group) if deployment and deployment.is_running else None
+        return progress.canaries if progress and progress.awaits_promotion else 0
+
+    def _check_node(
+        self, shape: _Shape, node: NodeState, previous: Allocation | None
+    ) -> Misfit | None:
+        state = self._tx.state
+        misfit = (
+            unavailable(node)
+            or unsuitable(shape.needs, node.spec)
+            or held_back(state, self._job, node.spec)
+        )
+        for rule in shape.rules:
+            if misfit is None and rule.attribute is not None:
+                value = resolve(rule.attribute, node.spec)
+                others = self._roster.sharing(rule.group, rule.attribute)[value]
+                if previous is not None and _gives_way(previous) and previous.is_active:
+                    others -= resolve(rule.attribute, state.nodes[previous.node].spec) == value
+                if value is None or others >= rule.limit:
+                    misfit = Misfit(Check.DISTINCT_PROPERTY, rule.attribute)
+        return misfit
+
+    def _find_room(
+        self, placement: Placement, shape: _Shape, node: NodeState, previous: Allocation | None
+    ) -> tuple[Claim, list[Allocation]] | Misfit:
+        state = self._tx.state
+        rivals = self._host_rivals(shape, node)
+        if not rivals:
+            use = state.use(node.name)
+            claim = fit(node, use, shape.demand, seed=state.position, device=placement.device)
+            if isinstance(claim, Claim):
+                return claim, []
+        leaving = self._leaving(placement, previous)
+        if isinstance(leaving, Misfit):
+            return leaving
+        if stayer := next((each for each in rivals if each not in leaving), None):
+            return Misfit(Check.DISTINCT_HOSTS, holder=stayer.id)
+        optional = [each for each in leaving if each not in rivals]
+        return claim_with_waiting(state, node, shape.demand, placement.device, rivals, optional)
+
+    def _host_rivals(self, shape: _Shape, node: NodeState) -> list[Allocation]:
+        """The job's allocations on the node that the new one may not run beside."""
+        scopes = [rule.group for rule in shape.rules if rule.attribute is None]
+        if self._per_node:
+            scopes.append(shape.group.name)
+        return [
+            each
+            for each in (self._tx.state.holders(node.name) if scopes else ())
+            if each.job == self._job.id and (None in scopes or each.group in scopes)
+        ]
+
+    def _leaving(
+        self, placement: Placement, previous: Allocation | None
+    ) -> list[Allocation] | Misfit:
+        """The holders whose room the placement may take, with those to evict last."""
+        state, spec = self._tx.state, self._job.spec
+        self._named.update(placement.evicts)
+        leaving, victims = [], []
+        for each in state.holders(placement.node):
+            if previous is not None and each.id == previous.id and _gives_way(previous):
+                leaving.append(each)
+            elif not each.is_active:
+                own = each.job == spec.id and (spec.gang is not None or self._per_node)
+                if own or each.id in self._named or self._was_active(each):
+                    leaving.append(each)
+            elif each.id in placement.evicts:
+                if not (may_preempt(state, spec) and may_evict(state, spec, each)):
+                    return Misfit(Check.VICTIM, holder=each.id)
+                victims.append(each)
+        victims.sort(key=lambda each: state.jobs[each.job].spec.priority)
+        return leaving + victims
+
+    def _was_active(self, allocation: Allocation) -> bool:
+        before = self._tx.before.allocations_by_id.get(allocation.id)
+        return before is not None and before.is_active
+
+    def _check_queue(self, claim: Claim, previous: Allocation | None) -> Misfit | None:
+        state, queue = self._tx.state, self._job.spec.queue
+        if queue not in state.config.queues:
+            return None
+        growth = claimed(claim)
+        if previous and previous.is_active and _gives_way(previous) and previous.queue == queue:
+            growth = growth.plus(claimed(previous.claim), -1)
+        return over_limit(state, queue, growth)
+
+    def _commit(
+        self,
+        placement: Placement,
+        shape: _Shape,
+        previous: Allocation | None,
+        claim: Claim,
+        awaited: list[Allocation],
+    ) -> None:
+        tx, job = self._tx, self._job
+        for each in awaited:
+            self._named.add(each.id)
+            if each.job != job.id:
+                self._evict(each.id)
+        # An update starts a new line. Everything else hands both budgets on.
+        line = previous if previous and wants_replacement(job, previous, tx.now) else None
+        if previous is not None:
+            self._stop_predecessor(previous, Reason.RESCHEDULED if line else Reason.UPDATED)
+        id = tx.next_id("a")
+        tx.emit(
+            events.AllocationPlaced(
+                job.id,
+                placement.node,
+                id,
+                group=placement.group,
+                index=placement.index,
+                version=shape.version,
+                claim=claim,
+                score=placement.scores[0].score if placement.scores else 0.0,
+                replaces=previous.id if previous else None,
+                waits_for=tuple([each.id for each in awaited]),
+                tracker=handed_on(line, policy_of(tx.state, line), tx.now) if line else NO_ATTEMPTS,
+                preemptions=line.preemptions if line else 0,
+                deployment=watching(tx.state.jobs[job.id], placement.group, shape.version),
+                canary=placement.canary,
+            )
+        )
+        self._roster.note_placed(tx.state.allocations_by_id[id], previous)
+
+    def _evict(self, id: str) -> None:
+        tx = self._tx
+        if (victim := tx.state.allocations_by_id[id]).is_active:
+            position = tx.emit(events.AllocationPreempted(*about(victim), by_job=self._job.id))
+            charge_preemption(tx, tx.state.allocations_by_id[id], position)
+
+    def _stop_predecessor(self, previous: Allocation, reason: Reason) -> None:
+        ended_alone = self._per_node and not previous.is_live
+        if previous.desired is DesiredStatus.RUN and _gives_way(previous) and not ended_alone:
+            self._tx.emit(events.AllocationStopped(*about(previous), reason=reason, slot=Slot.OWED))
+
+
+def watching(job: JobState, group: str, version: int) -> str | None:
+    """The id of the deployment that an allocation of this group and version joins."""
+    deployment = job.deployment
+    if deployment and deployment.is_running and deployment.version == version:
+        return deployment.id if deployment.progress(group) else None
+    return None
+
+
+def _gives_way(previous: Allocation) -> bool:
+    """An unreachable predecessor is not stopped, since it may yet be the one that is kept."""
+    return previous.status is not AllocationStatus.UNKNOWN

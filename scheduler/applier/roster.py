@@ -1,0 +1,81 @@
+"""Who fills each of a job's slots, kept current while a plan is applied."""
+
+from collections import Counter
+
+from rota.projections.allocations import Allocation, AllocationStatus
+from rota.projections.jobs import runs_on_every_node
+from rota.scheduler.operators import resolve
+from rota.scheduler.slots import fills_slot
+from rota.scheduler.transaction import Transaction
+
+SlotKey = tuple[str, int | str, bool]
+
+
+class Roster:
+    def __init__(self, tx: Transaction, job_id: str) -> None:
+        self._tx = tx
+        self._job = job = tx.state.jobs[job_id]
+        self._per_node = runs_on_every_node(job.spec)
+        self._slots: dict[SlotKey, str] = {}
+        self._filled = Counter[tuple[str, bool]]()
+        self._values: dict[tuple[str | None, str], Counter[str | None]] = {}
+        for each in tx.state.allocations(job_id):
+            if fills_slot(job, each):
+                self._seat(each)
+
+    def key(self, group: str, index: int, node: str, canary: bool) -> SlotKey:
+        return (group, node, False) if self._per_node else (group, index, canary)
+
+    def occupant(self, key: SlotKey) -> Allocation | None:
+        id = self._slots.get(key)
+        return None if id is None else self._tx.state.allocations_by_id[id]
+
+    def occupants(self) -> list[Allocation]:
+        return [self._tx.state.allocations_by_id[id] for id in self._slots.values()]
+
+    def filled(self, group: str, *, canary: bool = False) -> int:
+        return self._filled[group, canary]
+
+    def is_seated(self, allocation: Allocation) -> bool:
+        return self._slots.get(self._key_of(allocation)) == allocation.id
+
+    def sharing(self, group: str | None, target: str) -> Counter[str | None]:
+        """How many active allocations of a group, or of the job, run on each value of `target`."""
+        if (group, target) not in self._values:
+            self._values[group, target] = Counter(
+                self._value(target, each)
+                for each in self._tx.state.allocations(self._job.id)
+                if each.is_active and group in (None, each.group)
+            )
+        return self._values[group, target]
+
+    def note_placed(self, new: Allocation, previous: Allocation | None) -> None:
+        """`previous` is as it was before it was replaced."""
+        if previous is not None and previous.status is not AllocationStatus.UNKNOWN:
+            self.note_stopped(previous, released=False)
+        self._seat(new)
+        self._share(new, 1)
+
+    def note_stopped(self, before: Allocation, *, released: bool) -> None:
+        if before.is_active:
+            self._share(before, -1)
+        if released and self.is_seated(before):
+            key = self._key_of(before)
+            del self._slots[key]
+            self._filled[key[0], key[2]] -= 1
+
+    def _seat(self, allocation: Allocation) -> None:
+        key = self._key_of(allocation)
+        self._filled[key[0], key[2]] += key not in self._slots
+        self._slots[key] = allocation.id
+
+    def _share(self, allocation: Allocation, step: int) -> None:
+        for (group, target), counts in self._values.items():
+            if group in (None, allocation.group):
+                counts[self._value(target, allocation)] += step
+
+    def _value(self, target: str, allocation: Allocation) -> str | None:
+        return resolve(target, self._tx.state.nodes[allocation.node].spec)
+
+    def _key_of(self, allocation: Allocation) -> SlotKey:
+        return self.key(allocation.group, allocation.index, allocation.node, allocation.canary)

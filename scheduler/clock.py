@@ -1,0 +1,94 @@
+"""The one source of time."""
+
+import heapq
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from itertools import count
+
+import anyio
+from anyio.lowlevel import checkpoint
+
+from rota.projections.errors import InvalidInputError
+
+Settle = Callable[[], Awaitable[None]]
+
+_LONGEST_NAP_SECONDS = 1.0  # so that a jump of the wall clock is noticed
+_MANUAL_START = datetime(2025, 1, 1, tzinfo=UTC)
+
+
+class Clock(ABC):
+    @abstractmethod
+    def now(self) -> datetime:
+        """An aware time. It may jump either way."""
+
+    @abstractmethod
+    async def sleep_until(self, when: datetime) -> None: ...
+
+    @contextmanager
+    def settling(self, settle: Settle) -> Iterator[None]:
+        """A clock that moves by hand awaits `settle` before each move, and after the last."""
+        yield
+
+
+class SystemClock(Clock):
+    def now(self) -> datetime:
+        return datetime.now(UTC)
+
+    async def sleep_until(self, when: datetime) -> None:
+        while (left := (when - self.now()).total_seconds()) > 0:
+            await anyio.sleep(min(left, _LONGEST_NAP_SECONDS))
+
+
+class ManualClock(Clock):
+    """Time that stands still until `advance` is called."""
+
+    def __init__(self, start: datetime = _MANUAL_START) -> None:
+        if start.utcoffset() is None:
+            raise InvalidInputError(f"the time {start} has no zone")
+        self._now = start.astimezone(UTC)
+        self._sleepers: list[tuple[datetime, int, anyio.Event]] = []
+        self._arrivals = count()
+        self._settlers: list[Settle] = []
+
+    def now(self) -> datetime:
+        return self._now
+
+    async def sleep_until(self, when: datetime) -> None:
+        if when <= self._now:
+            return
+        sleeper = (when, next(self._arrivals), anyio.Event())
+        heapq.heappush(self._sleepers, sleeper)
+        try:
+            await sleeper[2].wait()
+        finally:
+            if not sleeper[2].is_set():
+                self._sleepers.remove(sleeper)
+                heapq.heapify(self._sleepers)
+
+    @contextmanager
+    def settling(self, settle: Settle) -> Iterator[None]:
+        self._settlers.append(settle)
+        try:
+            yield
+        finally:
+            self._settlers.remove(settle)
+
+    async def advance(self, by: timedelta) -> None:
+        """Fire the deadlines on the way in order, and let every engine settle after each."""
+        if by < timedelta(0):
+            raise InvalidInputError("a clock cannot be advanced by a negative time")
+        end = self._now + by
+        await self._settle()
+        while self._sleepers and self._sleepers[0][0] <= end:
+            self._now = max(self._now, self._sleepers[0][0])
+            while self._sleepers and self._sleepers[0][0] <= self._now:
+                heapq.heappop(self._sleepers)[2].set()
+            await self._settle()
+        self._now = max(self._now, end)
+
+    async def _settle(self) -> None:
+        await checkpoint()
+        for settle in list(self._settlers):
+            await settle()

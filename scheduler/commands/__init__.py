@@ -1,0 +1,1 @@
+"""Commands: pure functions that emit events into a transaction, or refuse."""

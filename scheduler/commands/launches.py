@@ -1,0 +1,67 @@
+"""Children of periodic and parameterized jobs."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from rota.projections import events
+from rota.projections.errors import ConflictError, InvalidInputError
+from rota.projections.events import Origin
+from rota.projections.job_state import JobState
+from rota.projections.policies import Parameterized, PayloadRule
+from rota.scheduler.commands.sealing import seal_job
+from rota.scheduler.cron import last_launch, next_launch
+from rota.scheduler.reactions.versions import add_version
+from rota.scheduler.transaction import Transaction
+from rota.scheduler.validation import validate_job
+
+
+def launch_periodic(tx: Transaction, job: JobState) -> None:
+    """Of the launches that were missed while no engine ran, only the latest is made up."""
+    if (periodic := job.spec.periodic) is None or job.next_launch is None:
+        return
+    scheduled_for = max(job.next_launch, last_launch(periodic, tx.now) or job.next_launch)
+    child = f"{job.id}/periodic-{int(scheduled_for.timestamp())}"
+    previous = tx.state.jobs.get(job.last_child or "")
+    overlaps = previous is not None and (previous.outcome is None or previous.live > 0)
+    skipped = child in tx.state.jobs or (periodic.prohibit_overlap and overlaps)
+    tx.emit(
+        events.LaunchDecided(
+            job.id,
+            scheduled_for=scheduled_for,
+            child=None if skipped else child,
+            next_launch=next_launch(periodic, tx.now),
+        )
+    )
+    if not skipped:
+        add_version(tx, replace(job.spec, id=child, periodic=None), Origin.PERIODIC, job.id)
+
+
+def dispatch(tx: Transaction, id: str, content: bytes, meta: Mapping[str, str]) -> str:
+    payload = msgspec.json.decode(content)
+    job = tx.state.job(id)
+    if job.spec.parameterized is None:
+        raise ConflictError(f"job {id!r} is not parameterized, so it cannot be dispatched")
+    if job.stopped:
+        raise ConflictError(f"job {id!r} is stopped, so it cannot be dispatched")
+    _check_arguments(id, job.spec.parameterized, payload, meta)
+    merged = {**job.spec.meta, **meta}
+    spec = validate_job(replace(job.spec, parameterized=None, payload=payload, meta=merged))
+    child = f"{id}/dispatch-{int(tx.now.timestamp())}-{tx.state.position + 1:08x}"
+    if child in tx.state.jobs:
+        raise ConflictError(f"there is a job {child!r} already")
+    add_version(tx, seal_job(tx, replace(spec, id=child)), Origin.DISPATCH, id)
+    return child
+
+
+def _check_arguments(id: str, rules: Parameterized, payload: Any, meta: Mapping[str, str]) -> None:
+    if rules.payload is PayloadRule.REQUIRED and payload is None:
+        raise InvalidInputError(f"job {id!r} requires a payload")
+    if rules.payload is PayloadRule.FORBIDDEN and payload is not None:
+        raise InvalidInputError(f"job {id!r} takes no payload")
+    if missing := [key for key in rules.meta_required if key not in meta]:
+        raise InvalidInputError(f"job {id!r} requires the meta keys {missing}")
+    if extra := [key for key in meta if key not in (*rules.meta_required, *rules.meta_optional)]:
+        raise InvalidInputError(f"job {id!r} does not take the meta keys {extra}")

@@ -1,0 +1,39 @@
+"""What a scheduler is asked, and what it must offer."""
+
+from datetime import datetime
+from typing import Protocol
+
+from msgspec import Struct
+
+from rota.projections.evaluations import Evaluation
+from rota.projections.job_state import JobState
+from rota.projections.plans import Plan
+from rota.projections.state import State
+
+
+class PlanRequest(Struct, frozen=True, gc=False, kw_only=True):
+    """Everything that a plan may depend on.
+
+    `limit`, if set, is how many placements the job's queue is due before another queue's turn.
+    """
+
+    state: State
+    evaluation: Evaluation
+    now: datetime
+    limit: int | None = None
+
+    @property
+    def job(self) -> JobState:
+        return self.state.jobs[self.evaluation.job]
+
+
+class Scheduler(Protocol):
+    """Proposes plans. Raise `version` whenever the same request could get another plan."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def version(self) -> str: ...
+
+    async def plan(self, request: PlanRequest) -> Plan: ...

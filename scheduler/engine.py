@@ -1,0 +1,191 @@
+"""The engine that a service embeds."""
+
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import AsyncExitStack
+from functools import partial
+from os import PathLike
+from typing import Self
+
+import anyio
+import msgspec
+
+from rota.eventstore import EventStore, StoreError, open_store
+from rota.projections.config import Config
+from rota.projections.errors import ClosedError, InvalidInputError, NotFoundError, NotSettledError
+from rota.projections.jobs import Job
+from rota.projections.node_state import NodeStatus
+from rota.projections.receipts import Receipt
+from rota.projections.records import Record, decode_record, to_microseconds
+from rota.projections.state import State
+from rota.scheduler import arguments as check
+from rota.scheduler.calls import USER, Calls
+from rota.scheduler.clock import Clock, SystemClock
+from rota.scheduler.commands import jobs, nodes, platform
+from rota.scheduler.contract import Scheduler
+from rota.scheduler.decide import decide
+from rota.scheduler.outcome import Outcome, last_outcome
+from rota.scheduler.preview import Preview, preview
+from rota.scheduler.runtime.runtime import Runtime, recover
+from rota.scheduler.runtime.tasks import to_the_end
+from rota.scheduler.transaction import Transaction
+from rota.scheduler.validation import validate_config, validate_job
+
+_encode_sorted = msgspec.json.Encoder(order="deterministic").encode
+
+
+class EngineCore(Calls):
+    """Opens a store, takes commands, and while it leads runs the schedulers and the timers.
+
+    With no `config`, the store's settings stay. `schedulers` is one for all jobs, or a mapping
+    from job types. With `lead=False` it leaves scheduling to other processes on the store.
+    """
+
+    def __init__(
+        self,
+        store: str | PathLike[str] | EventStore,
+        *,
+        config: Config | None = None,
+        clock: Clock | None = None,
+        schedulers: Scheduler | Mapping[str, Scheduler] | None = None,
+        lead: bool = True,
+    ) -> None:
+        self._store = open_store(store)
+        self._config = None if config is None else validate_config(config)
+        self._clock = clock or SystemClock()
+        self._schedulers = check.schedulers(schedulers)
+        self._lead = lead
+        self._opened: Runtime | None = None
+        self._exits: AsyncExitStack | None = None
+
+    async def __aenter__(self) -> Self:
+        if self._exits is not None:
+            raise InvalidInputError("this engine is open already")
+        self._exits = exits = AsyncExitStack()
+        try:
+            exits.push_async_callback(self._store.close)
+            await self._store.open()
+            runtime = Runtime(
+                self._store, self._clock, self._schedulers, await recover(self._store)
+            )
+            self._opened = runtime
+            exits.push_async_callback(runtime.stop)
+            runtime.start_writing()
+            if self._config is not None and self._config != runtime.journal.head.config:
+                await self.configure(self._config)
+            if self._lead:
+                await runtime.start_leading()
+            exits.enter_context(self._clock.settling(self.settle))
+        except BaseException:
+            await self.__aexit__()
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        exits, self._exits = self._exits, None
+        if exits is not None:
+            await to_the_end(exits.aclose())
+
+    @property
+    def state(self) -> State:
+        """All that is durable. After closing, it is the last such state."""
+        return self._runtime.journal.durable
+
+    @property
+    def clock(self) -> Clock:
+        return self._clock
+
+    @property
+    def is_leader(self) -> bool:
+        """Whether this process runs the store's schedulers and timers now."""
+        return self._runtime.leadership.leads
+
+    async def refresh(self) -> State:
+        """The state, with all that any process had committed before this call."""
+        await self._call(USER, None, _nothing)
+        return self.state
+
+    async def settle(self, *, timeout: float | None = 300) -> None:
+        """Wait until nothing can be done without a report or a timer. `timeout` is in seconds."""
+        with anyio.move_on_after(timeout):
+            await self._runtime.settle()
+            return
+        raise NotSettledError(f"the engine did not come to rest within {timeout:g} s")
+
+    async def heartbeat(self, node: str) -> None:
+        """Say that the node is alive. That is no event, unless it brings the node back up."""
+        name = check.name(node, "the node's name")
+        self._runtime.journal.check_open()
+        known = self._runtime.journal.head.nodes.get(name)
+        if known is None or known.status is not NodeStatus.READY:
+            await self._call(name, None, nodes.hear_from, name)
+        await self._store.beat({name: to_microseconds(self._clock.now())})
+
+    async def plan(self, job: Job) -> Preview:
+        """What `submit` would place, stop and preempt. Nothing is appended."""
+        job = validate_job(job)
+        state, scheduler = await self.refresh(), self._schedulers[job.type]
+        return await preview(state, job, scheduler, self._clock.now(), self._store.salt)
+
+    async def wait(self, job: str) -> Outcome:
+        """How the job ends, or how it did, even if it has been retired since."""
+        id, runtime = check.name(job, "the job's id"), self._runtime
+        finishing = runtime.finishing(id)
+        await self.refresh()
+        while (current := self.state.jobs.get(id)) is not None and current.outcome is None:
+            runtime.journal.check_open()
+            await finishing.wait()
+        return await last_outcome(self._store, id, self.state.position)
+
+    async def redact(self, job: str, *, actor: str = USER, key: str | None = None) -> Receipt:
+        """Erase the job's attachments for good, on record. It works on a retired job too."""
+        id = check.name(job, "the job's id")
+        await self.refresh()
+        if not await self._store.read(subject=f"job:{id}", limit=1):
+            raise NotFoundError(f"there is no job {id!r}")
+        return await self._call(actor, key, jobs.redact, id)
+
+    async def subscribe(self, *, after: int = 0) -> AsyncIterator[Record]:
+        """Every record past `after` and then each new one, until the engine closes.
+
+        A subscriber reads from the store at its own pace, so a slow one holds nobody up.
+        """
+        journal = self._runtime.journal
+        if check.whole_number(after, "after") < 0:
+            raise InvalidInputError("after must not be negative")
+        while not journal.is_closed:
+            if journal.durable.position <= after:
+                await journal.committed.wait()
+                continue
+            try:
+                page = await self._store.read(after=after, until=journal.durable.position)
+            except StoreError:
+                if journal.is_closed:
+                    return
+                raise
+            for entry in page:
+                yield decode_record(entry)
+                after = entry.position
+
+    @property
+    def _runtime(self) -> Runtime:
+        if self._opened is None:
+            raise ClosedError("the engine is not open; use it in `async with`")
+        return self._opened
+
+    async def _call(
+        self, actor: str, key: str | None, command: Callable[..., str | None], *arguments: object
+    ) -> Receipt:
+        def bound(tx: Transaction) -> str | None:
+            return command(tx, *arguments)
+
+        decision = partial(decide, command=bound)
+        if key is not None:
+            content = _encode_sorted([command.__name__, *arguments])
+            decision = partial(
+                platform.decide_once, command=bound, key=check.name(key, "the key"), content=content
+            )
+        return await self._runtime.journal.call(decision, check.name(actor, "the actor"))
+
+
+def _nothing(tx: Transaction) -> None:
+    """Even a call that changes nothing is answered only from a head that is current."""

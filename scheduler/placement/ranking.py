@@ -1,0 +1,147 @@
+"""The scores of all nodes for one group, kept up to date as a plan grows."""
+
+from collections.abc import Collection, Iterator
+
+import numpy as np
+
+from rota.projections.jobs import Group, Job
+from rota.projections.plans import NodeScore
+from rota.scheduler.demand import Demand
+from rota.scheduler.placement.board import Board
+from rota.scheduler.placement.extensions import Candidates, Extensions
+from rota.scheduler.placement.fleet import Floats, Mask
+from rota.scheduler.placement.terms import anti_affinity_term, fit_term, fixed_terms, spread_term
+
+# Scores are compared in millionths, because processors differ in the last bits of exp.
+_PRECISION = 1e6
+_OUT = -np.inf
+_LAST_RESORT = 1e12
+
+
+class Ranking:
+    def __init__(
+        self, board: Board, job: Job, group: Group, demand: Demand, extensions: Extensions
+    ) -> None:
+        self._board, self._job, self._group, self._demand = board, job, group, demand
+        self._scores = extensions.scores
+        self._algorithm = board.state.config.algorithm
+        self._spreads = (*job.spreads, *group.spreads)
+        self._neighbours = board.live(group.name)
+        self._fixed = fixed_terms(board.fleet, job, group)
+        self._terms = self._fixed
+        self._cpu = demand.cpu + demand.cores * board.fleet.core_cpu
+        self._seen = len(board.changed_rows)
+        # The sum and the number of the terms that only change on the node that is used.
+        self._sum, self._count = self._own_terms()
+
+    def best_first(
+        self, allowed: Mask, penalised: Collection[int], avoided: Collection[int]
+    ) -> Iterator[int]:
+        """The allowed nodes that seem to have room. The first by name wins a tie."""
+        self._catch_up()
+        total, count = self._sum, self._count
+        for term in self._terms.values():
+            present = ~np.isnan(term)
+            total, count = total + np.where(present, term, 0), count + present
+        mean = total / count
+        for row in penalised:
+            mean[row] = (total[row] - 1) / (count[row] + 1)
+        scores = np.where(allowed, np.rint(mean * _PRECISION), _OUT)
+        for row in avoided:
+            scores[row] -= _LAST_RESORT
+        while scores.size and scores[row := int(scores.argmax())] != _OUT:
+            scores[row] = _OUT
+            yield row
+
+    def explain(
+        self, row: int, penalised: bool, *more: tuple[str, float], freed: tuple[int, int] = (0, 0)
+    ) -> NodeScore:
+        """The node's score with its terms, once `freed` cpu and memory have been given back."""
+        terms = [("fit", self._fit(row, *freed)), *more]
+        if neighbours := self._neighbours.item(row):
+            terms.append(("anti-affinity", anti_affinity_term(neighbours, self._group.count)))
+        if penalised:
+            terms.append(("reschedule-penalty", -1.0))
+        for name, column in self._terms.items():
+            if (value := column.item(row)) == value:  # NaN marks an absent term
+                terms.append((name, value))
+        mean = sum([value for _, value in terms]) / len(terms)
+        rounded = tuple([(name, _rounded(value)) for name, value in terms])
+        return NodeScore(self._board.fleet.names[row], _rounded(mean), rounded)
+
+    def _catch_up(self) -> None:
+        board = self._board
+        for row in board.changed_rows[self._seen :]:
+            total, count = self._fit(row, 0, 0), 1
+            if neighbours := self._neighbours.item(row):
+                total, count = total + anti_affinity_term(neighbours, self._group.count), 2
+            self._sum[row] = total if self._has_room(row) else _OUT
+            self._count[row] = count
+        self._seen = len(board.changed_rows)
+        if self._spreads or self._scores:
+            self._terms = {**self._fixed, **self._moving_terms()}
+
+    def _own_terms(self) -> tuple[Floats, Floats]:
+        fleet, load, demand = self._board.fleet, self._board.load, self._demand
+        cpu_used = (load.cpu + self._cpu) / fleet.cpu
+        memory_used = (load.memory_mb + demand.memory_mb) / fleet.memory_mb
+        total = fit_term(self._algorithm, cpu_used, memory_used)
+        crowded = self._neighbours > 0
+        if crowded.any():
+            total += crowded * anti_affinity_term(self._neighbours, self._group.count)
+        room = (
+            (cpu_used <= 1) & (memory_used <= 1) & (load.disk_mb + demand.disk_mb <= fleet.disk_mb)
+        )
+        for _, request in demand.devices:
+            room &= (load.free_devices >= request.share).sum(axis=1) >= request.count
+        return np.where(room, total, _OUT), np.where(crowded, 2.0, 1.0)
+
+    def _has_room(self, row: int) -> bool:
+        """A prefilter: it may say yes wrongly, but never no."""
+        fleet, load = self._board.fleet, self._board.load
+        return bool(
+            load.cpu.item(row) + self._cpu.item(row) <= fleet.cpu.item(row)
+            and load.memory_mb.item(row) + self._demand.memory_mb <= fleet.memory_mb.item(row)
+        )
+
+    def _fit(self, row: int, freed_cpu: int, freed_memory_mb: int) -> float:
+        fleet, load = self._board.fleet, self._board.load
+        cpu = load.cpu.item(row) + self._cpu.item(row) - freed_cpu
+        memory = load.memory_mb.item(row) + self._demand.memory_mb - freed_memory_mb
+        used = cpu / fleet.cpu.item(row), memory / fleet.memory_mb.item(row)
+        return float(fit_term(self._algorithm, *used))
+
+    def _moving_terms(self) -> dict[str, Floats]:
+        """The terms that one placement can change on every node."""
+        board, terms = self._board, {}
+        if self._spreads:
+            weight = sum(each.weight for each in self._spreads)
+            placed, count = board.active(self._group.name), self._group.count
+            total = np.zeros(len(board.fleet))
+            for each in self._spreads:
+                total += spread_term(
+                    each, board.fleet.values(each.attribute), placed, count, weight
+                )
+            terms["spread"] = np.where(np.abs(total) < 1 / _PRECISION**2, np.nan, total)
+        for name, score in self._scores.items():
+            column = np.asarray(score(self._candidates()), dtype=np.float64)
+            terms[name] = np.broadcast_to(column.clip(-1, 1), len(board.fleet))
+        return terms
+
+    def _candidates(self) -> Candidates:
+        fleet, load = self._board.fleet, self._board.load
+        return Candidates(
+            state=self._board.state,
+            job=self._job,
+            group=self._group,
+            nodes=tuple(fleet.nodes),
+            cpu=fleet.cpu,
+            memory_mb=fleet.memory_mb,
+            free_cpu=fleet.cpu - load.cpu,
+            free_memory_mb=fleet.memory_mb - load.memory_mb,
+            free_devices=load.free_devices.copy(),
+        )
+
+
+def _rounded(value: float) -> float:
+    return round(value * _PRECISION) / _PRECISION

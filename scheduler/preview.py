@@ -1,0 +1,74 @@
+"""A dry run of a submission."""
+
+from datetime import datetime
+from functools import partial
+
+from anyio.lowlevel import checkpoint
+
+from rota.projections import events
+from rota.projections.allocations import Allocation
+from rota.projections.evaluations import Shortfall
+from rota.projections.events import Event
+from rota.projections.frozen import Value
+from rota.projections.jobs import Job
+from rota.projections.state import State
+from rota.scheduler.applier.plans import apply_plan
+from rota.scheduler.commands.jobs import submit
+from rota.scheduler.contract import PlanRequest, Scheduler
+from rota.scheduler.decide import decide
+from rota.scheduler.runtime.workers import ask
+from rota.scheduler.transaction import Transaction
+
+_MOST_PLANS = 200
+
+
+class Preview(Value, frozen=True, kw_only=True, omit_defaults=False):
+    """What submitting a job would do before any node reports, on the state at `position`.
+
+    `changed` is False if the job is the same as its current version.
+    """
+
+    job: str
+    version: int
+    position: int
+    changed: bool
+    placed: tuple[Allocation, ...]
+    updated: tuple[Allocation, ...]
+    stopped: tuple[Allocation, ...]
+    preempted: tuple[Allocation, ...]
+    unplaced: tuple[Shortfall, ...]
+
+
+async def preview(
+    state: State, job: Job, scheduler: Scheduler, now: datetime, salt: bytes
+) -> Preview:
+    """`job` has been validated. The real commands run, and their events are thrown away."""
+    tx = Transaction(state, now, salt)
+    changed = decide(tx, partial(submit, job=job)).changed
+    happened: list[Event] = list(tx.events)
+    for _ in range(_MOST_PLANS):
+        evaluation = tx.state.evaluations.get(tx.state.jobs[job.id].evaluation or "")
+        if evaluation is None or not evaluation.is_ready:
+            break
+        request = PlanRequest(state=tx.state, evaluation=evaluation, now=tx.now)
+        plan = await ask(scheduler, request)
+        tx = Transaction(tx.state, now, salt)
+        decide(tx, partial(apply_plan, request=request, plan=plan, scheduler=scheduler))
+        happened += tx.events
+        await checkpoint()
+
+    def subjects(*kinds: type[events.AllocationEvent]) -> tuple[Allocation, ...]:
+        return tuple(tx.state.allocation(e.allocation) for e in happened if isinstance(e, kinds))
+
+    ended = subjects(events.AllocationStopped, events.AllocationPreempted)
+    return Preview(
+        job=job.id,
+        version=tx.state.jobs[job.id].version,
+        position=state.position,
+        changed=changed,
+        placed=subjects(events.AllocationPlaced),
+        updated=subjects(events.AllocationUpdated),
+        stopped=tuple(each for each in ended if each.job == job.id),
+        preempted=tuple(each for each in ended if each.job != job.id),
+        unplaced=tx.state.jobs[job.id].shortfalls,
+    )

@@ -1,0 +1,58 @@
+"""How a job ended."""
+
+from rota.projections import events
+from rota.projections.allocations import Allocation, AllocationStatus, DesiredStatus, Slot
+from rota.projections.job_state import JobState, JobStatus, OutcomeStatus
+from rota.projections.jobs import JobType
+from rota.projections.reasons import Reason
+from rota.scheduler.transaction import Transaction
+
+
+def finish_if_dead(tx: Transaction, job_id: str) -> None:
+    job = tx.state.jobs.get(job_id)
+    if job is None or job.outcome is not None or job.status is not JobStatus.DEAD:
+        return
+    if job.deployment is not None and job.deployment.is_running:
+        return
+    allocations = tx.state.allocations(job_id)
+    last = [each for each in allocations if each.slot is not Slot.RELEASED]
+    outcome, reason, message = _judge(job, last)
+    results = tuple(
+        (_result_name(job, each), each.result_digest) for each in last if each.result_digest
+    )
+    tx.emit(
+        events.JobFinished(job_id, outcome=outcome, reason=reason, message=message, results=results)
+    )
+
+
+def _judge(job: JobState, last: list[Allocation]) -> tuple[OutcomeStatus, str, str]:
+    if job.stopped:
+        return OutcomeStatus.STOPPED, Reason.JOB_STOPPED, ""
+    unfinished = [each for each in last if not _succeeded(each)]
+    if unfinished:
+        # The member that broke a gang says more than those that it took along.
+        culprit = min(unfinished, key=lambda e: (not _failed(e), e.reason == Reason.GANG_BROKEN))
+        outcome = OutcomeStatus.FAILED if _failed(culprit) else OutcomeStatus.STOPPED
+        return outcome, culprit.reason or Reason.TASK_FAILED, culprit.message
+    wanted = sum(group.count for group in job.spec.groups)
+    if not wanted:
+        return OutcomeStatus.STOPPED, Reason.SURPLUS, ""
+    if len(last) < (1 if job.spec.type is JobType.SYSBATCH else wanted):
+        return OutcomeStatus.FAILED, Reason.NOT_PLACED, ""
+    return OutcomeStatus.SUCCEEDED, Reason.COMPLETED, ""
+
+
+def _succeeded(allocation: Allocation) -> bool:
+    return allocation.status is AllocationStatus.COMPLETE and (
+        allocation.desired is DesiredStatus.RUN or allocation.reason == Reason.COMPLETED
+    )
+
+
+def _failed(allocation: Allocation) -> bool:
+    ended_badly = allocation.status in (AllocationStatus.FAILED, AllocationStatus.LOST)
+    return ended_badly or allocation.slot is Slot.DENIED
+
+
+def _result_name(job: JobState, allocation: Allocation) -> str:
+    on_each_node = job.spec.type is JobType.SYSBATCH
+    return f"{allocation.name}@{allocation.node}" if on_each_node else allocation.name

@@ -1,0 +1,74 @@
+"""Asking for a job to be evaluated, now or later."""
+
+from datetime import datetime, timedelta
+
+from rota.projections import events
+from rota.projections.allocations import Slot
+from rota.projections.evaluations import EvaluationStatus
+from rota.projections.jobs import is_template
+from rota.projections.reasons import Trigger
+from rota.scheduler.transaction import Transaction
+
+_BATCH_WINDOW = timedelta(seconds=5)
+_SAME_INCIDENT = timedelta(seconds=1)
+
+
+def evaluate(tx: Transaction, job_id: str, trigger: Trigger, *causes: int) -> None:
+    """Create the job's current evaluation, or wake it, or merge into it."""
+    job = tx.state.jobs[job_id]
+    if job.stopped or is_template(job.spec):
+        return
+    if job.evaluation is None:
+        tx.emit(events.EvaluationCreated(job_id, tx.next_id("e"), trigger=trigger), *causes)
+        return
+    current = tx.state.evaluations[job.evaluation]
+    if current.status is EvaluationStatus.BLOCKED:
+        causes = causes or (tx.before.position + 1,) * bool(tx.events)
+        woken = events.EvaluationWoken(job_id, current.id, trigger=trigger)
+        tx.emit(woken, *causes, current.changed_position)
+    elif current.requested_position <= tx.before.position:
+        tx.emit(events.EvaluationMerged(job_id, current.id, trigger=trigger), *causes)
+
+
+def batched(tx: Transaction, job_id: str, delay: timedelta) -> datetime:
+    """When `delay` is over. Failures of one incident share a follow-up that is slightly earlier."""
+    due = tx.now + delay
+    for id in tx.state.jobs[job_id].follow_ups:
+        other = tx.state.evaluations[id]
+        if (
+            other.wait_until is not None
+            and tx.now - other.created_at <= min(_SAME_INCIDENT, delay / 5)
+            and timedelta(0) <= due - other.wait_until < min(_BATCH_WINDOW, delay)
+        ):
+            return other.wait_until
+    return due
+
+
+def evaluate_at(
+    tx: Transaction, job_id: str, when: datetime | None, trigger: Trigger, *causes: int
+) -> None:
+    """Make sure of a follow-up at `when`. None means now."""
+    if when is None:
+        evaluate(tx, job_id, trigger, *causes)
+        return
+    waiting = (tx.state.evaluations[id] for id in tx.state.jobs[job_id].follow_ups)
+    if all(other.wait_until != when for other in waiting):
+        created = events.EvaluationCreated(
+            job_id, tx.next_id("e"), trigger=trigger, wait_until=when
+        )
+        tx.emit(created, *causes)
+
+
+def cancel_idle_follow_ups(tx: Transaction, job_id: str) -> None:
+    if not (follow_ups := tx.state.jobs[job_id].follow_ups):
+        return
+    awaited = {each.due_at for each in tx.state.allocations(job_id) if each.slot is Slot.OWED}
+    for id in follow_ups:
+        if tx.state.evaluations[id].wait_until not in awaited:
+            tx.emit(events.EvaluationCanceled(job_id, id))
+
+
+def evaluate_for_node(tx: Transaction, *, gained: bool) -> None:
+    """System jobs follow the nodes. A gang's hold must be reviewed when the cluster shrinks."""
+    for job_id in tx.state.system_jobs if gained else (*tx.state.system_jobs, *tx.state.holds):
+        evaluate(tx, job_id, Trigger.NODE_UPDATE)

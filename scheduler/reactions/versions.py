@@ -1,0 +1,59 @@
+"""Making a new version of a job."""
+
+from rota.projections import events
+from rota.projections.deployments import DeploymentReason, DeploymentStatus
+from rota.projections.events import Origin
+from rota.projections.job_state import JobState
+from rota.projections.jobs import Job, runs_on_every_node
+from rota.projections.reasons import Reason, Trigger
+from rota.projections.state import State
+from rota.scheduler.cron import next_launch
+from rota.scheduler.reactions.retries import dismiss
+from rota.scheduler.reactions.triggers import evaluate
+from rota.scheduler.transaction import Transaction
+
+KEPT_VERSIONS = 6
+_TRIGGERS = {Origin.SCALE: Trigger.JOB_SCALING, Origin.PERIODIC: Trigger.PERIODIC_JOB}
+
+
+def add_version(tx: Transaction, spec: Job, origin: Origin, parent: str | None = None) -> None:
+    old = tx.state.jobs.get(spec.id)
+    periodic = spec.periodic
+    position = tx.emit(
+        events.JobSubmitted(
+            spec.id,
+            spec=spec,
+            version=old.version + 1 if old else 0,
+            life=old.life if old else tx.state.position + 1,
+            origin=origin,
+            parent=parent,
+            next_launch=next_launch(periodic, tx.now) if periodic and periodic.enabled else None,
+            forgets=_unneeded_versions(tx.state, old) if old else (),
+        )
+    )
+    end_deployment(tx, spec.id, DeploymentStatus.CANCELLED, DeploymentReason.SUPERSEDED)
+    evaluate(tx, spec.id, _TRIGGERS.get(origin, Trigger.JOB_REGISTER), position)
+
+
+def end_deployment(
+    tx: Transaction, job_id: str, status: DeploymentStatus, reason: DeploymentReason
+) -> None:
+    """End the job's running deployment, if it has one. Unpromoted canaries go with it."""
+    job = tx.state.jobs[job_id]
+    if job.deployment is None or not job.deployment.is_running:
+        return
+    ended = tx.emit(events.DeploymentEnded(job_id, job.deployment.id, status=status, reason=reason))
+    # A system job's canary is its node's only allocation, so it stays until it is replaced.
+    if not runs_on_every_node(job.spec):
+        for each in tx.state.allocations(job_id):
+            if each.canary:
+                dismiss(tx, each, Reason.CANARY_ABANDONED, ended)
+
+
+def _unneeded_versions(state: State, job: JobState) -> tuple[int, ...]:
+    """All but the newest few, the latest stable one, and those that allocations run."""
+    if not (older := job.versions[: 1 - KEPT_VERSIONS]):
+        return ()
+    needed = {each.version for each in state.allocations(job.id)}
+    needed.add(max((each.version for each in job.versions if each.stable), default=-1))
+    return tuple(each.version for each in older if each.version not in needed)

@@ -1,0 +1,1 @@
+"""Comparing a job's spec with its allocations. It says what should change, not where."""

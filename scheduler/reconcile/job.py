@@ -1,0 +1,53 @@
+"""Reconciling a whole job."""
+
+from collections.abc import Callable, Sequence
+from datetime import datetime
+
+from rota.projections.allocations import Allocation, Slot
+from rota.projections.job_state import JobState
+from rota.projections.jobs import Group, runs_on_every_node
+from rota.projections.plans import Stop
+from rota.projections.reasons import Reason
+from rota.projections.state import State
+from rota.scheduler.reconcile.changes import Changes
+from rota.scheduler.reconcile.counted import reconcile_counted
+from rota.scheduler.reconcile.per_node import reconcile_per_node
+from rota.scheduler.slots import fills_slot, gang_is_waiting
+
+
+def reconcile(
+    state: State,
+    job: JobState,
+    allocations: Sequence[Allocation],
+    now: datetime,
+    open_nodes: Callable[[Group], Sequence[str]],
+) -> Changes:
+    changes = Changes()
+    members: dict[str, list[Allocation]] = {g.name: [] for g in job.spec.groups if g.count}
+    for each in allocations:
+        if each.group in members and fills_slot(job, each):
+            members[each.group].append(each)
+        elif (reason := _leftover(job, each, each.group in members)) is not None:
+            changes.stops.append(Stop(each.id, reason))
+    for group in job.spec.groups:
+        if not group.count:
+            continue
+        own = members[group.name]
+        if runs_on_every_node(job.spec):
+            changes.add(reconcile_per_node(state, job, group, own, now, open_nodes(group)))
+        else:
+            changes.add(reconcile_counted(state, job, group, own, now))
+    if job.spec.gang and gang_is_waiting(job, allocations, now):
+        changes.wants.clear()
+    return changes
+
+
+def _leftover(job: JobState, allocation: Allocation, group_runs: bool) -> Reason | None:
+    """Why an allocation that fills no slot must still be stopped or released, if it must."""
+    if group_runs:
+        if allocation.slot is Slot.RELEASED:
+            return None
+        return Reason.COMPLETED if allocation.version == job.version else Reason.UPDATED
+    if allocation.slot is Slot.RELEASED and not allocation.is_active:
+        return None
+    return Reason.SURPLUS if job.spec.group(allocation.group) else Reason.GROUP_REMOVED

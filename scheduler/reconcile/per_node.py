@@ -1,0 +1,95 @@
+"""Reconciling one group of a system or sysbatch job, which has a slot on each suitable node."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from math import ceil
+from operator import attrgetter
+
+from rota.projections.allocations import Allocation
+from rota.projections.job_state import JobState
+from rota.projections.jobs import Group, JobType
+from rota.projections.plans import Stop
+from rota.projections.reasons import Reason
+from rota.projections.state import State
+from rota.scheduler.feasibility import may_stay, requirements_of
+from rota.scheduler.reconcile.changes import Changes, Want
+from rota.scheduler.reconcile.rollout import Pace, pace_of, rollouts_for
+from rota.scheduler.reconcile.updates import sort_outdated
+from rota.scheduler.slots import wants_replacement
+
+
+def reconcile_per_node(
+    state: State,
+    job: JobState,
+    group: Group,
+    members: Sequence[Allocation],
+    now: datetime,
+    open_nodes: Sequence[str],
+) -> Changes:
+    """`open_nodes` are those that suit the group and take new work."""
+    takes_work = set(open_nodes)
+    staying, vacant, misplaced = _sort_by_node(state, job, group, members, now)
+    in_place, destructive = sort_outdated(state, job, group, staying)
+    destructive = [each for each in destructive if each.node in takes_work]
+    occupied = {each.node for each in members}
+    starts = [
+        *(_want(job, group, each.node, each) for each in vacant if each.node in takes_work),
+        *(_want(job, group, node) for node in open_nodes if node not in occupied),
+    ]
+    update = group.update if state.config.system_deployments else None
+    canaries = ceil(len(destructive) * update.canary / 100) if update else 0
+    pace = pace_of(
+        job, group.name, update, staying, min(canaries, update.max_parallel) if update else 0
+    )
+    outstanding = len(in_place) + len(destructive) + len(starts)
+    proven = all(each.healthy for each in staying if each.is_active and each.deployment)
+    return Changes(
+        wants=[*_rolling(job, group, destructive, staying, pace), *([] if pace.failed else starts)],
+        stops=[Stop(each.id, Reason.NODE_UNSUITABLE) for each in misplaced],
+        updates=[each.id for each in in_place],
+        rollouts=rollouts_for(job, group.name, update, outstanding, pace),
+        rolled_out=not outstanding and proven and not pace.halted,
+    )
+
+
+def _sort_by_node(
+    state: State, job: JobState, group: Group, members: Sequence[Allocation], now: datetime
+) -> tuple[list[Allocation], list[Allocation], list[Allocation]]:
+    """Those that stay, those to replace now, and those whose node no longer suits."""
+    needs = requirements_of(job.spec, group)
+    staying: list[Allocation] = []
+    vacant: list[Allocation] = []
+    misplaced: list[Allocation] = []
+    for each in sorted(members, key=attrgetter("node")):
+        node = state.nodes.get(each.node)
+        suits = node is not None and group.count > 0 and may_stay(needs, node.spec)
+        is_record = job.spec.type is JobType.SYSBATCH and not each.is_active
+        if wants_replacement(job, each, now):
+            (vacant if suits else misplaced).append(each)
+        else:
+            (staying if suits or is_record else misplaced).append(each)
+    return staying, vacant, misplaced
+
+
+def _rolling(
+    job: JobState,
+    group: Group,
+    destructive: list[Allocation],
+    staying: list[Allocation],
+    pace: Pace,
+) -> list[Want]:
+    """A system job's canary replaces the old allocation, since a node runs only one."""
+    if pace.failed:
+        return []
+    allowance = pace.allowance
+    if pace.canaries:
+        placed = sum(each.canary and each.version == job.version for each in staying)
+        allowance = pace.canaries - placed
+    chosen = destructive if allowance is None else destructive[: max(0, allowance)]
+    return [_want(job, group, each.node, each, canary=pace.canaries > 0) for each in chosen]
+
+
+def _want(
+    job: JobState, group: Group, node: str, previous: Allocation | None = None, canary: bool = False
+) -> Want:
+    return Want(group.name, 0, job.version, previous, canary, node)

@@ -1,0 +1,67 @@
+"""Sorting allocations of older versions into those updated in place and those replaced."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from rota.projections.allocations import Allocation, AllocationStatus
+from rota.projections.job_state import JobState
+from rota.projections.jobs import Group
+from rota.projections.state import State
+from rota.scheduler.changes import is_destructive
+from rota.scheduler.feasibility import DistinctRule, distinct_rules, may_stay, requirements_of
+from rota.scheduler.operators import resolve
+
+
+def sort_outdated(
+    state: State, job: JobState, group: Group, members: Sequence[Allocation]
+) -> tuple[list[Allocation], list[Allocation]]:
+    """Those to update in place, and those to replace. The unreachable are left alone."""
+    outdated = [
+        each
+        for each in members
+        if each.version != job.version and each.status is not AllocationStatus.UNKNOWN
+    ]
+    if not outdated:
+        return [], []
+    changed = {v: is_destructive(job, group.name, v) for v in {each.version for each in outdated}}
+    needs = requirements_of(job.spec, group)
+    crowding = _Crowding(state, job, group)
+    in_place: list[Allocation] = []
+    destructive: list[Allocation] = []
+    for each in outdated:
+        if changed[each.version]:
+            destructive.append(each)
+        elif each.is_active:
+            stays = may_stay(needs, state.nodes[each.node].spec) and crowding.admit(each)
+            (in_place if stays else destructive).append(each)
+    return in_place, destructive
+
+
+class _Crowding:
+    """Applies the distinct rules of a new version to allocations that were placed before it."""
+
+    def __init__(self, state: State, job: JobState, group: Group) -> None:
+        self._state = state
+        self._counts = {rule: Counter[str | None]() for rule in distinct_rules(job.spec, group)}
+        if not self._counts:
+            return
+        order = [each.name for each in job.spec.groups]
+        earlier = order[: order.index(group.name)]
+        for other in state.allocations(job.id):
+            if other.is_active and (other.version == job.version or other.group in earlier):
+                for rule, counts in self._counts.items():
+                    if rule.group in (None, other.group):
+                        counts[self._value(rule, other)] += 1
+
+    def admit(self, allocation: Allocation) -> bool:
+        values = {rule: self._value(rule, allocation) for rule in self._counts}
+        if any(v is None or self._counts[rule][v] >= rule.limit for rule, v in values.items()):
+            return False
+        for rule, value in values.items():
+            self._counts[rule][value] += 1
+        return True
+
+    def _value(self, rule: DistinctRule, allocation: Allocation) -> str | None:
+        if rule.attribute is None:
+            return allocation.node
+        return resolve(rule.attribute, self._state.nodes[allocation.node].spec)

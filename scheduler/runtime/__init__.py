@@ -1,0 +1,1 @@
+"""The engine's moving parts. All that they remember is a cache of the state."""

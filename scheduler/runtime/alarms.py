@@ -1,0 +1,135 @@
+"""The one task that sleeps until the next deadline, retirement or look at the heartbeats."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from functools import partial
+
+import anyio
+
+from rota.eventstore import EventStore, StoreError
+from rota.projections.events import NodeCause
+from rota.scheduler.clock import Clock
+from rota.scheduler.commands import timers
+from rota.scheduler.commands.nodes import mark_down
+from rota.scheduler.commands.timers import Kind, Subject
+from rota.scheduler.runtime.agenda import Agenda
+from rota.scheduler.runtime.heartbeats import Silences
+from rota.scheduler.runtime.journal import Journal
+from rota.scheduler.runtime.leadership import Leadership
+from rota.scheduler.runtime.touched import Touched
+from rota.scheduler.transaction import Command
+
+ACTOR = "timer"
+_SWEEP_SIZE = 250
+_SWEEPS_IN_A_RETENTION = 60  # so that retirement comes in batches, at most this much late
+
+
+class Alarms:
+    def __init__(
+        self, store: EventStore, journal: Journal, leadership: Leadership, clock: Clock
+    ) -> None:
+        self._store, self._journal, self._leadership, self._clock = (
+            store,
+            journal,
+            leadership,
+            clock,
+        )
+        self._deadlines, self._retirements = Agenda(timers.deadline), Agenda(timers.retirement)
+        self._silences = Silences()
+        self._no_sweep_before: datetime | None = None
+        self._nap: anyio.CancelScope | None = None
+        self._nap_until: datetime | None = None
+        self.observe(Touched(nodes=dict.fromkeys(journal.head.nodes), config=True))
+
+    @property
+    def is_idle(self) -> bool:
+        due = self._next_time()
+        if not self._leadership.leads:
+            return (deadline := self._deadlines.next_time()) is None or deadline > self._now()
+        asleep = self._nap is not None and not self._nap.cancel_called
+        overdue = any(each is not None and each <= self._now() for each in (due, self._nap_until))
+        return asleep and not overdue
+
+    def observe(self, touched: Touched) -> None:
+        state = self._journal.head
+        subjects = list(timers.all_subjects(state) if touched.config else _subjects(touched))
+        self._deadlines.review(state, subjects)
+        self._retirements.review(state, subjects)
+        if touched.nodes:
+            self._silences.review(state, touched.nodes, self._clock.now())
+        if self._nap is not None and (due := self._next_time()) is not None:
+            sooner = self._nap_until is None or due < self._nap_until or due <= state.time
+            if sooner and self._leadership.leads:
+                self._nap.cancel()
+
+    def take_charge(self) -> None:
+        """A new leader has heard from nobody yet, and holds that against nobody."""
+        self._silences.review(self._journal.head, self._journal.head.nodes, self._clock.now())
+        self._silences.forgive(self._clock.now())
+        self.observe(Touched())
+
+    async def run(self) -> None:
+        while True:
+            due = self._next_time() if self._leadership.leads else None
+            if due is None or due > self._now():
+                await self._sleep(due)
+            elif self._journal.takes_proposals:
+                await self._ring()
+            else:
+                await self._journal.changed.wait()
+
+    async def _sleep(self, until: datetime | None) -> None:
+        with anyio.CancelScope() as self._nap:
+            self._nap_until = until
+            self._journal.changed.notify()
+            await (anyio.sleep_forever() if until is None else self._clock.sleep_until(until))
+        self._nap = None
+
+    async def _ring(self) -> None:
+        now, look = self._now(), self._silences.next_look
+        self._journal.prompts += 1
+        if look is not None and look <= self._clock.now():
+            await self._look_at_heartbeats()
+        elif due := self._deadlines.take_due(now, 1):
+            self._propose(partial(timers.fire, kind=due[0][0], id=due[0][1]))
+            self._deadlines.review(self._journal.head, due)
+        else:
+            self._sweep(now)
+
+    async def _look_at_heartbeats(self) -> None:
+        try:
+            beats = await self._store.heartbeats()
+        except StoreError:  # nodes could not have been heard either
+            self._silences.forgive(self._clock.now())
+            return
+        for name in self._silences.look(beats, self._clock.now()):
+            self._propose(partial(mark_down, name=name, cause=NodeCause.HEARTBEAT_MISSED))
+
+    def _sweep(self, now: datetime) -> None:
+        due = self._retirements.take_due(now, _SWEEP_SIZE)
+        self._propose(partial(timers.retire, subjects=due))
+        retention = self._journal.head.config.retire_after or timedelta(hours=1)
+        more = len(due) == _SWEEP_SIZE
+        self._no_sweep_before = None if more else now + retention / _SWEEPS_IN_A_RETENTION
+
+    def _propose(self, command: Command) -> None:
+        self._leadership.propose(command, ACTOR)
+
+    def _now(self) -> datetime:
+        return max(self._clock.now(), self._journal.head.time)
+
+    def _next_time(self) -> datetime | None:
+        sweep = self._retirements.next_time()
+        if sweep is not None and self._no_sweep_before is not None:
+            sweep = max(sweep, self._no_sweep_before)
+        look = self._silences.next_look
+        if look is not None and look > self._clock.now():
+            look = max(look, self._journal.head.time + timedelta.resolution)
+        return min(filter(None, (self._deadlines.next_time(), sweep, look)), default=None)
+
+
+def _subjects(touched: Touched) -> Iterator[Subject]:
+    tables = (touched.nodes, touched.allocations, touched.jobs, touched.evaluations, touched.keys)
+    for kind, ids in zip(Kind, tables, strict=True):
+        for id in ids:
+            yield kind, id

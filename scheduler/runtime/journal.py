@@ -1,0 +1,293 @@
+"""The way of a command: decided on the head at once, and written in a group with others."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import anyio
+from anyio.lowlevel import checkpoint
+
+from rota.eventstore import (
+    AppendConflictError,
+    Attachment,
+    Entry,
+    EventStore,
+    RotaError,
+    StoreError,
+    StoreFormatError,
+    Tip,
+    chain,
+)
+from rota.projections.errors import ClosedError
+from rota.projections.events import Event
+from rota.projections.receipts import Receipt
+from rota.projections.records import decode_event, encode_event, fold_entry, to_microseconds
+from rota.projections.state import State
+from rota.scheduler.clock import Clock
+from rota.scheduler.runtime.tasks import Signal
+from rota.scheduler.runtime.touched import Touched
+from rota.scheduler.transaction import Transaction
+
+Decide = Callable[[Transaction], Receipt]
+
+# The engine's own events in one group. Past that, it leaves the loop to the host and the writer.
+_BURST = 96
+_MOST_WAITING_EVENTS = 10_000
+_FIRST_REST_SECONDS, _LONGEST_REST_SECONDS = 0.02, 2.0
+
+
+@dataclass(slots=True)
+class _Call:
+    decide: Decide
+    actor: str
+    outcome: Receipt | Exception | None = None
+    answered: anyio.Event = field(default_factory=anyio.Event)
+
+
+@dataclass(slots=True)
+class _Batch:
+    entries: list[Entry] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
+    attachments: list[Attachment] = field(default_factory=list)
+    erase: list[str] = field(default_factory=list)
+    calls: list[_Call] = field(default_factory=list)
+    proposed: int = 0
+    check_tip: bool = False
+
+
+class Journal:
+    """`head` includes what is being written, and `durable` only what has been.
+
+    `generation` changes whenever the head falls back, which voids all that was planned on it.
+    """
+
+    def __init__(self, store: EventStore, clock: Clock, state: State, tip: Tip) -> None:
+        self.head = self.durable = state
+        self._head_tip = self.durable_tip = tip
+        self.generation = 0
+        self.prompts = 0  # counts calls, timers and others' writes: all that may stir the engine
+        self.failure: StoreError | None = None
+        self.changed = Signal()
+        self.committed = Signal()
+        self.on_head: Callable[[Touched], None] = lambda _: None
+        self.on_durable: Callable[[Sequence[Event], bool], None] = lambda *_: None
+        self._store, self._clock = store, clock
+        self._next = _Batch()
+        self._writing: _Batch | None = None
+        self._work, self._failed = Signal(), Signal()
+        self._resting = False
+        self._rest_seconds = _FIRST_REST_SECONDS
+        self._closed: RotaError | None = None
+
+    @property
+    def is_idle(self) -> bool:
+        return self._writing is None and not self._has_work()
+
+    @property
+    def takes_proposals(self) -> bool:
+        """A busy loop starves the store's thread, so the engine holds back during a write."""
+        return self._writing is None and self._next.proposed < _BURST and not self._resting
+
+    @property
+    def is_closed(self) -> bool:
+        return self._closed is not None
+
+    def check_open(self) -> None:
+        if self._closed is not None:
+            raise ClosedError(str(self._closed)) from self._closed.__cause__
+
+    async def call(self, decide: Decide, actor: str) -> Receipt:
+        """Answer once the head that the command read or wrote is durable."""
+        while len(self._next.entries) > _MOST_WAITING_EVENTS and self._closed is None:
+            await self.committed.wait()
+        self.check_open()
+        self.prompts += 1
+        call = _Call(decide, actor)
+        self._decide_call(call)
+        await call.answered.wait()
+        if isinstance(call.outcome, Receipt):
+            return call.outcome
+        raise call.outcome or ClosedError("the engine was closed")
+
+    def propose(self, decide: Decide, actor: str) -> None:
+        """Add a decision of the engine's own. If it is lost, the state will ask for it again."""
+        before = self.head.position
+        self._decide(decide, actor)
+        self._next.proposed += self.head.position - before
+
+    async def drain(self) -> None:
+        """Refuse new calls, and finish those that were made."""
+        self._closed = self._closed or ClosedError("the engine was closed")
+        while not self.is_idle:
+            await self.changed.wait()
+
+    def abandon(self, error: RotaError) -> None:
+        """The writer is gone: answer all who wait."""
+        self._closed = error
+        for call in self._discard()[0]:
+            call.outcome = error
+            call.answered.set()
+        self.changed.notify()
+        self.committed.notify()
+
+    async def write(self) -> None:
+        while True:
+            while not self._has_work():
+                await self._work.wait()
+            self._writing, self._next = self._next, _Batch()
+            try:
+                await self._commit(self._writing)
+            except StoreError as error:
+                self._fail(error)
+            self.committed.notify()
+            self.changed.notify()
+            await checkpoint()  # those who held back go before the next write
+
+    async def follow(self) -> None:
+        """Notice what other processes append."""
+        while True:
+            try:
+                seen = self._head_tip.position
+                await self._store.wait(seen)
+                if self._head_tip.position > seen:  # most likely our own
+                    continue
+            except StoreError:
+                await anyio.sleep(_LONGEST_REST_SECONDS)
+                continue
+            self._next.check_tip = True
+            self._work.notify()
+            await self.committed.wait()
+            while self._resting:
+                await self.changed.wait()
+
+    async def rest(self) -> None:
+        """After a failed write, wait longer and longer before the engine's own next one."""
+        while True:
+            while not self._resting:
+                await self._failed.wait()
+            await anyio.sleep(self._rest_seconds)
+            self._rest_seconds = min(2 * self._rest_seconds, _LONGEST_REST_SECONDS)
+            self._resting = False
+            self.on_head(Touched())
+
+    def _has_work(self) -> bool:
+        return bool(self._next.entries or self._next.calls or self._next.check_tip)
+
+    def _decide_call(self, call: _Call) -> None:
+        self._next.calls.append(call)
+        try:
+            call.outcome = self._decide(call.decide, call.actor)
+        except Exception as error:  # it reaches the caller, and has changed nothing
+            call.outcome = error
+        self._work.notify()
+
+    def _decide(self, decide: Decide, actor: str) -> Receipt:
+        tx = Transaction(self.head, self._clock.now(), self._store.salt)
+        receipt = decide(tx)
+        if tx.events:
+            entries, batch = _entries(tx, self._head_tip, actor), self._next
+            self.head, self._head_tip = tx.state, entries[-1].tip
+            batch.entries += entries
+            batch.events += tx.events
+            if tx.erased:
+                batch.erase += tx.erased
+                batch.attachments = [a for a in batch.attachments if a.owner not in tx.erased]
+            batch.attachments += tx.attachments
+            self.on_head(Touched().add(tx.events))
+            self._work.notify()
+        return receipt
+
+    async def _commit(self, batch: _Batch) -> None:
+        state, tip = self.head, self._head_tip
+        if not await self._append(batch):
+            await self._catch_up()
+            return
+        self.durable, self.durable_tip, self._writing = state, tip, None
+        if batch.entries:
+            self._rest_seconds = _FIRST_REST_SECONDS
+            self.on_durable(batch.events, True)
+        for call in batch.calls:
+            call.answered.set()
+
+    async def _append(self, batch: _Batch) -> bool:
+        """False if another process wrote first."""
+        if not batch.entries:
+            return await self._store.tip() == self.durable_tip
+        try:
+            await self._store.append(
+                batch.entries,
+                after=self.durable_tip,
+                attachments=batch.attachments,
+                erase=batch.erase,
+            )
+        except AppendConflictError:
+            return False
+        except StoreError as error:
+            if not await self._landed(batch.entries[-1], error):
+                raise
+        return True
+
+    async def _landed(self, last: Entry, error: StoreError) -> bool:
+        try:
+            found = await self._store.read(after=last.position - 1, until=last.position)
+        except StoreError:
+            raise StoreError(f"{error} (whether the change was stored is not known)") from error
+        return bool(found) and found[0].hash == last.hash
+
+    async def _catch_up(self) -> None:
+        """Take over what others wrote, and decide the waiting calls again on top of it."""
+        state, tip, theirs = self.durable, await self._store.tip(), []
+        async for page in self._store.scan(after=state.position, until=tip.position):
+            for entry in page:
+                state = fold_entry(state, entry)
+                theirs.append(decode_event(entry))
+            await checkpoint()
+        if state.position != tip.position or (not theirs and tip != self.durable_tip):
+            raise StoreFormatError("the log was cut short or replaced while the engine had it open")
+        calls, touched = self._discard()
+        self.head = self.durable = state
+        self._head_tip = self.durable_tip = tip
+        self.prompts += 1
+        self.on_durable(theirs, False)
+        self.on_head(touched.add(theirs))
+        for call in calls:
+            self._decide_call(call)
+
+    def _fail(self, error: StoreError) -> None:
+        self.failure, self._resting = error, True
+        calls, touched = self._discard()
+        for call in calls:
+            call.outcome = error
+            call.answered.set()
+        self._failed.notify()
+        self.on_head(touched)
+
+    def _discard(self) -> tuple[list[_Call], Touched]:
+        """Let the head fall back to what is durable."""
+        lost = [batch for batch in (self._writing, self._next) if batch is not None]
+        touched = Touched(
+            rewound_to=self.durable.position if self.head is not self.durable else None
+        )
+        for batch in lost:
+            touched.add(batch.events)
+        self.generation += touched.rewound_to is not None
+        self.head, self._head_tip = self.durable, self.durable_tip
+        self._writing, self._next = None, _Batch()
+        return [call for batch in lost for call in batch.calls], touched
+
+
+def _entries(tx: Transaction, tip: Tip, actor: str) -> list[Entry]:
+    time_us, entries = to_microseconds(tx.now), []
+    for event, causes in zip(tx.events, tx.causes, strict=True):
+        entry = chain(
+            tip,
+            time_us=time_us,
+            type=type(event).__name__,
+            subjects=event.subjects(),
+            causes=causes,
+            actor=actor,
+            ends_commit=tip.position + 1 == tx.state.position,
+            payload=encode_event(event),
+        )
+        entries.append(entry)
+        tip = entry.tip
+    return entries

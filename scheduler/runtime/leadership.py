@@ -1,0 +1,79 @@
+"""Which process runs the schedulers and the timers.
+
+The store's lease says who should. The epoch in the log says who may: a decision commits only
+directly after a state that has its maker's epoch, so a deposed leader that wakes commits nothing.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from secrets import token_hex
+
+import anyio
+
+from rota.eventstore import EventStore, StoreError
+from rota.projections import events
+from rota.scheduler.decide import decide
+from rota.scheduler.runtime.journal import Journal
+from rota.scheduler.transaction import Command, Transaction
+
+_POLL_SECONDS = 0.25
+_RENEWALS_IN_A_LEASE = 5
+
+
+class Leadership:
+    def __init__(self, store: EventStore, journal: Journal, on_gained: Callable[[], None]) -> None:
+        self._store, self._journal, self._on_gained = store, journal, on_gained
+        self._holder = token_hex(8)
+        self._has_lease = False
+        self._succeeds = 0  # the epoch that this process may follow with one of its own
+        self._elected_at: int | None = None  # the position at which it did
+
+    @property
+    def leads(self) -> bool:
+        epoch = self._succeeds + (self._elected_at is not None)
+        return self._has_lease and self._journal.head.epoch == epoch
+
+    def propose(self, command: Command, actor: str) -> None:
+        """A leader claims its epoch with its first decision, so opening a store appends nothing."""
+        if self.leads:
+            self._claim_epoch()
+            self._journal.propose(partial(decide, command=command), actor)
+
+    def forget_lost_election(self, durable_position: int) -> None:
+        """Call it when the head has fallen back, with the last own position that was durable."""
+        if self._elected_at is not None and self._elected_at > durable_position:
+            self._elected_at = None
+
+    async def renew(self) -> None:
+        seconds = self._journal.head.config.leader_lease.total_seconds()
+        has_lease = await self._store.hold_lease(self._holder, seconds)
+        gained = has_lease and not self.leads
+        self._has_lease = has_lease
+        if gained:
+            self._succeeds, self._elected_at = self._journal.head.epoch, None
+            self._on_gained()
+
+    async def run(self) -> None:
+        while True:
+            lease = self._journal.head.config.leader_lease.total_seconds()
+            await anyio.sleep(lease / _RENEWALS_IN_A_LEASE if self.leads else _POLL_SECONDS)
+            led = self.leads
+            with suppress(StoreError):  # the epoch keeps the log safe meanwhile
+                await self.renew()
+            if self.leads and not led:
+                self._claim_epoch()  # at once, to fence the old leader out
+
+    async def resign(self) -> None:
+        self._has_lease = False
+        with suppress(StoreError):  # it lapses by itself
+            await self._store.release_lease(self._holder)
+
+    def _claim_epoch(self) -> None:
+        if self._elected_at is None:
+            self._elected_at = self._journal.head.position + 1
+            self._journal.propose(partial(decide, command=_elect), "leader")
+
+
+def _elect(tx: Transaction) -> None:
+    tx.emit(events.LeaderElected(epoch=tx.state.epoch + 1))

@@ -1,0 +1,139 @@
+"""An open engine: its parts, wired together, and their lifetime."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from weakref import WeakValueDictionary
+
+from rota.eventstore import EventStore, RotaError, StoreError, Tip
+from rota.projections import events
+from rota.projections.errors import ClosedError, NotSettledError
+from rota.projections.events import Event
+from rota.projections.jobs import JobType
+from rota.projections.replay import nearest_snapshot, replay
+from rota.projections.snapshots import save_snapshot
+from rota.projections.state import State
+from rota.scheduler.clock import Clock
+from rota.scheduler.contract import Scheduler
+from rota.scheduler.runtime.alarms import Alarms
+from rota.scheduler.runtime.broker import Broker
+from rota.scheduler.runtime.journal import Journal
+from rota.scheduler.runtime.leadership import Leadership
+from rota.scheduler.runtime.tasks import Background, Signal
+from rota.scheduler.runtime.touched import Touched
+from rota.scheduler.runtime.workers import Workers
+
+SNAPSHOT_EVERY = 20_000
+_WORKERS = 4
+
+logger = logging.getLogger("rota")
+
+
+async def recover(store: EventStore) -> tuple[State, Tip, int]:
+    """The newest state, where the log ends, and the position of the snapshot that was used."""
+    tip = await store.tip()
+    start = await nearest_snapshot(store, tip.position, drop_unusable=True) or State()
+    return await replay(store, start, until=tip.position), tip, start.position
+
+
+class Runtime:
+    def __init__(
+        self,
+        store: EventStore,
+        clock: Clock,
+        schedulers: Mapping[JobType, Scheduler],
+        recovered: tuple[State, Tip, int],
+    ) -> None:
+        state, tip, self._snapshot_position = recovered
+        self._store = store
+        self.journal = journal = Journal(store, clock, state, tip)
+        self.leadership = Leadership(store, journal, self._on_leading)
+        self._broker = Broker(state)
+        self._workers = Workers(journal, self.leadership, self._broker, clock, schedulers)
+        self._alarms = Alarms(store, journal, self.leadership, clock)
+        self._finishing: WeakValueDictionary[str, Signal] = WeakValueDictionary()
+        self._keeping: Background | None = None
+        self._leading: Background | None = None
+        journal.on_head, journal.on_durable = self._on_head, self._on_durable
+
+    def start_writing(self) -> None:
+        journal = self.journal
+        self._keeping = Background([journal.write, journal.follow, journal.rest], self._crash)
+
+    async def start_leading(self) -> None:
+        await self.leadership.renew()
+        routines = [self.leadership.run, self._alarms.run, self._keep_snapshots]
+        self._leading = Background(routines + [self._workers.run] * _WORKERS, self._crash)
+
+    async def stop(self) -> None:
+        if self._leading is not None:
+            await self._leading.stop()
+        await self.journal.drain()
+        if self._keeping is not None:
+            await self._keeping.stop()
+        self._abandon(ClosedError("the engine was closed"))
+        if self._leading is not None:
+            await self.leadership.resign()
+
+    async def settle(self) -> None:
+        journal, earlier_failure = self.journal, self.journal.failure
+        while True:
+            journal.check_open()
+            if journal.failure is not None and journal.failure is not earlier_failure:
+                raise journal.failure
+            if journal.is_idle and self._alarms.is_idle and self._workers.is_idle:
+                return
+            if (job := self._workers.restless_job) is not None:
+                raise NotSettledError(
+                    f"job {job!r} is planned over and over without coming to rest"
+                )
+            await journal.changed.wait()
+
+    def finishing(self, job: str) -> Signal:
+        """Notified when the job finishes, and when the engine closes."""
+        return self._finishing.setdefault(job, Signal())
+
+    def _on_head(self, touched: Touched) -> None:
+        if touched.rewound_to is not None:
+            self.leadership.forget_lost_election(touched.rewound_to)
+        self._broker.observe(self.journal.head, touched)
+        self._alarms.observe(touched)
+        self.journal.changed.notify()
+
+    def _on_durable(self, committed: Sequence[Event], own: bool) -> None:
+        for event in committed:
+            if type(event) is events.JobFinished and (signal := self._finishing.get(event.job)):
+                signal.notify()
+            elif type(event) is events.PortCollisionDetected and own:
+                ports = sorted({hold.port for hold in event.colliding})
+                logger.warning("node %r gets no work while its ports %s collide", event.node, ports)
+
+    def _on_leading(self) -> None:
+        self._alarms.take_charge()
+        self.journal.changed.notify()
+
+    async def _keep_snapshots(self) -> None:
+        journal = self.journal
+        while True:
+            await journal.committed.wait()
+            state = journal.durable
+            # A large state is saved less often, so that saving never costs more than folding.
+            due = self._snapshot_position + max(SNAPSHOT_EVERY, len(state.allocations_by_id))
+            if state.position >= due and self.leadership.leads:
+                self._snapshot_position = state.position
+                with suppress(StoreError):  # it is only a cache
+                    await save_snapshot(self._store, state, journal.durable_tip)
+
+    def _crash(self, error: BaseException) -> None:
+        logger.error("the engine stopped on an internal error", exc_info=error)
+        closed = ClosedError(f"the engine stopped on an internal error: {error!r}")
+        closed.__cause__ = error
+        for background in (self._leading, self._keeping):
+            if background is not None:
+                background.cancel()
+        self._abandon(closed)
+
+    def _abandon(self, error: RotaError) -> None:
+        self.journal.abandon(error)
+        for signal in list(self._finishing.values()):
+            signal.notify()

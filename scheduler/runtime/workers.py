@@ -1,0 +1,134 @@
+"""Running evaluations: take a turn, ask the scheduler, and hand its plan to the applier."""
+
+import asyncio
+import logging
+from collections import Counter
+from collections.abc import Mapping
+from functools import partial
+
+import anyio
+import msgspec
+
+from rota.projections import events
+from rota.projections.jobs import JobType
+from rota.projections.plans import Plan
+from rota.projections.reasons import Trigger
+from rota.scheduler.applier.plans import apply_plan, record_failure
+from rota.scheduler.builtin import BuiltinScheduler
+from rota.scheduler.clock import Clock
+from rota.scheduler.contract import PlanRequest, Scheduler
+from rota.scheduler.runtime.broker import Broker, Turn
+from rota.scheduler.runtime.journal import Journal
+from rota.scheduler.runtime.leadership import Leadership
+from rota.scheduler.transaction import Transaction
+
+ACTOR = "scheduler"
+_MOST_FRUITLESS_PLANS = 200
+_LONGEST_ERROR = 500
+
+logger = logging.getLogger("rota")
+
+
+class Workers:
+    """Any number of tasks may `run` at once. The broker gives each job to one at a time."""
+
+    def __init__(
+        self,
+        journal: Journal,
+        leadership: Leadership,
+        broker: Broker,
+        clock: Clock,
+        schedulers: Mapping[JobType, Scheduler],
+    ) -> None:
+        self._journal, self._leadership, self._broker = journal, leadership, broker
+        self._clock, self._schedulers = clock, schedulers
+        self._fruitless = Counter[str]()
+        self._fruitless_since = 0
+        self.restless_job: str | None = None
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._broker.in_flight and self._broker.peek(self._journal.head) is None
+
+    async def run(self) -> None:
+        journal = self._journal
+        while True:
+            may_work = journal.takes_proposals and self._leadership.leads
+            if not may_work or (turn := self._broker.peek(journal.head)) is None:
+                await journal.changed.wait()
+                continue
+            self._broker.in_flight.add(turn.job)
+            try:
+                await self._evaluate(turn)
+            finally:
+                self._broker.release(journal.head, turn.job)
+                journal.changed.notify()
+
+    async def _evaluate(self, turn: Turn) -> None:
+        journal = self._journal
+        if turn.opening is not None:
+            self._leadership.propose(partial(_wake, turn=turn), ACTOR)
+        state, generation = journal.head, journal.generation
+        job = state.jobs[turn.job]
+        request = PlanRequest(
+            state=state,
+            evaluation=state.evaluations[str(job.evaluation)],
+            now=max(self._clock.now(), state.time),
+            limit=turn.limit,
+        )
+        scheduler = self._schedulers[job.spec.type]
+        try:
+            plan = await ask(scheduler, request)
+        except (Exception, asyncio.CancelledError) as error:
+            if (task := asyncio.current_task()) is None or task.cancelling():
+                raise
+            logger.warning("scheduler %r failed on job %r", scheduler.name, job.id, exc_info=True)
+            command = partial(record_failure, error=_describe(error))
+        else:
+            command = partial(apply_plan, plan=plan)
+        if journal.generation == generation:
+            self._leadership.propose(partial(command, request=request, scheduler=scheduler), ACTOR)
+            self._watch_for_loops(request)
+
+    def _watch_for_loops(self, request: PlanRequest) -> None:
+        """Notice a job that is planned over and over, with no call or timer to account for it."""
+        since = self._journal.prompts
+        if since != self._fruitless_since:
+            self._fruitless_since, self.restless_job = since, None
+            self._fruitless.clear()
+        before, after = request.job, self._journal.head.jobs.get(request.job.id)
+        if after is not None and after.active <= before.active:
+            self._fruitless[before.id] += 1
+            if self._fruitless[before.id] > _MOST_FRUITLESS_PLANS:
+                self.restless_job = before.id
+
+
+async def ask(scheduler: Scheduler, request: PlanRequest) -> Plan:
+    """The scheduler's plan, as it will read back from the log."""
+    if type(scheduler) is BuiltinScheduler:  # it never awaits, so no timeout could stop it
+        return await scheduler.plan(request)
+    timeout = request.state.config.scheduler_timeout
+    with anyio.move_on_after(timeout.total_seconds()):
+        answer = await scheduler.plan(request)
+        if not isinstance(answer, Plan):
+            raise TypeError(f"it returned {type(answer).__name__}, not a Plan")
+        plan = msgspec.json.decode(msgspec.json.encode(answer), type=Plan)
+        if not 0 <= plan.position <= request.state.position:
+            raise ValueError(f"its plan names position {plan.position}, which it cannot have seen")
+        return plan
+    raise TimeoutError(f"it gave no plan within {timeout.total_seconds():g} s")
+
+
+def _wake(tx: Transaction, turn: Turn) -> None:
+    if turn.opening is not None:
+        position, node = turn.opening
+        blocked = tx.state.evaluations[str(tx.state.jobs[turn.job].evaluation)]
+        woken = events.EvaluationWoken(
+            turn.job, blocked.id, trigger=Trigger.QUEUED_ALLOCS, node=node
+        )
+        tx.emit(woken, position, blocked.changed_position)
+
+
+def _describe(error: BaseException) -> str:
+    text = f"{type(error).__name__}: {error}"[:_LONGEST_ERROR]
+    return text.encode(errors="replace").decode()
