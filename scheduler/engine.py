@@ -11,7 +11,13 @@ import msgspec
 
 from rota.eventstore import EventStore, StoreError, open_store
 from rota.projections.config import Config
-from rota.projections.errors import ClosedError, InvalidInputError, NotFoundError, NotSettledError
+from rota.projections.errors import (
+    ClosedError,
+    ConflictError,
+    InvalidInputError,
+    NotFoundError,
+    NotSettledError,
+)
 from rota.projections.jobs import Job
 from rota.projections.node_state import NodeStatus
 from rota.projections.receipts import Receipt
@@ -23,6 +29,7 @@ from rota.scheduler.clock import Clock, SystemClock
 from rota.scheduler.commands import jobs, nodes, platform
 from rota.scheduler.contract import Scheduler
 from rota.scheduler.decide import decide
+from rota.scheduler.node_work import NodeWork, unseal_job, work_of
 from rota.scheduler.outcome import Outcome, last_outcome
 from rota.scheduler.preview import Preview, preview
 from rota.scheduler.runtime.runtime import Runtime, recover
@@ -119,6 +126,40 @@ class EngineCore(Calls):
         if known is None or known.status is not NodeStatus.READY:
             await self._call(name, None, nodes.hear_from, name)
         await self._store.beat({name: to_microseconds(self._clock.now())})
+
+    async def node_work(self, node: str, *, after: int = 0, timeout: float = 30) -> NodeWork:
+        """The node's live allocations, once they or the node have changed past `after`.
+
+        Pass the last answer's position as `after`. When `timeout` seconds bring no change, the
+        answer is the work as it stands. With no `after`, it comes at once and is up to date.
+        """
+        name, journal = check.name(node, "the node's name"), self._runtime.journal
+        if check.whole_number(after, "after") < 0:
+            raise InvalidInputError("after must not be negative")
+        if isinstance(timeout, bool) or not isinstance(timeout, int | float) or not timeout >= 0:
+            raise InvalidInputError("timeout must be a number of seconds, and not negative")
+        if not 0 < after <= self.state.position:  # the caller may have seen more than we have
+            await self.refresh()
+        changed = journal.nodes.signal(name)
+        with anyio.move_on_after(timeout):
+            while name in self.state.nodes:
+                journal.check_open()
+                position = self.state.position
+                if not journal.nodes.changed_at(name, position) <= after <= position:
+                    break
+                await changed.wait()
+        return work_of(self.state, name)
+
+    async def job_of(self, allocation: str) -> Job:
+        """The version of its job that a live allocation runs, with config, env and payload.
+
+        `ConflictError` means that the allocation has ended, or that the job was redacted.
+        """
+        id = check.name(allocation, "the allocation's id")
+        state = await self.refresh()
+        if not (found := state.allocation(id)).is_live:
+            raise ConflictError(f"the allocation {id!r} has ended")
+        return await unseal_job(self._store, state.job(found.job).spec_of(found.version))
 
     async def plan(self, job: Job) -> Preview:
         """What `submit` would place, stop and preempt. Nothing is appended."""

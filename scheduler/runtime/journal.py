@@ -23,6 +23,7 @@ from rota.projections.receipts import Receipt
 from rota.projections.records import decode_event, encode_event, fold_entry, to_microseconds
 from rota.projections.state import State
 from rota.scheduler.clock import Clock
+from rota.scheduler.runtime.node_watch import NodeWatch
 from rota.scheduler.runtime.tasks import Signal
 from rota.scheduler.runtime.touched import Touched
 from rota.scheduler.transaction import Transaction
@@ -68,6 +69,7 @@ class Journal:
         self.failure: StoreError | None = None
         self.changed = Signal()
         self.committed = Signal()
+        self.nodes = NodeWatch()
         self.on_head: Callable[[Touched], None] = lambda _: None
         self.on_durable: Callable[[Sequence[Event], bool], None] = lambda *_: None
         self._store, self._clock = store, clock
@@ -128,6 +130,7 @@ class Journal:
             call.answered.set()
         self.changed.notify()
         self.committed.notify()
+        self.nodes.wake_all()
 
     async def write(self) -> None:
         while True:
@@ -204,6 +207,7 @@ class Journal:
         self.durable, self.durable_tip, self._writing = state, tip, None
         if batch.entries:
             self._rest_seconds = _FIRST_REST_SECONDS
+            self.nodes.observe(batch.events, state.position)
             self.on_durable(batch.events, True)
         for call in batch.calls:
             call.answered.set()
@@ -247,6 +251,7 @@ class Journal:
         self.head = self.durable = state
         self._head_tip = self.durable_tip = tip
         self.prompts += 1
+        self.nodes.observe(theirs, state.position)
         self.on_durable(theirs, False)
         self.on_head(touched.add(theirs))
         for call in calls:

@@ -1,0 +1,44 @@
+"""What an agent needs from a cluster. An engine and the HTTP client both offer it."""
+
+from typing import Any, Protocol
+
+from rota.projections.jobs import Job
+from rota.projections.nodes import Node
+from rota.projections.receipts import Receipt
+from rota.scheduler.node_work import NodeWork
+
+
+class Link(Protocol):
+    """Every call concerns the agent's own node, and is safe to repeat.
+
+    `NotFoundError`, `InvalidInputError` and `ConflictError` are answers. After any other
+    `RotaError` the agent takes the cluster to be out of reach, and tries again.
+    """
+
+    async def register_node(self, node: Node) -> Receipt: ...
+
+    async def heartbeat(self, node: str) -> None: ...
+
+    async def node_work(self, node: str, *, after: int = 0, timeout: float = 30) -> NodeWork: ...
+
+    async def job_of(self, allocation: str) -> Job: ...
+
+    async def report(
+        self,
+        allocation: str,
+        status: str,
+        *,
+        healthy: bool | None = None,
+        reason: str | None = None,
+        exit_code: int | None = None,
+        message: str = "",
+        result: Any = None,
+    ) -> Receipt: ...
+
+    async def annotate(
+        self, name: str, value: str | None, *, node: str | None = None
+    ) -> Receipt: ...
+
+    async def set_eligible(self, node: str, eligible: bool) -> Receipt: ...
+
+    async def mark_down(self, node: str) -> Receipt: ...
