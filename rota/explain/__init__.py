@@ -1,0 +1,1 @@
+"""Turning the log into answers: what was, what changed, and why."""

@@ -1,0 +1,170 @@
+"""What the codes in events mean, as clauses to build sentences from."""
+
+from collections.abc import Mapping
+
+from rota.explain.words import Names, called, counted, listed, quoted
+from rota.projections.deployments import DeploymentReason
+from rota.projections.evaluations import Rejection, Shortfall
+from rota.projections.events import NodeCause, Origin, PolicySource
+from rota.projections.frozen import EMPTY
+from rota.projections.plans import NodeScore, Refusal
+from rota.projections.reasons import Check, Misfit, Reason, Trigger
+
+# `{}` stands for the detail.
+CHECKS: Mapping[Check, str] = {
+    Check.NOT_READY: "not ready",
+    Check.INELIGIBLE: "not eligible for new work",
+    Check.POOL: "not in the pool {}",
+    Check.DATACENTER: "not in the datacenter {}",
+    Check.CONSTRAINT: "fails the constraint {}",
+    Check.DRIVER: "no driver {}",
+    Check.TAINT: "the taint {} is not tolerated",
+    Check.MISSING_DEVICE: "no suitable device {}",
+    Check.HOST_NETWORK: "no host network {}",
+    Check.FILTER: "refused by the filter {}",
+    Check.HELD_FOR_GANG: "room is held for the gang {}",
+    Check.UNIFORM_LABEL: "the gang's nodes must agree on {}",
+    Check.DISTINCT_HOSTS: "the job is there already and wants distinct hosts",
+    Check.DISTINCT_PROPERTY: "the job wants distinct values of {}",
+    Check.PORT_COLLISION: "its ports collide",
+    Check.CPU: "not enough free cpu",
+    Check.MEMORY: "not enough free memory",
+    Check.DISK: "not enough free disk",
+    Check.PORT: "port {} is taken",
+    Check.DYNAMIC_PORTS: "no dynamic port is free",
+    Check.DEVICES: "not enough free devices {}",
+    Check.QUEUE_LIMIT: "the queue would pass its limit of {}",
+    Check.GANG: "the gang must be placed whole",
+    Check.ALL_AT_ONCE: "the job must be placed all at once",
+    Check.UNKNOWN_NODE: "there is no such node",
+    Check.UNKNOWN_GROUP: "there is no such group",
+    Check.UNKNOWN_ALLOCATION: "there is no such allocation",
+    Check.JOB_VERSION: "the plan does not suit the job's version",
+    Check.DUPLICATE_NAME: "that place in the group is filled",
+    Check.COUNT: "the group needs no more",
+    Check.NOT_DUE: "its replacement is not due yet",
+    Check.VICTIM: "it may not preempt the allocation in its way",
+    Check.NOT_IN_PLACE: "it cannot be updated in place",
+}
+
+REASONS: Mapping[str, str] = {
+    Reason.COMPLETED: "it completed",
+    Reason.TASK_FAILED: "a task failed",
+    Reason.NODE_SHUTDOWN: "its node shut down",
+    Reason.NODE_LOST: "its node was lost",
+    Reason.PREEMPTED: "it was preempted",
+    Reason.PREEMPTION_RETRIES_EXHAUSTED: "it was preempted with no retry left",
+    Reason.PREEMPTION_RETRY_DISABLED: "it was preempted, and retries are disabled",
+    Reason.GANG_BROKEN: "another member of its gang was interrupted",
+    Reason.JOB_STOPPED: "the job was stopped",
+    Reason.GROUP_REMOVED: "its group was removed from the job",
+    Reason.SURPLUS: "its group needs fewer allocations",
+    Reason.UPDATED: "a new version replaces it",
+    Reason.RESCHEDULED: "it is being rescheduled",
+    Reason.CANARY_ABANDONED: "it is a canary of a deployment that was given up",
+    Reason.CANARY_PROMOTED: "a promoted canary takes its place",
+    Reason.DRAINED: "its node is being drained",
+    Reason.NODE_UNSUITABLE: "its node no longer suits the job",
+    Reason.RECONNECTED: "a node reconnected, and the other allocation in its place was kept",
+    Reason.REQUESTED: "that was requested",
+    Reason.NOT_PLACED: "some of its work was never placed",
+}
+
+TRIGGERS: Mapping[Trigger, str] = {
+    Trigger.JOB_REGISTER: "the job was submitted",
+    Trigger.JOB_SCALING: "the job was scaled",
+    Trigger.PERIODIC_JOB: "the job was launched on schedule",
+    Trigger.NODE_UPDATE: "a node changed",
+    Trigger.NODE_DRAIN: "a node is being drained",
+    Trigger.ALLOC_STOP: "an allocation was stopped",
+    Trigger.ALLOC_FAILURE: "an allocation failed",
+    Trigger.ALLOC_RESCHEDULE: "an allocation is to be rescheduled",
+    Trigger.QUEUED_ALLOCS: "there may be room now",
+    Trigger.FAILED_FOLLOW_UP: "an earlier evaluation failed",
+    Trigger.DEPLOYMENT_WATCHER: "its deployment moved on",
+    Trigger.PREEMPTION: "an allocation was preempted",
+    Trigger.RECONNECT: "a node reconnected",
+    Trigger.MAX_DISCONNECT_TIMEOUT: "a node stayed disconnected for too long",
+    Trigger.GANG_PATIENCE: "the gang has waited long enough to have room held",
+    Trigger.REQUESTED: "that was requested",
+}
+
+ORIGINS: Mapping[Origin, str] = {
+    Origin.SUBMIT: "was submitted",
+    Origin.SCALE: "was scaled",
+    Origin.REVERT: "was reverted to an earlier spec",
+    Origin.AUTO_REVERT: "was reverted automatically to its last stable spec",
+    Origin.PERIODIC: "was launched on schedule",
+    Origin.DISPATCH: "was dispatched",
+}
+
+NODE_CAUSES: Mapping[NodeCause, str] = {
+    NodeCause.REQUESTED: "that was requested",
+    NodeCause.HEARTBEAT: "it was heard from again",
+    NodeCause.HEARTBEAT_MISSED: "it missed its heartbeat",
+    NodeCause.DISCONNECT_EXPIRED: "it stayed disconnected for too long",
+}
+
+DEPLOYMENT_REASONS: Mapping[DeploymentReason, str] = {
+    DeploymentReason.HEALTHY: "all its allocations are healthy",
+    DeploymentReason.UNHEALTHY: "an allocation was unhealthy",
+    DeploymentReason.PROGRESS_DEADLINE: "it made no progress by its deadline",
+    DeploymentReason.SUPERSEDED: "a newer version took over",
+    DeploymentReason.JOB_STOPPED: "the job was stopped",
+}
+
+POLICY_SOURCES: Mapping[PolicySource, str] = {
+    PolicySource.FIELD: "the job",
+    PolicySource.ANNOTATION: "the job's annotation",
+    PolicySource.PLATFORM: "the platform",
+    PolicySource.DEFAULT: "default",
+}
+
+
+def reason_clause(reason: str) -> str:
+    """Nodes may report reasons of their own."""
+    return REASONS.get(reason) or f"its node gave the reason {quoted(reason)}"
+
+
+def misfit_clause(misfit: Misfit, names: Names = EMPTY) -> str:
+    wording, detail = CHECKS[misfit.check], misfit.detail
+    if misfit.check is Check.PORT:
+        if detail.endswith(" reserved"):
+            return f"port {detail.removesuffix(' reserved')} is reserved"
+        if misfit.holder is not None:
+            return f"port {misfit.port} is held by {called(misfit.holder, names)}"
+    asides = [detail] if detail and "{}" not in wording else []
+    if misfit.check is Check.PORT_COLLISION and misfit.port is not None:
+        asides.append(f"port {misfit.port}")
+    clause = " ".join(wording.format(detail).split()) + "".join(f" ({each})" for each in asides)
+    return clause if misfit.holder is None else f"{clause}: {called(misfit.holder, names)}"
+
+
+def rejection_clause(rejection: Rejection) -> str:
+    """`not enough free cpu (3 nodes)`. Some checks concern the job, and no node."""
+    if rejection.check is Check.GANG and rejection.detail:
+        return f"{CHECKS[Check.GANG]}, and only {rejection.detail} members fit"
+    clause = misfit_clause(Misfit(rejection.check, rejection.detail))
+    if not rejection.nodes or rejection.check is Check.QUEUE_LIMIT:
+        return clause
+    return f"{clause} ({counted(rejection.nodes, 'node')})"
+
+
+def shortfall_clause(shortfall: Shortfall, *, most: int = 4) -> str:
+    version = "" if shortfall.version is None else f" at version {shortfall.version}"
+    wanted = f"no node for {shortfall.count:,} of group {shortfall.group}{version}"
+    clauses = [rejection_clause(each) for each in shortfall.rejections]
+    if len(clauses) > most:
+        clauses[most - 1 :] = [counted(len(clauses) - most + 1, "other check")]
+    return f"{wanted}: {'; '.join(clauses)}" if clauses else wanted
+
+
+def refusal_clause(refusal: Refusal, names: Names = EMPTY) -> str:
+    where = f" on {refusal.node}" if refusal.node else ""
+    return f"{called(refusal.subject, names)}{where}: {misfit_clause(refusal.misfit, names)}"
+
+
+def score_clause(score: NodeScore) -> str:
+    """The terms are shown if there is more than the one that the score repeats."""
+    terms = [f"{name} {value:.3f}" for name, value in score.terms]
+    return f"{score.score:.3f}" + (f" ({listed(terms, most=8)})" if len(terms) > 1 else "")

@@ -1,0 +1,126 @@
+"""What `why`, `runs` and `diff` answer. Each has codes for programs and sentences for people."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from rota.projections.allocations import AllocationStatus
+from rota.projections.frozen import EMPTY
+
+SubjectKind = Literal["job", "allocation", "node"]
+
+
+class Finding(Struct, frozen=True):
+    """Something that holds at the time asked about. `position` is the event that made it so.
+
+    `facts` has the sentence's numbers and names as fields.
+    """
+
+    code: str
+    sentence: str
+    position: int | None = None
+    facts: Mapping[str, Any] = EMPTY
+
+
+class Step(Struct, frozen=True):
+    """An event in the chain of causes. `code` is its type.
+
+    `similar` counts the later events of the same kind that this one stands for.
+    """
+
+    position: int
+    time: datetime
+    code: str
+    sentence: str
+    actor: str
+    causes: tuple[int, ...]
+    similar: int = 0
+
+
+class Explanation(Struct, frozen=True, kw_only=True):
+    """How things stand at `position`, and the `steps` that led there, oldest first.
+
+    `earlier` says that the story goes back further than its first step.
+    """
+
+    kind: SubjectKind
+    name: str
+    position: int
+    time: datetime
+    summary: str
+    findings: tuple[Finding, ...]
+    steps: tuple[Step, ...]
+    earlier: bool = False
+
+
+class Run(Struct, frozen=True, kw_only=True):
+    """One allocation, from its placement at `position` to its end.
+
+    `cause` is `new`, `canary`, or the reason why the allocation that it `replaces` ended.
+    `reschedules` and `preemptions` are what its line had used when it was placed. `charged` is the
+    budget that its own end was put to, with that policy's `verdict` and `limit`.
+    """
+
+    allocation: str
+    name: str
+    job: str
+    life: int
+    version: int
+    node: str
+    position: int
+    placed_at: datetime
+    cause: str
+    replaces: str | None = None
+    replaced_by: str | None = None
+    reschedules: int = 0
+    preemptions: int = 0
+    status: AllocationStatus = AllocationStatus.PENDING
+    started_at: datetime | None = None
+    ended_at: datetime | None = None
+    ended_position: int | None = None
+    reason: str | None = None
+    exit_code: int | None = None
+    message: str = ""
+    preempted_by: str | None = None
+    charged: Literal["reschedule", "preemption"] | None = None
+    verdict: str | None = None
+    limit: int | Literal["unlimited"] | None = None
+    sentence: str = ""
+
+
+class FieldChange(Struct, frozen=True):
+    """`path` leads into the JSON view, as in `spec.groups[app].count`. None stands for absent."""
+
+    path: str
+    before: Any
+    after: Any
+
+
+class Change(Struct, frozen=True):
+    """`fields` is filled for what was `changed`, and `value` for what was added or removed."""
+
+    kind: Literal["config", "node", "job", "allocation", "evaluation"]
+    id: str
+    change: Literal["added", "removed", "changed"]
+    sentence: str
+    fields: tuple[FieldChange, ...] = ()
+    value: Mapping[str, Any] | None = None
+
+
+class Diff(Struct, frozen=True):
+    """What differs between the states at the positions `before` and `after`."""
+
+    before: int
+    after: int
+    changes: tuple[Change, ...]
+
+
+class Span(Struct, frozen=True):
+    """A condition held from the commit that ends at `start` until that at `end`, if it ended."""
+
+    start: int
+    start_time: datetime
+    end: int | None = None
+    end_time: datetime | None = None

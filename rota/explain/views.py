@@ -1,0 +1,126 @@
+"""Records and states as plain JSON data, for `--json` and HTTP alike.
+
+The log leaves out fields that are at their default. A view spells every one out, adds what is
+computed, and drops what only serves the scheduler. Durations are ISO 8601, as in the log.
+"""
+
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from enum import Enum
+from typing import Any
+
+import msgspec
+
+from rota.explain.sentences import sentence
+from rota.explain.words import Names
+from rota.projections.allocations import Allocation
+from rota.projections.evaluations import Evaluation
+from rota.projections.frozen import EMPTY
+from rota.projections.job_state import JobState
+from rota.projections.node_state import NodeState
+from rota.projections.records import Record
+from rota.projections.state import State
+
+Json = dict[str, Any]
+
+
+def spelt_out(value: Any) -> Any:
+    """Like `msgspec.to_builtins`, but with the fields that are at their default too."""
+    if isinstance(value, msgspec.Struct):
+        return _fields(value)
+    if isinstance(value, list | tuple):
+        return [spelt_out(each) for each in value]
+    if isinstance(value, dict):
+        return {key: spelt_out(each) for key, each in value.items()}
+    return msgspec.to_builtins(value) if isinstance(value, Enum | datetime | timedelta) else value
+
+
+def record_json(record: Record, names: Names = EMPTY) -> Json:
+    """`Explainer.names` gives the `names` that make the sentence more telling."""
+    event = record.event
+    return {
+        "position": record.position,
+        "time": spelt_out(record.time),
+        "type": record.type,
+        "actor": record.actor,
+        "subjects": list(event.subjects()),
+        "causes": list(record.causes),
+        "ends_commit": record.ends_commit,
+        "hash": record.hash,
+        "sentence": sentence(event, names),
+        "event": {"type": record.type, **_fields(event)},
+    }
+
+
+def allocation_json(allocation: Allocation) -> Json:
+    return {
+        "id": allocation.id,
+        "name": allocation.name,
+        **_fields(allocation, "attempt_delay", "notes"),
+        "ports": dict(allocation.ports),
+        "annotations": dict(allocation.annotations),
+    }
+
+
+def job_json(job: JobState) -> Json:
+    hidden = ("versions", "queued_position", "changed_position", "finished_position", "notes")
+    return {
+        "id": job.id,
+        "type": job.spec.type.value,
+        "status": job.status.value,
+        **_fields(job, *hidden),
+        "versions": [{"version": each.version, "stable": each.stable} for each in job.versions],
+        "unplaced": dict(job.unplaced),
+        "annotations": dict(job.annotations),
+    }
+
+
+def node_json(node: NodeState, state: State) -> Json:
+    """`used` is what its live `allocations` hold. Devices are in thousandths."""
+    use = state.use(node.name)
+    return {
+        "name": node.name,
+        **_fields(node, "opened_position", "notes"),
+        "used": {
+            "cpu": use.cpu,
+            "memory_mb": use.memory_mb,
+            "disk_mb": use.disk_mb,
+            "devices": sum(use.devices.values()),
+            "ports": sorted(use.ports.keys()),
+        },
+        "allocations": list(use.holders),
+        "annotations": dict(node.annotations),
+    }
+
+
+def evaluation_json(evaluation: Evaluation) -> Json:
+    return _fields(evaluation, "requested_position", "changed_position", "seen_position")
+
+
+def state_json(state: State) -> Json:
+    """Nodes and jobs are in order of name, and allocations and evaluations oldest first."""
+    evaluations = sorted(state.evaluations.keys(), key=by_age)
+    return {
+        "position": state.position,
+        "time": spelt_out(state.time),
+        "epoch": state.epoch,
+        "config": spelt_out(state.config),
+        "nodes": [node_json(node, state) for node in _by_name(state.nodes)],
+        "jobs": [job_json(job) for job in _by_name(state.jobs)],
+        "allocations": [allocation_json(each) for each in state.allocations()],
+        "evaluations": [evaluation_json(state.evaluations[id]) for id in evaluations],
+    }
+
+
+def by_age(id: str) -> tuple[int, str]:
+    """The key that sorts ids like a9 and a10 by the position in them."""
+    return len(id), id
+
+
+def _by_name(table: Mapping[str, Any]) -> list[Any]:
+    return [table[name] for name in sorted(table.keys())]
+
+
+def _fields(value: msgspec.Struct, *hidden: str) -> Json:
+    shown = (name for name in value.__struct_fields__ if name not in hidden)
+    return {name: spelt_out(getattr(value, name)) for name in shown}

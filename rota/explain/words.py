@@ -1,0 +1,43 @@
+"""Numbers, lists and times as they appear in sentences."""
+
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime, timedelta
+
+Names = Mapping[str, str]  # from allocations' ids to names like web.app[0]
+
+_LONGEST_QUOTE = 200
+
+
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def listed(items: Iterable[object], *, most: int = 4) -> str:
+    """`a, b and c`, or for a long list `a, b, c and 7 more`."""
+    words = [str(each) for each in items]
+    if len(words) > most:
+        words[most - 1 :] = [f"{len(words) - most + 1:,} more"]
+    return " and ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
+
+
+def duration(length: timedelta) -> str:
+    """As job files spell it: `1h30m`."""
+    minutes, seconds = divmod(round(length.total_seconds(), 3), 60)
+    hours, minutes = divmod(minutes, 60)
+    parts = ((hours, "h"), (minutes, "m"), (seconds, "s"))
+    return "".join(f"{amount:g}{unit}" for amount, unit in parts if amount) or "0s"
+
+
+def moment(time: datetime) -> str:
+    """To the second, in a form that `--at` accepts."""
+    return time.astimezone(UTC).isoformat(timespec="seconds").replace("+00:00", "Z")
+
+
+def quoted(text: str) -> str:
+    """A user's words, set apart from Rota's own."""
+    return f'"{text}"' if len(text) <= _LONGEST_QUOTE else f'"{text[:_LONGEST_QUOTE]}..."'
+
+
+def called(allocation: str, names: Names) -> str:
+    """A name is shared by a whole line of replacements, so the id always goes with it."""
+    return f"{names[allocation]} ({allocation})" if allocation in names else allocation
