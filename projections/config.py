@@ -9,8 +9,11 @@ from rota.projections.policies import PreemptionRetry
 
 
 class Algorithm(StrEnum):
+    """`devicepack` keeps free devices usable, and is `binpack` where none are at stake."""
+
     BINPACK = "binpack"
     SPREAD = "spread"
+    DEVICEPACK = "devicepack"
 
 
 class Preemption(Spec, frozen=True, kw_only=True):

@@ -1,6 +1,6 @@
 """Which devices a node has to give. One request is served from one model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from rota.projections.allocations import DeviceGrant
 from rota.projections.jobs import WHOLE_DEVICE, DeviceRequest
@@ -8,6 +8,8 @@ from rota.projections.node_state import NodeUse
 from rota.projections.nodes import Device, Node
 from rota.projections.reasons import Check, Misfit
 from rota.scheduler.operators import device_matches, device_passes
+
+_Instance = tuple[str, int]  # a model's name and an index within it
 
 
 def suitable_devices(node: Node, request: DeviceRequest) -> list[Device]:
@@ -31,22 +33,61 @@ def matched_weight(request: DeviceRequest, device: Device) -> int:
 def assign_devices(
     node: Node, use: NodeUse, requests: Sequence[tuple[str, DeviceRequest]], preferred: int | None
 ) -> tuple[DeviceGrant, ...] | Misfit:
-    """A share goes to the `preferred` instance if it has room, else to the fullest that has."""
+    """Each request gets the fullest instances that have room, in the best-liked model that has.
+
+    `preferred` counts through the node's devices, model after model. That one is used if it can
+    be, but it never decides whether the requests fit, and never overrules an affinity.
+    """
+    plain = _assign(node, use, requests, None)
+    if preferred is None or isinstance(plain, Misfit):
+        return plain
+    steered = _assign(node, use, requests, _instance_at(node, preferred))
+    return plain if isinstance(steered, Misfit) else steered
+
+
+def _instance_at(node: Node, number: int) -> _Instance | None:
+    for device in node.devices:
+        if 0 <= number < device.count:
+            return device.name, number
+        number -= device.count
+    return None
+
+
+def _assign(
+    node: Node,
+    use: NodeUse,
+    requests: Sequence[tuple[str, DeviceRequest]],
+    preferred: _Instance | None,
+) -> tuple[DeviceGrant, ...] | Misfit:
     taken = dict(use.devices.items())
+    asks = [(task, request, suitable_devices(node, request)) for task, request in requests]
+    # The hardest to serve go first, so that an easy one does not take their only room.
+    asks.sort(key=lambda ask: (len(ask[2]), -ask[1].share, -ask[1].count))
     grants: list[DeviceGrant] = []
-    for task, request in requests:
-        for device in suitable_devices(node, request):
-            loads = [(taken.get((device.name, index), 0), index) for index in range(device.count)]
-            roomy = sorted(
-                (index != preferred, -load, index)
-                for load, index in loads
-                if load + request.share <= WHOLE_DEVICE
-            )
-            if len(roomy) >= request.count:
-                break
-        else:
+    for task, request, models in asks:
+        instances = _pick(models, request, taken, preferred)
+        if not instances:
             return Misfit(Check.DEVICES, request.name)
-        for *_, index in roomy[: request.count]:
-            taken[device.name, index] = taken.get((device.name, index), 0) + request.share
-            grants.append(DeviceGrant(task, device.name, index, request.share))
+        for instance in instances:
+            taken[instance] = taken.get(instance, 0) + request.share
+            grants.append(DeviceGrant(task, *instance, request.share))
     return tuple(grants)
+
+
+def _pick(
+    models: list[Device],
+    request: DeviceRequest,
+    taken: Mapping[_Instance, int],
+    preferred: _Instance | None,
+) -> list[_Instance]:
+    if preferred is not None and len(models) > 1:
+        name = preferred[0]
+        models = sorted(models, key=lambda d: (-matched_weight(request, d), d.name != name))
+    most = WHOLE_DEVICE - request.share
+    for device in models:
+        instances = [(device.name, index) for index in range(device.count)]
+        roomy = [each for each in instances if taken.get(each, 0) <= most]
+        if len(roomy) >= request.count:
+            roomy.sort(key=lambda each: (each != preferred, -taken.get(each, 0)))
+            return roomy[: request.count]
+    return []

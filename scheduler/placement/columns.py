@@ -40,7 +40,7 @@ class Load:
 
 
 class Columns:
-    """A cache. It gives the right answer for any state, and a quick one for a slightly later one."""
+    """A cache. It is right for any state, and quick for a slightly later one."""
 
     def __init__(self) -> None:
         self._load = _empty(Fleet([]))

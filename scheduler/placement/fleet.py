@@ -28,7 +28,7 @@ class Suitability:
 
 @dataclass(frozen=True, slots=True)
 class Values:
-    """Each node's value of an attribute, as an index into `names`, or one past it if it has none."""
+    """Each node's value of an attribute, as an index into `names`; one past it for none."""
 
     names: list[str]
     codes: NDArray[np.intp]

@@ -86,6 +86,7 @@ class Placer:
                 version=None if want.version == board.job.version else want.version,
                 canary=want.canary,
                 evicts=tuple([victim.id for victim in choice.victims]),
+                device=choice.device if choice.claim.devices else None,
                 scores=choice.scores,
             )
         )

@@ -3,12 +3,15 @@
 from collections.abc import Collection, Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
+from rota.projections.config import Algorithm
 from rota.projections.jobs import Group, Job
 from rota.projections.plans import NodeScore
 from rota.scheduler.demand import Demand
+from rota.scheduler.packing.score import pack_devices
 from rota.scheduler.placement.board import Board
-from rota.scheduler.placement.extensions import Candidates, Extensions
+from rota.scheduler.placement.extensions import FIT, Candidates, DeviceScores, Extensions
 from rota.scheduler.placement.fleet import Floats, Mask
 from rota.scheduler.placement.terms import anti_affinity_term, fit_term, fixed_terms, spread_term
 
@@ -25,6 +28,10 @@ class Ranking:
         self._board, self._job, self._group, self._demand = board, job, group, demand
         self._scores = extensions.scores
         self._algorithm = board.state.config.algorithm
+        if self._algorithm is Algorithm.DEVICEPACK and board.fleet.device_slots:
+            self._scores = {FIT: pack_devices, **self._scores}
+        self._given_fit: Floats | None = None
+        self._devices: NDArray[np.intp] | None = None
         self._spreads = (*job.spreads, *group.spreads)
         self._neighbours = board.live(group.name)
         self._fixed = fixed_terms(board.fleet, job, group)
@@ -53,6 +60,11 @@ class Ranking:
             scores[row] = _OUT
             yield row
 
+    def device(self, row: int) -> int | None:
+        """The device that a score chose on the node, during the last `best_first`."""
+        chosen = -1 if self._devices is None else int(self._devices.item(row))
+        return chosen if chosen >= 0 else None
+
     def explain(
         self, row: int, penalised: bool, *more: tuple[str, float], freed: tuple[int, int] = (0, 0)
     ) -> NodeScore:
@@ -80,12 +92,17 @@ class Ranking:
         self._seen = len(board.changed_rows)
         if self._spreads or self._scores:
             self._terms = {**self._fixed, **self._moving_terms()}
+            if FIT in self._terms:
+                self._given_fit = self._terms.pop(FIT)
+                self._sum, self._count = self._own_terms()
 
     def _own_terms(self) -> tuple[Floats, Floats]:
         fleet, load, demand = self._board.fleet, self._board.load, self._demand
         cpu_used = (load.cpu + self._cpu) / fleet.cpu
         memory_used = (load.memory_mb + demand.memory_mb) / fleet.memory_mb
         total = fit_term(self._algorithm, cpu_used, memory_used)
+        if self._given_fit is not None:
+            total = np.where(np.isnan(self._given_fit), total, self._given_fit)
         crowded = self._neighbours > 0
         if crowded.any():
             total += crowded * anti_affinity_term(self._neighbours, self._group.count)
@@ -105,6 +122,8 @@ class Ranking:
         )
 
     def _fit(self, row: int, freed_cpu: int, freed_memory_mb: int) -> float:
+        if self._given_fit is not None and not np.isnan(given := self._given_fit.item(row)):
+            return float(given)
         fleet, load = self._board.fleet, self._board.load
         cpu = load.cpu.item(row) + self._cpu.item(row) - freed_cpu
         memory = load.memory_mb.item(row) + self._demand.memory_mb - freed_memory_mb
@@ -124,7 +143,11 @@ class Ranking:
                 )
             terms["spread"] = np.where(np.abs(total) < 1 / _PRECISION**2, np.nan, total)
         for name, score in self._scores.items():
-            column = np.asarray(score(self._candidates()), dtype=np.float64)
+            answer = score(self._candidates())
+            if isinstance(answer, DeviceScores):
+                devices = np.asarray(answer.devices, dtype=np.intp)
+                self._devices, answer = np.broadcast_to(devices, len(board.fleet)), answer.terms
+            column = np.asarray(answer, dtype=np.float64)
             terms[name] = np.broadcast_to(column.clip(-1, 1), len(board.fleet))
         return terms
 
@@ -135,11 +158,13 @@ class Ranking:
             job=self._job,
             group=self._group,
             nodes=tuple(fleet.nodes),
+            takes_work=load.takes_work.copy(),
             cpu=fleet.cpu,
             memory_mb=fleet.memory_mb,
             free_cpu=fleet.cpu - load.cpu,
             free_memory_mb=fleet.memory_mb - load.memory_mb,
             free_devices=load.free_devices.copy(),
+            _fleet=fleet,
         )
 
 

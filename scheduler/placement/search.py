@@ -30,6 +30,7 @@ class Choice:
     claim: Claim
     scores: tuple[NodeScore, ...]
     victims: Sequence[Allocation] = ()
+    device: int | None = None
 
 
 class Search:
@@ -68,7 +69,7 @@ class Search:
         if claim is None:
             return None
         scores = tuple([self._ranking.explain(row, row in penalised) for row in rows])
-        return Choice(scores[0].node, claim, scores)
+        return Choice(scores[0].node, claim, scores, device=self._ranking.device(rows[0]))
 
     def by_preemption(
         self, only: int | None, penalised: Collection[int], avoided: Collection[int]
@@ -114,7 +115,8 @@ class Search:
         board = self._board
         name = board.fleet.names[row]
         use = without(board.use(name), leaving) if leaving else board.use(name)
-        return fit(board.state.nodes[name], use, self.demand)
+        device = None if leaving else self._ranking.device(row)
+        return fit(board.state.nodes[name], use, self.demand, device=device)
 
     def _victims_on(self, row: int) -> list[Allocation] | None:
         if row not in self._victims:
