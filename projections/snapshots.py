@@ -1,17 +1,18 @@
 """States saved beside the log, so that reading it need not start from the beginning.
 
-A snapshot is a cache. It holds the primary tables in chunks and a header that ties them to the
-log's hash. One that is damaged, in another shape or from another log is passed over.
+A snapshot is a cache. It holds the primary tables in deflated chunks, and a header that ties them
+to the log's hash. One that is damaged, in another shape or from another log is passed over.
 """
 
 from __future__ import annotations
 
+import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import cache
 from hashlib import sha256
-from itertools import islice
+from itertools import chain, islice
 from operator import attrgetter
 from typing import Any
 
@@ -29,12 +30,13 @@ from rota.projections.config import Config
 from rota.projections.evaluations import Evaluation
 from rota.projections.frozen import Value
 from rota.projections.job_state import JobState
-from rota.projections.node_state import UNUSED, NodeState, NodeUse
+from rota.projections.node_state import UNUSED, NodeState
 from rota.projections.receipts import RememberedKey
+from rota.projections.roll import Roll
 from rota.projections.state import State
 
-CHUNK_ROWS = 500
-_FOLD_VERSION = 1  # raise it when the fold fills the same fields differently
+CHUNK_ROWS = 250
+_VERSION = 2  # raise it when the fold fills the same fields differently, or the encoding changes
 
 
 class _Chunk(Value, frozen=True):
@@ -70,7 +72,7 @@ _KEYS = {
 async def save_snapshot(store: EventStore, state: State, tip: Tip) -> None:
     chunks = []
     for chunk in _encode(state):
-        chunks.append(chunk)
+        chunks.append(zlib.compress(chunk, level=1))
         await checkpoint()
     await store.save_snapshot(state.position, [await _seal(chunks, tip.hash), *chunks])
 
@@ -83,7 +85,7 @@ async def load_snapshot(store: EventStore, position: int) -> State | None:
         if not entries or len(stored) < 2 or stored[0] != await _seal(stored[1:], entries[0].hash):
             return None
         state = await _decode(stored[1:])
-    except (msgspec.DecodeError, StoreFormatError):
+    except (msgspec.DecodeError, zlib.error, StoreFormatError):
         return None
     return state if state.position == position else None
 
@@ -101,55 +103,74 @@ def _shape() -> bytes:
     """Changes whenever a struct in a snapshot gains, loses or renames a field."""
     _, definitions = msgspec.json.schema_components([_Chunk, _Scalars])
     fields = {name: sorted(each.get("properties", ())) for name, each in definitions.items()}
-    return msgspec.json.encode([_FOLD_VERSION, fields], order="sorted")
+    return msgspec.json.encode([_VERSION, fields], order="sorted")
 
 
 def _encode(state: State) -> Iterator[bytes]:
     yield msgspec.json.encode(_Scalars(*(getattr(state, f) for f in _Scalars.__struct_fields__)))
     for table in _KEYS:
-        rows = iter(getattr(state, table).values())
+        rows = _rows(state, table)
         while batch := tuple(islice(rows, CHUNK_ROWS)):
             yield msgspec.json.encode(_Chunk(**{table: batch}))
 
 
+def _rows(state: State, table: str) -> Iterator[object]:
+    if table == "allocations_by_id":  # the rolls hold the same, and are far quicker to walk
+        return chain.from_iterable(state.rolls.values())
+    return iter(getattr(state, table).values())
+
+
 async def _decode(chunks: Sequence[bytes]) -> State:
-    scalars = msgspec.json.decode(chunks[0], type=_Scalars)
+    scalars = msgspec.json.decode(zlib.decompress(chunks[0]), type=_Scalars)
     tables: dict[str, HashTrieMap[str, Any]] = dict.fromkeys(_KEYS, HashTrieMap())
-    allocations: list[Allocation] = []
+    by_job: defaultdict[str, list[Allocation]] = defaultdict(list)
+    by_node: defaultdict[str, list[Allocation]] = defaultdict(list)
     for data in chunks[1:]:
-        chunk = msgspec.json.decode(data, type=_Chunk)
-        allocations += chunk.allocations_by_id
+        chunk = msgspec.json.decode(zlib.decompress(data), type=_Chunk)
+        for each in chunk.allocations_by_id:
+            by_job[each.job].append(each)
+            by_node[each.node].append(each)
         for table, key in _KEYS.items():
             if rows := getattr(chunk, table):
                 tables[table] = tables[table].update({getattr(row, key): row for row in rows})
         await checkpoint()
     state = replace(State(**msgspec.structs.asdict(scalars)), **tables)
-    return await _with_indexes(state, allocations)
+    return await _indexed_by_node(await _indexed_by_job(state, by_job), by_node)
 
 
-async def _with_indexes(state: State, allocations: list[Allocation]) -> State:
-    by_job: defaultdict[str, list[str]] = defaultdict(list)
-    by_node: defaultdict[str, list[str]] = defaultdict(list)
-    node_use: dict[str, NodeUse] = {}
-    queue_use: dict[str, Amounts] = {}
-    allocations.sort(key=attrgetter("position"))
-    for number, each in enumerate(allocations):
-        by_job[each.job].append(each.id)
-        by_node[each.node].append(each.id)
-        if each.is_live:
-            node_use[each.node] = node_use.get(each.node, UNUSED).plus(each.id, each.claim)
-        if each.is_active:
-            queue_use[each.queue] = queue_use.get(each.queue, NOTHING).plus(claimed(each.claim))
-        if number % CHUNK_ROWS == 0:
+async def _indexed_by_job(state: State, by_job: Mapping[str, list[Allocation]]) -> State:
+    rolls, queue_use = state.rolls, dict[str, Amounts]()
+    async for job, allocations in _paced(by_job):
+        rolls = rolls.insert(job, Roll.of(allocations))
+        for each in allocations:
+            if each.is_active:
+                queue_use[each.queue] = queue_use.get(each.queue, NOTHING).plus(claimed(each.claim))
+    return replace(state, rolls=rolls, queue_use=HashTrieMap(queue_use))
+
+
+async def _indexed_by_node(state: State, by_node: Mapping[str, list[Allocation]]) -> State:
+    node_use, ended_on = state.node_use, state.ended_on
+    async for node, allocations in _paced(by_node):
+        use, ended = UNUSED, []
+        for each in allocations:
+            if each.is_live:
+                use = use.plus(each.id, each.claim)
+            else:
+                ended.append(each.id)
+        if use.holders:
+            node_use = node_use.insert(node, use)
+        if ended:
+            ended_on = ended_on.insert(node, HashTrieSet(ended))
+    return replace(state, node_use=node_use, ended_on=ended_on)
+
+
+async def _paced(
+    groups: Mapping[str, list[Allocation]],
+) -> AsyncIterator[tuple[str, list[Allocation]]]:
+    """Each group, oldest allocation first, with a turn for other tasks now and then."""
+    since_last_turn = 0
+    for key, allocations in groups.items():
+        yield key, sorted(allocations, key=attrgetter("position"))
+        if (since_last_turn := since_last_turn + len(allocations)) >= CHUNK_ROWS:
+            since_last_turn = 0
             await checkpoint()
-    return replace(
-        state,
-        job_index=_index(by_job.items()),
-        node_index=_index(by_node.items()),
-        node_use=HashTrieMap(node_use),
-        queue_use=HashTrieMap(queue_use),
-    )
-
-
-def _index(groups: Iterable[tuple[str, list[str]]]) -> HashTrieMap[str, HashTrieSet[str]]:
-    return HashTrieMap({key: HashTrieSet(ids) for key, ids in groups})

@@ -17,6 +17,7 @@ from rota.projections.evaluations import Evaluation
 from rota.projections.job_state import JobState
 from rota.projections.node_state import UNUSED, NodeState, NodeUse
 from rota.projections.receipts import RememberedKey
+from rota.projections.roll import NOBODY, Roll
 
 BEGINNING = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -51,8 +52,8 @@ class State(Struct, frozen=True, gc=False, eq=False, kw_only=True):
     # Indexes, which snapshots leave out.
     node_use: HashTrieMap[str, NodeUse] = HashTrieMap()
     queue_use: HashTrieMap[str, Amounts] = HashTrieMap()
-    job_index: HashTrieMap[str, HashTrieSet[str]] = HashTrieMap()
-    node_index: HashTrieMap[str, HashTrieSet[str]] = HashTrieMap()
+    rolls: HashTrieMap[str, Roll] = HashTrieMap()  # by job
+    ended_on: HashTrieMap[str, HashTrieSet[str]] = HashTrieMap()  # by node; `node_use` has the rest
     trail: Any = None
 
     def __eq__(self, other: object) -> bool:
@@ -84,17 +85,14 @@ class State(Struct, frozen=True, gc=False, eq=False, kw_only=True):
 
     def allocations(self, job: str | None = None, *, node: str | None = None) -> list[Allocation]:
         """Those of a job, on a node, both or all; oldest first. Retired ones are in `History`."""
-        table = self.allocations_by_id
         if node is not None:
-            found = [table[id] for id in self.node_index.get(node, ())]
-            if job is not None:
-                found = [each for each in found if each.job == job]
+            ids = (*self.use(node).holders, *self.ended_on.get(node, ()))
+            found = [each for id in ids if job in (None, (each := self.allocations_by_id[id]).job)]
         elif job is not None:
-            found = [table[id] for id in self.job_index.get(job, ())]
+            return list(self.rolls.get(job, NOBODY))
         else:
-            found = list(table.values())
-        found.sort(key=_by_position)
-        return found
+            found = [each for roll in self.rolls.values() for each in roll]
+        return sorted(found, key=_by_position)
 
     def use(self, node: str) -> NodeUse:
         """What the node's live allocations hold together."""

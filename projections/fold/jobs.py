@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from rota.projections import events
 from rota.projections.deployments import Deployment, DeploymentStatus, GroupProgress
 from rota.projections.fold.registry import folds
-from rota.projections.fold.tables import change_allocation, change_job, drop_allocation
+from rota.projections.fold.tables import change_allocation, change_job, drop_allocations
 from rota.projections.job_state import JobState, JobVersion
 from rota.projections.jobs import JobType
 from rota.projections.state import State
@@ -81,8 +81,7 @@ def _redacted(state: State, event: events.JobRedacted) -> State:
 
 @folds(events.JobRetired)
 def _retired(state: State, event: events.JobRetired) -> State:
-    for id in state.job_index.get(event.job, ()):
-        state = drop_allocation(state, id)
+    state = drop_allocations(state, [each.id for each in state.allocations(event.job)])
     return replace(state, jobs=state.jobs.remove(event.job))
 
 

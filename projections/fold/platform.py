@@ -9,7 +9,7 @@ from rota.projections.fold.tables import (
     change_allocation,
     change_job,
     change_node,
-    drop_allocation,
+    drop_allocations,
 )
 from rota.projections.state import State
 
@@ -43,8 +43,7 @@ def _key_remembered(state: State, event: events.KeyRemembered) -> State:
 
 @folds(events.Retired)
 def _retired(state: State, event: events.Retired) -> State:
-    for id in event.allocations:
-        state = drop_allocation(state, id)
+    state = drop_allocations(state, event.allocations)
     evaluations, keys = state.evaluations, state.keys
     for id in event.evaluations:
         evaluations = evaluations.remove(id)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeAlias
+from collections.abc import Iterable
+from typing import Any
 
 from msgspec.structs import replace
 from rpds import HashTrieMap, HashTrieSet
@@ -10,9 +11,8 @@ from rpds import HashTrieMap, HashTrieSet
 from rota.projections.allocations import Allocation
 from rota.projections.amounts import NOTHING, Amounts, claimed
 from rota.projections.node_state import UNUSED
+from rota.projections.roll import NOBODY
 from rota.projections.state import State, Trail
-
-Index: TypeAlias = "HashTrieMap[str, HashTrieSet[str]]"
 
 _TRAIL_LENGTH = 8192
 _NO_IDS: HashTrieSet[str] = HashTrieSet()
@@ -39,8 +39,7 @@ def add_allocation(state: State, new: Allocation) -> State:
         state,
         allocations_by_id=state.allocations_by_id.insert(id, new),
         jobs=state.jobs.insert(new.job, replace(job, live=job.live + 1, active=job.active + 1)),
-        job_index=state.job_index.insert(new.job, state.job_index.get(new.job, _NO_IDS).insert(id)),
-        node_index=state.node_index.insert(node, state.node_index.get(node, _NO_IDS).insert(id)),
+        rolls=state.rolls.insert(new.job, state.rolls.get(new.job, NOBODY).plus(new)),
         node_use=state.node_use.insert(node, state.node_use.get(node, UNUSED).plus(id, new.claim)),
         queue_use=_charge(state.queue_use, new, 1),
         trail=touched(state.trail, node),
@@ -50,33 +49,42 @@ def add_allocation(state: State, new: Allocation) -> State:
 def change_allocation(state: State, id: str, /, **changes: Any) -> State:
     old = state.allocations_by_id[id]
     new = replace(old, **changes)
-    state = replace(state, allocations_by_id=state.allocations_by_id.insert(id, new))
+    state = replace(
+        state,
+        allocations_by_id=state.allocations_by_id.insert(id, new),
+        rolls=state.rolls.insert(new.job, state.rolls[new.job].changed(new)),
+    )
     if old.is_active and not new.is_active:
         queue_use = _charge(state.queue_use, old, -1)
         state = replace(state, queue_use=queue_use, eased_position=state.position)
         state = change_job(state, old.job, active=state.jobs[old.job].active - 1)
-    elif old.is_active and old.queue != new.queue:
+    elif old.queue != new.queue and old.is_active:
         queue_use = _charge(_charge(state.queue_use, old, -1), new, 1)
         state = replace(state, queue_use=queue_use, eased_position=state.position)
-    if old.is_live and not new.is_live:
+    if old.status is not new.status and old.is_live and not new.is_live:
         state = _vacate(state, old)
     return state
 
 
-def drop_allocation(state: State, id: str) -> State:
-    old = state.allocations_by_id[id]
-    return replace(
-        state,
-        allocations_by_id=state.allocations_by_id.remove(id),
-        job_index=_without(state.job_index, old.job, id),
-        node_index=_without(state.node_index, old.node, id),
-    )
+def drop_allocations(state: State, ids: Iterable[str]) -> State:
+    """They have all ended."""
+    table, rolls, ended_on = state.allocations_by_id, state.rolls, state.ended_on
+    for id in ids:
+        old, table = table[id], table.remove(id)
+        roll, others = rolls[old.job].minus(old), ended_on[old.node].remove(id)
+        rolls = rolls.insert(old.job, roll) if roll.pages else rolls.remove(old.job)
+        ended_on = ended_on.insert(old.node, others) if others else ended_on.remove(old.node)
+    return replace(state, allocations_by_id=table, rolls=rolls, ended_on=ended_on)
 
 
 def _vacate(state: State, ended: Allocation) -> State:
     node, uses = ended.node, state.node_use
     use = uses[node].minus(ended.id, ended.claim)
-    state = replace(state, node_use=uses.insert(node, use) if use.holders else uses.remove(node))
+    state = replace(
+        state,
+        node_use=uses.insert(node, use) if use.holders else uses.remove(node),
+        ended_on=state.ended_on.insert(node, state.ended_on.get(node, _NO_IDS).insert(ended.id)),
+    )
     state = change_node(state, node, opened_position=state.position)
     return change_job(state, ended.job, live=state.jobs[ended.job].live - 1)
 
@@ -87,8 +95,3 @@ def _charge(
     queue = allocation.queue
     total = queues.get(queue, NOTHING).plus(claimed(allocation.claim), times)
     return queues.insert(queue, total) if total.memory_mb else queues.discard(queue)
-
-
-def _without(index: Index, key: str, id: str) -> Index:
-    rest = index[key].remove(id)
-    return index.insert(key, rest) if rest else index.remove(key)
