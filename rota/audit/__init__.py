@@ -1,0 +1,1 @@
+"""Checking a log, and carrying it from one store to another."""

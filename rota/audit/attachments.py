@@ -1,0 +1,67 @@
+"""Attachments against the digests that the log holds."""
+
+import hmac
+
+from rota.audit.findings import FaultFoundError, Level
+from rota.eventstore import Attachment, EventStore
+from rota.projections import events
+from rota.projections.records import decode_event
+
+
+def is_intact(attachment: Attachment, salt: bytes) -> bool:
+    signed = attachment.owner.encode(errors="replace") + b"\0" + attachment.content
+    return hmac.digest(salt, signed, "sha256").hex() == attachment.digest
+
+
+def digests_in(event: events.Event) -> set[str]:
+    if isinstance(event, events.AllocationEnded) and event.result_digest is not None:
+        return {event.result_digest}
+    if isinstance(event, events.JobSubmitted):
+        groups = event.spec.groups
+        tasks = (task for group in groups for task in group.tasks)
+        seals = [event.spec.sealed, *(g.sealed for g in groups), *(t.sealed for t in tasks)]
+        return {digest for sealed in seals for digest in sealed.values()}
+    return set()
+
+
+class AttachmentCheck:
+    """Content that was changed is a fault. Content that is gone is only counted.
+
+    An export for an auditor has none, and a job may carry digests from another store.
+    """
+
+    def __init__(self, store: EventStore) -> None:
+        self._store = store
+        self._changed: set[str] = set()
+        self._redacted: set[str] = set()
+        self.checked = self.missing = 0
+
+    async def start(self) -> None:
+        async for attachment in self._store.attachments():
+            self.checked += 1
+            if not is_intact(attachment, self._store.salt):
+                self._changed.add(attachment.digest)
+
+    async def note_redactions(self) -> None:
+        async for page in self._store.scan(types=[events.JobRedacted.__name__]):
+            for event in map(decode_event, page):
+                if isinstance(event, events.JobRedacted):
+                    self._redacted.add(event.job)
+
+    async def check(self, position: int, event: events.JobEvent, parent: str | None) -> None:
+        """A child shares what it carries with its `parent`, who owns that."""
+        redacted = event.job in self._redacted or parent in self._redacted
+        for digest in sorted(digests_in(event)):
+            if digest in self._changed:
+                raise _fault(position, digest)
+            if not redacted:
+                self.missing += not self.checked or await self._store.attachment(digest) is None
+
+    def finish(self, position: int) -> None:
+        if self._changed:  # no event refers to it, as when the digest itself was edited
+            raise _fault(position, min(self._changed))
+
+
+def _fault(position: int, digest: str) -> FaultFoundError:
+    message = f"the attachment {digest} does not match its digest"
+    return FaultFoundError(position, Level.CHAIN, "attachment", message)

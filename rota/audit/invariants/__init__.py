@@ -1,0 +1,62 @@
+"""What must hold in every log, whichever scheduler wrote it.
+
+These rules are a second opinion. They import nothing from `rota.scheduler`, and keep their own
+totals, so a mistake in the applier or in the fold's indexes cannot vouch for itself. Each looks
+only at what an event touched, so the cost of an event does not grow with the cluster.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from rota.audit.invariants import budgets, commits, lifecycle, placements
+from rota.audit.invariants.ledger import Ledger
+from rota.audit.invariants.rules import Breaches, Step
+from rota.projections import events
+from rota.projections.state import State
+
+
+class Violation(NamedTuple):
+    position: int
+    code: str
+    message: str
+
+
+class Invariants:
+    """Give it each event that follows `start`, in turn, with the states on either side."""
+
+    def __init__(self, start: State | None = None) -> None:
+        self._ledger = Ledger()
+        self._commit: list[Step] = []
+        for allocation in start.allocations() if start else ():
+            self._ledger.change(None, allocation)
+
+    def check(
+        self, before: State, event: events.Event, after: State, *, ends_commit: bool
+    ) -> list[Violation]:
+        step = Step(before, event, after)
+        found = [Violation(after.position, *each) for each in self._check_event(step)]
+        self._commit.append(step)
+        for id in _allocations_changed(event):
+            self._ledger.change(before.allocations_by_id.get(id), after.allocations_by_id.get(id))
+        if ends_commit:
+            steps, self._commit = self._commit, []
+            found = found or sorted(Violation(*each) for each in commits.check(steps, self._ledger))
+        return found
+
+    def _check_event(self, step: Step) -> Breaches:
+        try:
+            yield from lifecycle.check(step)
+            yield from budgets.check(step)
+            if isinstance(step.event, events.AllocationPlaced):
+                yield from placements.check(step.before, step.event, step.after, self._ledger)
+        except KeyError as error:
+            yield "sequence", f"it refers to {error}, which is not in the state"
+
+
+def _allocations_changed(event: events.Event) -> Iterator[str]:
+    if isinstance(event, events.AllocationEvent):
+        yield event.allocation
+    if isinstance(event, events.AllocationPlaced) and event.replaces is not None:
+        yield event.replaces
+    if isinstance(event, events.DeploymentPromoted):
+        yield from event.canaries

@@ -1,0 +1,74 @@
+"""Rules for who may be preempted, and for the two retry budgets along a line of replacements."""
+
+from datetime import timedelta
+
+from rota.audit.invariants.rules import Breaches, Step
+from rota.projections import events
+from rota.projections.allocations import Slot
+from rota.projections.events import Verdict
+from rota.projections.jobs import reschedule_policy
+from rota.projections.state import State
+
+_PRIORITY_GAP = 10
+_EARLINESS = timedelta(seconds=1)  # replacements that are due within it are placed together
+
+
+def check(step: Step) -> Breaches:
+    before, event, after = step
+    match event:
+        case events.AllocationPlaced() if event.replaces is not None:
+            yield from _check_succession(before, event, event.replaces, after)
+        case events.AllocationPreempted():
+            yield from _check_victim(before, event)
+        case events.RescheduleDecided() if event.verdict is Verdict.RETRY:
+            yield from _check_reschedule(after, event)
+        case events.PreemptionRetryDecided():
+            id, limit = event.allocation, event.limit
+            if event.count <= before.allocations_by_id[id].preemptions:
+                yield "budget", f"the preemption of {id} is not counted"
+            if event.verdict.retries and limit != "unlimited" and event.count > limit:
+                yield "budget", f"{id} gets retry {event.count} of {limit} after preemption"
+
+
+def _check_succession(
+    before: State, placed: events.AllocationPlaced, previous: str, after: State
+) -> Breaches:
+    old, id = before.allocations_by_id[previous], placed.allocation
+    if (old.job, old.group) != (placed.job, placed.group):
+        yield "succession", f"{id} replaces {previous}, which is of another group"
+    if old.replaced_by is not None:
+        yield "succession", f"{id} replaces {previous}, as {old.replaced_by} did already"
+    if old.version != placed.version or old.slot is Slot.RELEASED:
+        return  # a new version may start a new line, and a place that was given up has none
+    if old.slot is Slot.DENIED:
+        yield "budget", f"{id} replaces {previous}, whose retries are spent"
+    if old.due_at is not None and old.due_at > after.time + _EARLINESS:
+        yield "budget", f"{id} replaces {previous} before its delay is over"
+    attempts = old.tracker.total + (old.attempt_delay is not None)
+    if placed.tracker.total != attempts:
+        yield "tracker", f"{id} counts {placed.tracker.total} reschedules, and not {attempts}"
+    if placed.preemptions != old.preemptions:
+        yield "tracker", f"{id} counts {placed.preemptions} preemptions, and not {old.preemptions}"
+
+
+def _check_victim(before: State, event: events.AllocationPreempted) -> Breaches:
+    victim, winner = before.jobs[event.job].spec, before.jobs[event.by_job].spec
+    preempts = f"job {winner.id!r} preempts {event.allocation}"
+    if not getattr(before.config.preemption, winner.type):
+        yield "preemption", f"{preempts}, though preemption is off for {winner.type} jobs"
+    if not victim.preemptible:
+        yield "preemption", f"{preempts}, which is not preemptible"
+    if winner.priority - victim.priority < _PRIORITY_GAP:
+        yield "preemption", f"{preempts}, with priority {winner.priority} to {victim.priority}"
+
+
+def _check_reschedule(state: State, event: events.RescheduleDecided) -> Breaches:
+    """In a gang the verdict may follow another member's policy, so its own figures must do."""
+    failed = state.allocations_by_id[event.allocation]
+    spec, used, limit = state.jobs[event.job].spec_of(failed.version), event.used, event.limit
+    group = spec.group(failed.group)
+    if spec.gang is None and (policy := group and reschedule_policy(spec, group)):
+        used = sum(state.time - each.time < policy.interval for each in failed.tracker.attempts)
+        limit = policy.attempts
+    if limit != "unlimited" and used >= limit:
+        yield "budget", f"{failed.id} is rescheduled after {used} of {limit} attempts"

@@ -1,0 +1,111 @@
+"""Rules for a placement, at the moment that it is made.
+
+A node can be overfull or have a port taken twice after it registers again with less. So these
+rules do not ask that of every state: they ask that no placement brings it about.
+"""
+
+from collections.abc import Hashable
+
+from rota.audit.invariants.ledger import Ledger, holdings
+from rota.audit.invariants.rules import Breaches
+from rota.projections.allocations import Claim
+from rota.projections.events import AllocationPlaced
+from rota.projections.jobs import WHOLE_DEVICE, Group, Lifecycle
+from rota.projections.node_state import NodeStatus
+from rota.projections.nodes import Node
+from rota.projections.state import State
+
+
+def check(before: State, placed: AllocationPlaced, after: State, ledger: Ledger) -> Breaches:
+    node, job = before.nodes[placed.node], before.jobs[placed.job]
+    if placed.allocation != f"a{after.position}":
+        yield "identity", f"the id {placed.allocation} does not come from its position"
+    if node.status is not NodeStatus.READY or not node.eligible or node.colliding_ports:
+        yield "closed_node", f"{placed.allocation} is placed on {node.name!r}, which takes no work"
+    if job.stopped:
+        yield "stopped_job", f"{placed.allocation} is placed for the stopped job {job.id!r}"
+    if (group := job.spec_of(placed.version).group(placed.group)) is None:
+        yield "sequence", f"job {job.id!r} has no group {placed.group!r}"
+    elif short := _short_of(group, placed.claim):
+        yield "claim", f"{placed.allocation} is not given the {short} that its group asks for"
+    yield from _check_room(before, placed, node.spec, ledger)
+    yield from _check_queue(after, job.spec.queue)
+
+
+def reserved_ports(node: Node, address: str) -> set[int]:
+    networks = (n for n in node.host_networks if address in (n.addresses or [n.name]))
+    return set(node.reserved_ports).union(*(network.reserved_ports for network in networks))
+
+
+def _short_of(group: Group, claim: Claim) -> str | None:
+    """Sidecars and poststart tasks run beside the main ones, and each other task runs sometime."""
+    beside = (Lifecycle.MAIN, Lifecycle.SIDECAR, Lifecycle.POSTSTART)
+    together = [task for task in group.tasks if task.lifecycle in beside]
+    for tasks in (together, *([task] for task in group.tasks if task.lifecycle not in beside)):
+        if claim.cpu < sum(task.cpu for task in tasks):
+            return "cpu"
+        if claim.memory_mb < sum(task.memory_mb for task in tasks):
+            return "memory"
+    if claim.disk_mb < group.disk_mb:
+        return "disk"
+    given = {binding.label: binding for binding in claim.ports}
+    for port in group.ports:
+        binding = given.get(port.label)
+        if binding is None or port.static not in (None, binding.port):
+            return f"port {port.label!r}"
+        if binding.shared and not port.ignore_collision:
+            return f"sole use of port {port.label!r}"
+    asked = sum(each.count * each.share for task in group.tasks for each in task.devices)
+    return "devices" if sum(grant.share for grant in claim.devices) < asked else None
+
+
+def _check_room(before: State, placed: AllocationPlaced, node: Node, ledger: Ledger) -> Breaches:
+    """It must fit beside all that it does not wait for, since only those can run with it."""
+    growth: dict[Hashable, int] = {}
+    _add(growth, placed.claim, 1)
+    for id in dict.fromkeys(placed.waits_for):
+        awaited = before.allocations_by_id[id]
+        if awaited.node != node.name or not awaited.is_live:
+            yield "waits_for", f"{placed.allocation} waits for {id}, which is not live on its node"
+        _add(growth, awaited.claim, -1)
+
+    def total(resource: Hashable) -> int:
+        return ledger.held(node.name, resource) + growth[resource]
+
+    for resource, limit in (("cpu", node.cpu), ("memory", node.memory_mb), ("disk", node.disk_mb)):
+        if limit is not None and total(resource) > limit:
+            yield "overfull", f"{node.name!r} would hold {total(resource)} of {limit} {resource}"
+    for binding in placed.claim.ports:
+        sharers = sum(
+            each.shared and (each.port, each.address) == (binding.port, binding.address)
+            for each in placed.claim.ports
+        )
+        if binding.port in reserved_ports(node, binding.address):
+            yield "port", f"port {binding.port} is given out, but {node.name!r} reserves it"
+        elif not binding.shared and total(("port", binding.port, binding.address)) > 1 + sharers:
+            yield "port", f"port {binding.port} of {node.name!r} is given out twice"
+    for grant in placed.claim.devices:
+        instance = f"device {grant.index} of {grant.name!r} on {node.name!r}"
+        if not any(d.name == grant.name and 0 <= grant.index < d.count for d in node.devices):
+            yield "device", f"there is no {instance}"
+        elif total(("device", grant.name, grant.index)) > WHOLE_DEVICE:
+            yield "device", f"more than all of {instance} is given out"
+
+
+def _add(totals: dict[Hashable, int], claim: Claim, times: int) -> None:
+    for resource, amount in holdings(claim):
+        totals[resource] = totals.get(resource, 0) + times * amount
+
+
+def _check_queue(after: State, queue: str) -> Breaches:
+    limits, use = after.config.queues.get(queue), after.queue_use.get(queue)
+    if limits is None or use is None:
+        return
+    for resource, used, limit in (
+        ("cpu", use.cpu, limits.max_cpu),
+        ("memory", use.memory_mb, limits.max_memory_mb),
+        ("disk", use.disk_mb, limits.max_disk_mb),
+        ("devices", use.devices / WHOLE_DEVICE, limits.max_devices),
+    ):
+        if limit is not None and used > limit:
+            yield "queue_limit", f"queue {queue!r} would hold {used} of {limit} {resource}"

@@ -1,0 +1,16 @@
+"""The form of a rule."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from rota.projections.events import Event
+from rota.projections.state import State
+
+# A code and a sentence for each thing that is wrong.
+Breaches = Iterator[tuple[str, str]]
+
+
+class Step(NamedTuple):
+    before: State
+    event: Event
+    after: State

@@ -1,0 +1,104 @@
+"""The third level: every recorded plan is decided again, from the state that it saw."""
+
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable, Iterable
+from itertools import zip_longest
+
+import msgspec
+from msgspec.structs import replace
+
+from rota.audit.findings import FaultFoundError, Level, UncheckedPlans
+from rota.projections.events import PlanProposed
+from rota.projections.plans import Plan
+from rota.projections.state import State
+from rota.scheduler.builtin import BuiltinScheduler
+from rota.scheduler.contract import PlanRequest, Scheduler
+from rota.scheduler.runtime.workers import ask
+
+_RECENT_COMMITS = 128
+_LONGEST_QUOTE = 200
+
+
+class PlanCheck:
+    """`state_at` is asked only for a plan that was overtaken by very many commits."""
+
+    def __init__(
+        self,
+        schedulers: Iterable[Scheduler],
+        state_at: Callable[[int], Awaitable[State]],
+        *,
+        strict: bool,
+    ) -> None:
+        self._schedulers = {(s.name, s.version): s for s in (BuiltinScheduler(), *schedulers)}
+        self._state_at, self._strict = state_at, strict
+        self._recent = OrderedDict[int, State]()
+        self.checked = 0
+        self.unchecked: dict[tuple[str, str], UncheckedPlans] = {}
+
+    def note_commit(self, state: State) -> None:
+        self._recent[state.position] = state
+        if len(self._recent) > _RECENT_COMMITS:
+            self._recent.popitem(last=False)
+
+    async def check(self, position: int, proposed: PlanProposed) -> None:
+        author = (proposed.scheduler, proposed.scheduler_version)
+        if (scheduler := self._schedulers.get(author)) is None:
+            known = self.unchecked.get(author) or UncheckedPlans(*author, 0, position)
+            self.unchecked[author] = replace(known, count=known.count + 1)
+            return
+        request = await self._request(position, proposed)
+        try:
+            again = await ask(scheduler, request)
+        except Exception as error:
+            message = f"the scheduler fails on this plan's request: {error!r}"
+            raise _fault(position, "plan_differs", message) from error
+        if difference := _first_difference(proposed.plan, again):
+            message = f"the plan for job {proposed.job!r} comes out differently: {difference}"
+            raise _fault(position, "plan_differs", message)
+        self.checked += 1
+
+    def finish(self) -> None:
+        if self._strict and self.unchecked:
+            first = next(iter(self.unchecked.values()))
+            message = (
+                f"the plan is by version {first.version!r} of the scheduler {first.scheduler!r}, "
+                "which is not at hand"
+            )
+            raise _fault(first.first_position, "plan_not_checked", message)
+
+    async def _request(self, position: int, proposed: PlanProposed) -> PlanRequest:
+        seen = proposed.plan.position
+        if not 0 <= seen < position:
+            raise _fault(position, "plan_differs", f"the plan cannot have seen position {seen}")
+        state = self._recent.get(seen) or await self._state_at(seen)
+        if (evaluation := state.evaluations.get(proposed.evaluation)) is None:
+            message = f"the state at {seen} has no evaluation {proposed.evaluation} to plan for"
+            raise _fault(position, "plan_differs", message)
+        return PlanRequest(
+            state=state, evaluation=evaluation, now=proposed.decided_at, limit=proposed.limit
+        )
+
+
+def _first_difference(recorded: Plan, again: Plan) -> str | None:
+    if recorded == again:
+        return None
+    again = msgspec.json.decode(msgspec.json.encode(again), type=Plan)  # as the log would hold it
+    for field in Plan.__struct_fields__:
+        was, now = getattr(recorded, field), getattr(again, field)
+        if was != now:
+            if isinstance(was, tuple):
+                at, (was, now) = next(
+                    each for each in enumerate(zip_longest(was, now)) if each[1][0] != each[1][1]
+                )
+                field = f"{field}[{at}]"
+            return f"{field} is recorded as {_quote(was)}, and is now {_quote(now)}"
+    return None
+
+
+def _quote(value: object) -> str:
+    text = msgspec.json.encode(value).decode()
+    return text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "..."
+
+
+def _fault(position: int, code: str, message: str) -> FaultFoundError:
+    return FaultFoundError(position, Level.PLANS, code, message)

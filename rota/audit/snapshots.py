@@ -1,0 +1,51 @@
+"""Snapshots against the replay."""
+
+from collections.abc import Iterable
+
+from rota.audit.findings import FaultFoundError, Level
+from rota.eventstore import EventStore, StoreFormatError
+from rota.projections.snapshots import load_snapshot
+from rota.projections.state import State
+
+
+class SnapshotCheck:
+    """A snapshot's seal needs no secret, so only a replay shows that it tells the truth."""
+
+    def __init__(self, store: EventStore, positions: Iterable[int]) -> None:
+        self._store = store
+        self.waiting = set(positions)
+        self.checked = 0
+
+    async def check(self, replayed: State) -> None:
+        position = replayed.position
+        self.waiting.remove(position)
+        saved = await load_snapshot(self._store, position)
+        if saved is None:
+            if await self._is_damaged(position):
+                raise _fault(position, "the snapshot was damaged or edited, and is not used")
+        elif saved != replayed:
+            parts = ", ".join(_differing(saved, replayed))
+            raise _fault(position, f"the snapshot differs from a replay of the log, in: {parts}")
+        else:
+            self.checked += 1
+
+    def finish(self, end: int) -> None:
+        if beyond := [position for position in self.waiting if position > end]:
+            message = f"the log ends at {end}, before a snapshot at {min(beyond)}: it was cut short"
+            raise FaultFoundError(end + 1, Level.INVARIANTS, "cut_short", message)
+
+    async def _is_damaged(self, position: int) -> bool:
+        try:
+            stored = await self._store.load_snapshot(position)
+        except StoreFormatError:
+            return True
+        return bool(stored)  # an engine may have dropped it meanwhile
+
+
+def _differing(saved: State, replayed: State) -> list[str]:
+    fields = (name for name in State.__struct_fields__ if name != "trail")
+    return [name for name in fields if getattr(saved, name) != getattr(replayed, name)]
+
+
+def _fault(position: int, message: str) -> FaultFoundError:
+    return FaultFoundError(position, Level.INVARIANTS, "snapshot", message)
