@@ -11,8 +11,9 @@ from rota.projections.state import State
 from rota.scheduler.builtin import PLAN_SIZE
 from rota.scheduler.demand import demand_of
 from rota.scheduler.queues import weighted_share
+from rota.scheduler.runtime.line import Line
 from rota.scheduler.runtime.touched import Touched
-from rota.scheduler.runtime.waitlist import Line, Opening, Waitlist
+from rota.scheduler.runtime.waitlist import Opening, Waitlist
 
 # A job's place in its queue, a ticket number, and the job or the line of blocked jobs that it is for.
 _Entry = tuple[int, int, int, str | Line]

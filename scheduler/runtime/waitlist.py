@@ -1,70 +1,56 @@
 """Which blocked evaluations new room could help.
 
-Jobs that want the same thing wait in one line. A line is checked once against each node that
-opens, and only its first job is woken, so one freed slot costs one evaluation. A job remembers the
-position that it was planned on, so room that appeared while it was being planned is not missed.
+Jobs that want the same kind of room wait in one line. A line is checked once against each node
+that opens, and only its first job that fits is woken, so one freed slot costs one evaluation. A job
+remembers the position that it was planned on, so room that appeared meanwhile is not missed.
 """
 
-from bisect import bisect_left, bisect_right, insort
+from bisect import bisect_right
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from itertools import count
+from math import inf
+from operator import itemgetter
+
+import numpy as np
+from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from rota.projections.allocations import Allocation
+from rota.projections.amounts import NOTHING
 from rota.projections.evaluations import Evaluation, EvaluationStatus, Shortfall
-from rota.projections.frozen import Value
 from rota.projections.job_state import JobState
 from rota.projections.jobs import runs_on_every_node
 from rota.projections.reasons import Check, Misfit
 from rota.projections.state import State
-from rota.scheduler.demand import Demand, demand_of
-from rota.scheduler.feasibility import Requirements, distinct_rules, requirements_of, unsuitable
+from rota.scheduler.demand import demand_of
+from rota.scheduler.feasibility import distinct_rules, requirements_of, unsuitable
 from rota.scheduler.fit import fit, without
 from rota.scheduler.queues import held_back, over_limit
+from rota.scheduler.runtime.line import Line, Need, Size, Waiter
 from rota.scheduler.victims import may_preempt, removable
 
 Opening = tuple[int, str]  # a position, and the node on which it may have made room
 
-
-class Need(Value, frozen=True):
-    """`job` is set where the job's own allocations matter, which gives it a line to itself."""
-
-    requirements: Requirements
-    demand: Demand
-    priority: int
-    queue: str
-    queue_priority: int
-    kind: str
-    at_queue_limit: bool
-    job: str | None
-    group: str | None
-
-
-@dataclass(slots=True, eq=False)
-class Line:
-    """`jobs` holds (queued position, id, seen position). No opening up to `checked` can help."""
-
-    need: Need
-    checked: Opening
-    jobs: list[tuple[int, str, int]] = field(default_factory=list)
+_position, _number = itemgetter(0), itemgetter(2)
 
 
 class Waitlist:
+    """`_openings` is in order of position, and each has a number that rises along it."""
+
     def __init__(self, state: State) -> None:
         self._lines: dict[Need, Line] = {}
-        self._members: dict[str, tuple[tuple[int, str, int], list[Line]]] = {}
+        self._members: dict[str, list[tuple[Line, Waiter]]] = {}
         self._stirred: dict[Line, None] = {}
         self._eased = state.eased_position
+        self._numbers = count(1)
         self.reopen(state)
 
     def reopen(self, state: State) -> None:
         """Read every node's opening afresh."""
         self._everywhere = state.opened_position
-        self._opened = {
-            name: max(node.opened_position, self._everywhere) for name, node in state.nodes.items()
-        }
-        self._openings = sorted((position, name) for name, position in self._opened.items())
-        for line in self._lines.values():
-            line.checked = (0, "")
+        self._opened: dict[str, int] = {}
+        self._openings: list[tuple[int, str, int]] = []
+        self._open((max(n.opened_position, self._everywhere), n.name) for n in state.nodes.values())
         self._all_stirred = True
 
     def note_nodes(self, state: State, names: Iterable[str]) -> None:
@@ -73,24 +59,24 @@ class Waitlist:
         if state.eased_position != self._eased:
             self._eased = state.eased_position
             self._all_stirred |= bool(state.config.queues)
+        fresh = []
         for name in names:
             if (node := state.nodes.get(name)) is None:
                 self._opened.pop(name, None)
             elif node.opened_position > self._opened.get(name, 0):
-                self._opened[name] = node.opened_position
-                insort(self._openings, (node.opened_position, name))
-                self._all_stirred = True
-        if len(self._openings) > 2 * len(self._opened) + 64:
-            self._openings = [o for o in self._openings if self._opened.get(o[1]) == o[0]]
+                fresh.append((node.opened_position, name))
+        if fresh:
+            self._open(fresh)
+            self._all_stirred = True
 
     def note_job(self, id: str, job: JobState | None, evaluation: Evaluation | None) -> None:
-        blocked = (
-            evaluation if evaluation and evaluation.status is EvaluationStatus.BLOCKED else None
-        )
-        if (member := self._members.get(id)) is not None:
-            self._leave(id, *member)
-        if job is not None and blocked is not None:
-            self._join(job, blocked)
+        for line, waiter in self._members.pop(id, ()):
+            line.remove(waiter)
+            self._stirred[line] = None
+            if not line.waiters:
+                del self._lines[line.need]
+        if job and evaluation and evaluation.status is EvaluationStatus.BLOCKED:
+            self._join(job, evaluation)
 
     def stirred(self) -> list[Line]:
         """The lines that something has happened to since this was last asked."""
@@ -100,91 +86,130 @@ class Waitlist:
 
     def first_to_wake(self, state: State, line: Line) -> tuple[str, Opening] | None:
         """The first job in the line that some new room could help, and that room."""
-        need = line.need
-        if not line.jobs or self._must_wait_for_queue(state, need):
+        if not line.waiters:
             return None
+        hopeful = line.fitting(_queue_room(state, line.need))
         # A job at its queue's limit has ruled no node out. It waits for the queue's use to fall.
-        eased = max(state.eased_position, self._everywhere) if need.at_queue_limit else None
-        if eased is not None and all(seen >= eased for *_, seen in line.jobs):
-            return None
-        for at in range(bisect_right(self._openings, line.checked), len(self._openings)):
-            position, node = opening = self._openings[at]
-            if self._opened.get(node) == position and _helps(state, line, node):
-                news = eased or position
-                job = next((id for _, id, seen in line.jobs if seen < news), None)
-                if job and not held_back(state, state.jobs[job], state.nodes[node].spec):
-                    return job, (news, node)
-            line.checked = opening
-        return None
+        eased = max(state.eased_position, self._everywhere) if line.need.at_queue_limit else None
+        if eased is not None:
+            hopeful &= line.seen < eased
+        found = None
+        # Each find leaves only the older jobs, which a later opening may yet help.
+        while (hit := self._next_helped(state, line, hopeful, eased)) is not None:
+            at, opening = hit
+            found, hopeful[at:] = (line.waiters[at][1], opening), False
+        return found
 
-    def _must_wait_for_queue(self, state: State, need: Need) -> bool:
-        if need.job is not None and state.jobs[need.job].active:
-            return False  # it may be giving up as much as it takes
-        return over_limit(state, need.queue, need.demand.amounts) is not None
+    def _next_helped(
+        self, state: State, line: Line, hopeful: NDArray[np.bool_], eased: int | None
+    ) -> tuple[int, Opening] | None:
+        """The first opening that helps one of the hopeful, and the first whom it helps."""
+        least = line.checked.min(where=hopeful, initial=inf)
+        hit, checked = None, least
+        for at in range(bisect_right(self._openings, least, key=_number), len(self._openings)):
+            position, node, number = self._openings[at]
+            if self._opened.get(node) == position and (room := _node_room(state, line, node)):
+                news = eased or position
+                helped = hopeful & (line.checked < number) & (line.seen < news) & line.fitting(room)
+                first = int(helped.argmax())
+                job = state.jobs[line.waiters[first][1]]
+                if helped[first] and not held_back(state, job, state.nodes[node].spec):
+                    hit = first, (news, node)
+                    break
+            checked = number
+        if checked > least:
+            np.maximum(line.checked, checked, out=line.checked, where=hopeful)
+        return hit
+
+    def _open(self, openings: Iterable[Opening]) -> None:
+        for position, name in sorted(openings):
+            self._opened[name] = position
+            self._openings.append((position, name, next(self._numbers)))
+        if len(self._openings) > 2 * len(self._opened) + 64:
+            self._openings = [o for o in self._openings if self._opened.get(o[1]) == o[0]]
 
     def _join(self, job: JobState, evaluation: Evaluation) -> None:
-        entry = (job.queued_position, job.id, evaluation.seen_position)
-        needs = (_need(job, each) for each in evaluation.unplaced)
-        lines = []
-        for need in dict.fromkeys(filter(None, needs)):
-            unseen = (0 if need.at_queue_limit else evaluation.seen_position + 1, "")
+        seen, places = evaluation.seen_position, []
+        known = bisect_right(self._openings, seen, key=_position)
+        wanted = (_need(job, each) for each in evaluation.unplaced)
+        for need, size in dict.fromkeys(filter(None, wanted)):
             if (line := self._lines.get(need)) is None:
-                line = self._lines[need] = Line(need, unseen)
-            line.checked = min(line.checked, unseen)
-            insort(line.jobs, entry)
-            lines.append(line)
+                line = self._lines[need] = Line(need)
+            checked = self._openings[known - 1][2] if known and not need.at_queue_limit else 0
+            waiter = (job.queued_position, job.id, size)
+            line.add(waiter, seen=seen, checked=checked)
+            places.append((line, waiter))
             self._stirred[line] = None
-        self._members[job.id] = (entry, lines)
-
-    def _leave(self, id: str, entry: tuple[int, str, int], lines: list[Line]) -> None:
-        del self._members[id]
-        for line in lines:
-            del line.jobs[bisect_left(line.jobs, entry)]
-            self._stirred[line] = None
-            if not line.jobs:
-                del self._lines[line.need]
+        self._members[job.id] = places
 
 
-def _need(job: JobState, shortfall: Shortfall) -> Need | None:
+def _need(job: JobState, shortfall: Shortfall) -> tuple[Need, Size] | None:
     spec = job.spec if shortfall.version is None else job.spec_of(shortfall.version)
     if (group := spec.group(shortfall.group)) is None:
         return None
-    per_node = runs_on_every_node(spec)
-    rules = distinct_rules(spec, group)
-    replaces_live = job.live > job.active or (job.live and job.version)
-    on_its_own = spec.gang or per_node or rules or replaces_live
-    return Need(
-        requirements_of(spec, group),
+    per_node, rules, demand = (
+        runs_on_every_node(spec),
+        distinct_rules(spec, group),
         demand_of(group),
+    )
+    replaces_live = job.live > job.active or job.version
+    on_its_own = job.live and (spec.gang or per_node or rules or replaces_live)
+    one_a_node = per_node or any(rule.attribute is None for rule in rules)
+    need = Need(
+        requirements_of(spec, group),
+        replace(demand, cpu=0, memory_mb=0, disk_mb=0),
         job.spec.priority,
         job.spec.queue,
         job.spec.queue_priority,
         job.spec.type,
         any(each.check is Check.QUEUE_LIMIT for each in shortfall.rejections),
         job.id if on_its_own else None,
-        group.name if per_node or any(rule.attribute is None for rule in rules) else None,
+        group.name if on_its_own and one_a_node else None,
+    )
+    return need, (demand.cpu, demand.memory_mb, demand.disk_mb)
+
+
+def _queue_room(state: State, need: Need) -> Size:
+    """The most that the queue's limits let a job of the line take."""
+    limits = state.config.queues.get(need.queue)
+    # A job with allocations of its own may be giving up as much as it takes.
+    if limits is None or (need.job is not None and state.jobs[need.job].active):
+        return inf, inf, inf
+    if over_limit(state, need.queue, need.demand.amounts):
+        return -inf, -inf, -inf
+    used = state.queue_use.get(need.queue, NOTHING)
+    return (
+        _left(limits.max_cpu, used.cpu),
+        _left(limits.max_memory_mb, used.memory_mb),
+        _left(limits.max_disk_mb, used.disk_mb),
     )
 
 
-def _helps(state: State, line: Line, name: str) -> bool:
-    """Whether the node could take one allocation of the line. A wrong yes only costs a plan."""
+def _node_room(state: State, line: Line, name: str) -> Size | None:
+    """The most that the node could give one allocation of the line. Too much only costs a plan."""
     need, node, use = line.need, state.nodes[name], state.use(name)
     if not node.takes_work:
-        return False
-    job = state.jobs[line.jobs[0][1]]
+        return None
+    job = state.jobs[line.waiters[0][1]]
     preempts = may_preempt(state, job.spec)
     if need.job is not None or preempts:
         holders = state.holders(name)
         own = [each for each in holders if each.job == need.job]
         if any(each.group == need.group and _stays(job, each) for each in own):
-            return False
+            return None
         leaving = {each.id: each for each in own if not _stays(job, each)}
         if preempts:
             leaving.update((each.id, each) for each in removable(state, job.spec, holders))
         use = without(use, leaving.values())
-    if isinstance(fit(node, use, need.demand), Misfit):
-        return False
-    return unsuitable(need.requirements, node.spec) is None
+    claim, spec = fit(node, use, need.demand), node.spec
+    if isinstance(claim, Misfit) or unsuitable(need.requirements, spec):
+        return None
+    cpu = spec.cpu - use.cpu - claim.cpu
+    return cpu, spec.memory_mb - use.memory_mb, _left(spec.disk_mb, use.disk_mb)
+
+
+def _left(limit: int | None, used: int) -> float:
+    return inf if limit is None else limit - used
 
 
 def _stays(job: JobState, allocation: Allocation) -> bool:
