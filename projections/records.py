@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
+from functools import lru_cache
 
 import msgspec
 from msgspec import Struct
@@ -37,6 +38,7 @@ def to_microseconds(time: datetime) -> int:
     return (time - BEGINNING) // _MICROSECOND
 
 
+@lru_cache(maxsize=1)  # the events of a commit share their time
 def from_microseconds(time_us: int) -> datetime:
     return BEGINNING + time_us * _MICROSECOND
 

@@ -6,7 +6,10 @@ back. So a whole append goes in as one row, and a whole page comes out as one.
 
 import sqlite3
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import accumulate
+from operator import add, attrgetter
 
 from rota.eventstore.checks import HASH_BYTES, SEPARATOR, conflict
 from rota.eventstore.entry import Attachment, Entry, Tip
@@ -14,6 +17,7 @@ from rota.eventstore.rows import columns, decode_page, decode_singly, decode_tip
 from rota.eventstore.sqlite.schema import BLOCK_SIZE
 
 _CONFLICT = "the log ends elsewhere"
+_header = attrgetter("position", "time_us", "type", "subjects", "causes", "actor", "ends_commit")
 _NEXT_CONTENT_ID = "(SELECT coalesce(max(id), 0) + 1 FROM contents)"
 
 # A row put into this view is an append. `entries` and `attachments` are JSON arrays whose items
@@ -115,20 +119,25 @@ def pack(
     attachments: Sequence[Attachment],
     erase: Collection[str],
 ) -> Packed:
-    data = bytearray(1)  # substr() of an empty blob would be NULL
+    # substr() of an empty blob would be NULL, so a byte comes first. SQL counts from 1.
+    contents = [b"\0", *[e.hash + e.payload for e in entries], *[a.content for a in attachments]]
+    starts = list(accumulate(map(len, contents), initial=1))
+    attached = [
+        (escape(each.digest), escape(each.owner), start, len(each.content))
+        for each, start in zip(attachments, starts[1 + len(entries) :], strict=False)
+    ]
+    lists = _rows(entries, starts[1:]), to_json(attached), to_json([escape(o) for o in erase])
+    return Packed(after, (after.position, after.hash, *lists, b"".join(contents)))
 
-    def place(content: bytes, prefix: bytes = b"") -> tuple[int, int]:
-        data.extend(prefix)
-        start = len(data) + 1  # SQL counts from 1
-        data.extend(content)
-        return start, len(content)
 
-    rows = to_json([columns(entry) + place(entry.payload, entry.hash) for entry in entries])
-    attached = to_json(
-        [(escape(a.digest), escape(a.owner), *place(a.content)) for a in attachments]
-    )
-    owners = to_json([escape(owner) for owner in erase])
-    return Packed(after, (after.position, after.hash, rows, attached, owners, data))
+def _rows(entries: Sequence[Entry], starts: Sequence[int]) -> str:
+    """Each entry's columns, and where its payload is. Its hash lies just before that."""
+    places = [(at + HASH_BYTES, len(e.payload)) for e, at in zip(entries, starts, strict=False)]
+    # JSON spells every character that a name must have escaped with a backslash, or refuses it.
+    with suppress(UnicodeEncodeError):
+        if "\\" not in (plain := to_json(list(map(add, map(_header, entries), places)))):
+            return plain
+    return to_json(list(map(add, map(columns, entries), places)))
 
 
 def append(db: sqlite3.Connection, packed: Packed) -> None:
