@@ -32,6 +32,7 @@ from rota.scheduler.decide import decide
 from rota.scheduler.node_work import NodeWork, unseal_job, work_of
 from rota.scheduler.outcome import Outcome, last_outcome
 from rota.scheduler.preview import Preview, preview
+from rota.scheduler.runtime.heartbeats import Beats
 from rota.scheduler.runtime.runtime import Runtime, recover
 from rota.scheduler.runtime.tasks import to_the_end
 from rota.scheduler.transaction import Transaction
@@ -61,6 +62,7 @@ class EngineCore(Calls):
         self._clock = clock or SystemClock()
         self._schedulers = check.schedulers(schedulers)
         self._lead = lead
+        self._commit_watchers: list[Callable[[float], None]] = []
         self._opened: Runtime | None = None
         self._exits: AsyncExitStack | None = None
 
@@ -74,7 +76,8 @@ class EngineCore(Calls):
             runtime = Runtime(
                 self._store, self._clock, self._schedulers, await recover(self._store)
             )
-            self._opened = runtime
+            self._opened, self._beats = runtime, Beats(self._store)
+            runtime.journal.on_append = self._tell_commit_watchers
             exits.push_async_callback(runtime.stop)
             runtime.start_writing()
             if self._config is not None and self._config != runtime.journal.head.config:
@@ -125,7 +128,7 @@ class EngineCore(Calls):
         known = self._runtime.journal.head.nodes.get(name)
         if known is None or known.status is not NodeStatus.READY:
             await self._call(name, None, nodes.hear_from, name)
-        await self._store.beat({name: to_microseconds(self._clock.now())})
+        await self._beats.note(name, to_microseconds(self._clock.now()))
 
     async def node_work(self, node: str, *, after: int = 0, timeout: float = 30) -> NodeWork:
         """The node's live allocations, once they or the node have changed past `after`.
@@ -206,6 +209,14 @@ class EngineCore(Calls):
             for entry in page:
                 yield decode_record(entry)
                 after = entry.position
+
+    def _watch_commits(self, callback: Callable[[float], None]) -> None:
+        """Have `callback` told how many seconds each successful append took."""
+        self._commit_watchers.append(callback)
+
+    def _tell_commit_watchers(self, seconds: float) -> None:
+        for callback in self._commit_watchers:
+            callback(seconds)
 
     @property
     def _runtime(self) -> Runtime:

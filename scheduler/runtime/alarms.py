@@ -20,6 +20,7 @@ from rota.scheduler.runtime.touched import Touched
 from rota.scheduler.transaction import Command
 
 ACTOR = "timer"
+_PROBE = "\tprobe"  # no node can have this name
 _SWEEP_SIZE = 250
 _SWEEPS_IN_A_RETENTION = 60  # so that retirement comes in batches, at most this much late
 
@@ -57,6 +58,8 @@ class Alarms:
         self._retirements.review(state, subjects)
         if touched.nodes:
             self._silences.review(state, touched.nodes, self._clock.now())
+        if touched.rewound_to is not None:
+            self._silences.recall_lapses(touched.rewound_to, self._clock.now())
         if self._nap is not None and (due := self._next_time()) is not None:
             sooner = self._nap_until is None or due < self._nap_until or due <= state.time
             if sooner and self._leadership.leads:
@@ -98,11 +101,15 @@ class Alarms:
 
     async def _look_at_heartbeats(self) -> None:
         try:
+            if self._silences.suspects_any(self._clock.now()):
+                # A store that is locked or full can be read, but notes no heartbeat. This write
+                # then fails or makes the look late, and either way nobody is blamed.
+                await self._store.beat({_PROBE: 0})
             beats = await self._store.heartbeats()
         except StoreError:  # nodes could not have been heard either
             self._silences.forgive(self._clock.now())
             return
-        for name in self._silences.look(beats, self._clock.now()):
+        for name in self._silences.look(beats, self._clock.now(), self._journal.head.position):
             self._propose(partial(mark_down, name=name, cause=NodeCause.HEARTBEAT_MISSED))
 
     def _sweep(self, now: datetime) -> None:

@@ -7,6 +7,9 @@ look comes late (a stalled loop, a jump of the clock), every node gets a fresh g
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 
+import anyio
+
+from rota.eventstore import EventStore
 from rota.projections.node_state import NodeStatus
 from rota.projections.records import from_microseconds
 from rota.projections.state import State
@@ -14,10 +17,31 @@ from rota.projections.state import State
 _LOOKS_IN_A_TTL = 4
 
 
+class Beats:
+    """Notes heartbeats in the store. Those that arrive during one write share the next."""
+
+    def __init__(self, store: EventStore) -> None:
+        self._store = store
+        self._unwritten: dict[str, int] = {}
+        self._writing = anyio.Lock()
+
+    async def note(self, name: str, time_us: int) -> None:
+        self._unwritten[name] = time_us
+        async with self._writing:
+            if name in self._unwritten:
+                group, self._unwritten = self._unwritten, {}
+                try:
+                    await self._store.beat(group)
+                except BaseException:
+                    self._unwritten = group | self._unwritten
+                    raise
+
+
 class Silences:
     def __init__(self) -> None:
         self._ttls: dict[str, timedelta] = {}
         self._heard: dict[str, datetime] = {}
+        self._lapsed: dict[str, tuple[datetime, int]] = {}
         self._beats: Mapping[str, int] = {}
         self._looked_at: datetime | None = None
         self.next_look: datetime | None = None
@@ -34,11 +58,22 @@ class Silences:
                 soon = now + ttl / _LOOKS_IN_A_TTL
                 self.next_look = min(self.next_look or soon, soon)
 
+    def recall_lapses(self, rewound_to: int, now: datetime) -> None:
+        """Where the write of a lapse was lost, the node's silence does not start afresh."""
+        for name, (heard, position) in self._lapsed.items():
+            if position >= rewound_to and name in self._heard:
+                self._heard[name], self.next_look = heard, now
+        self._lapsed = {}
+
+    def suspects_any(self, now: datetime) -> bool:
+        return any(heard + self._ttls[name] / 2 < now for name, heard in self._heard.items())
+
     def forgive(self, now: datetime) -> None:
+        self._lapsed = {}
         self._heard = dict.fromkeys(self._heard, now)
         self._plan_next_look(now)
 
-    def look(self, beats: Mapping[str, int], now: datetime) -> list[str]:
+    def look(self, beats: Mapping[str, int], now: datetime, position: int) -> list[str]:
         """The nodes that have lapsed. `beats` may come from processes whose clocks are off."""
         if self._ttls and self.next_look and now - self.next_look > self._interval():
             self.forgive(now)
@@ -48,6 +83,7 @@ class Silences:
                 self._heard[name] = min(now, max(floor, from_microseconds(beat)))
         self._beats, self._looked_at = beats, now
         lapsed = sorted(n for n, heard in self._heard.items() if heard + self._ttls[n] <= now)
+        self._lapsed = {name: (self._heard[name], position) for name in lapsed}
         for name in lapsed:
             del self._ttls[name], self._heard[name]
         self._plan_next_look(now)

@@ -1,5 +1,6 @@
 """The way of a command: decided on the head at once, and written in a group with others."""
 
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -20,12 +21,14 @@ from rota.eventstore import (
 from rota.projections.errors import ClosedError
 from rota.projections.events import Event
 from rota.projections.receipts import Receipt
-from rota.projections.records import decode_event, encode_event, fold_entry, to_microseconds
+from rota.projections.records import encode_event, to_microseconds
 from rota.projections.state import State
 from rota.scheduler.clock import Clock
+from rota.scheduler.runtime.catching_up import read_on
 from rota.scheduler.runtime.node_watch import NodeWatch
 from rota.scheduler.runtime.tasks import Signal
 from rota.scheduler.runtime.touched import Touched
+from rota.scheduler.runtime.turns import Turns
 from rota.scheduler.transaction import Transaction
 
 Decide = Callable[[Transaction], Receipt]
@@ -33,6 +36,7 @@ Decide = Callable[[Transaction], Receipt]
 # The engine's own events in one group. Past that, it leaves the loop to the host and the writer.
 _BURST = 96
 _MOST_WAITING_EVENTS = 10_000
+_REWINDS_KEPT = 1024
 _FIRST_REST_SECONDS, _LONGEST_REST_SECONDS = 0.02, 2.0
 
 
@@ -67,12 +71,16 @@ class Journal:
         self.generation = 0
         self.prompts = 0  # counts calls, timers and others' writes: all that may stir the engine
         self.failure: StoreError | None = None
+        self.is_stranded = False  # it cannot follow the log, and so must not lead
         self.changed = Signal()
         self.committed = Signal()
         self.nodes = NodeWatch()
         self.on_head: Callable[[Touched], None] = lambda _: None
         self.on_durable: Callable[[Sequence[Event], bool], None] = lambda *_: None
+        self.on_append: Callable[[float], None] = lambda _: None
         self._store, self._clock = store, clock
+        self._turns = Turns(store, tip.position)
+        self._rewinds: deque[int] = deque(maxlen=_REWINDS_KEPT)
         self._next = _Batch()
         self._writing: _Batch | None = None
         self._work, self._failed = Signal(), Signal()
@@ -92,6 +100,13 @@ class Journal:
     @property
     def is_closed(self) -> bool:
         return self._closed is not None
+
+    def has_kept(self, position: int, generation: int) -> bool:
+        """Whether the head of that generation, at `position`, is still part of the log."""
+        since = self.generation - generation
+        return since <= len(self._rewinds) and all(
+            self._rewinds[-1 - back] >= position for back in range(since)
+        )
 
     def check_open(self) -> None:
         if self._closed is not None:
@@ -147,17 +162,18 @@ class Journal:
 
     async def follow(self) -> None:
         """Notice what other processes append."""
-        while True:
+        while self._closed is None:
+            seen = self.durable.position  # not the head's, which may yet fall back
             try:
-                seen = self._head_tip.position
                 await self._store.wait(seen)
-                if self._head_tip.position > seen:  # most likely our own
-                    continue
             except StoreError:
                 await anyio.sleep(_LONGEST_REST_SECONDS)
                 continue
-            self._next.check_tip = True
-            self._work.notify()
+            if self.durable.position > seen or self._closed is not None:
+                continue
+            if self.is_idle:  # otherwise the next write finds out
+                self._next.check_tip = True
+                self._work.notify()
             await self.committed.wait()
             while self._resting:
                 await self.changed.wait()
@@ -201,12 +217,20 @@ class Journal:
 
     async def _commit(self, batch: _Batch) -> None:
         state, tip = self.head, self._head_tip
-        if not await self._append(batch):
-            await self._catch_up()
+        if not batch.entries:
+            if (end := await self._store.tip()) != self.durable_tip:
+                await self._catch_up(end, current=len(batch.calls))
+                return
+        elif not await self._append(batch):
+            await self._turns.lost(self.durable.position)
+            waiting = len(batch.calls) + len(self._next.calls)
+            await self._catch_up(await self._store.tip(), current=waiting)
             return
         self.durable, self.durable_tip, self._writing = state, tip, None
+        self.is_stranded = False
         if batch.entries:
             self._rest_seconds = _FIRST_REST_SECONDS
+            self._turns.won(state.position)
             self.nodes.observe(batch.events, state.position)
             self.on_durable(batch.events, True)
         for call in batch.calls:
@@ -214,8 +238,8 @@ class Journal:
 
     async def _append(self, batch: _Batch) -> bool:
         """False if another process wrote first."""
-        if not batch.entries:
-            return await self._store.tip() == self.durable_tip
+        await self._turns.give_way(self.durable.position)
+        started = anyio.current_time()
         try:
             await self._store.append(
                 batch.entries,
@@ -228,6 +252,7 @@ class Journal:
         except StoreError as error:
             if not await self._landed(batch.entries[-1], error):
                 raise
+        self.on_append(anyio.current_time() - started)
         return True
 
     async def _landed(self, last: Entry, error: StoreError) -> bool:
@@ -237,28 +262,30 @@ class Journal:
             raise StoreError(f"{error} (whether the change was stored is not known)") from error
         return bool(found) and found[0].hash == last.hash
 
-    async def _catch_up(self) -> None:
-        """Take over what others wrote, and decide the waiting calls again on top of it."""
-        state, tip, theirs = self.durable, await self._store.tip(), []
-        async for page in self._store.scan(after=state.position, until=tip.position):
-            for entry in page:
-                state = fold_entry(state, entry)
-                theirs.append(decode_event(entry))
-            await checkpoint()
-        if state.position != tip.position or (not theirs and tip != self.durable_tip):
-            raise StoreFormatError("the log was cut short or replaced while the engine had it open")
+    async def _catch_up(self, end: Tip, *, current: int) -> None:
+        """Take over what others wrote, and decide the waiting calls again on top of it.
+
+        The first `current` calls were made before `end` was read. Those of them that need no
+        write are answered now, since the log may never stand still for another look.
+        """
+        state, theirs = await read_on(self._store, self.durable, self.durable_tip, end)
         calls, touched = self._discard()
         self.head = self.durable = state
-        self._head_tip = self.durable_tip = tip
+        self._head_tip = self.durable_tip = end
+        self.is_stranded = False
         self.prompts += 1
+        self._turns.saw_others(state.position)
         self.nodes.observe(theirs, state.position)
         self.on_durable(theirs, False)
         self.on_head(touched.add(theirs))
-        for call in calls:
+        for number, call in enumerate(calls):
             self._decide_call(call)
+            if number < current and self.head is self.durable:
+                self._next.calls.pop().answered.set()
 
     def _fail(self, error: StoreError) -> None:
         self.failure, self._resting = error, True
+        self.is_stranded = self.is_stranded or isinstance(error, StoreFormatError)
         calls, touched = self._discard()
         for call in calls:
             call.outcome = error
@@ -274,7 +301,9 @@ class Journal:
         )
         for batch in lost:
             touched.add(batch.events)
-        self.generation += touched.rewound_to is not None
+        if touched.rewound_to is not None:
+            self.generation += 1
+            self._rewinds.append(touched.rewound_to)
         self.head, self._head_tip = self.durable, self.durable_tip
         self._writing, self._next = None, _Batch()
         return [call for batch in lost for call in batch.calls], touched

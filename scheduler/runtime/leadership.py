@@ -17,8 +17,10 @@ from rota.scheduler.decide import decide
 from rota.scheduler.runtime.journal import Journal
 from rota.scheduler.transaction import Command, Transaction
 
-_POLL_SECONDS = 0.25
-_RENEWALS_IN_A_LEASE = 5
+_LONGEST_POLL_SECONDS = 0.25
+# Shares of `Config.leader_lease`. The store frees the lease early enough for a follower to notice
+# that and take over within the whole.
+_HELD_FOR, _RENEWED_EVERY, _POLLED_EVERY = 0.8, 0.2, 0.05
 
 
 class Leadership:
@@ -46,8 +48,14 @@ class Leadership:
             self._elected_at = None
 
     async def renew(self) -> None:
-        seconds = self._journal.head.config.leader_lease.total_seconds()
+        if self._journal.is_stranded:
+            await self.resign()
+            return
+        seconds, asked_at = self._lease_seconds * _HELD_FOR, anyio.current_time()
         has_lease = await self._store.hold_lease(self._holder, seconds)
+        if has_lease and not self.leads and anyio.current_time() - asked_at > seconds:
+            # The answer may date from before a freeze, and must not depose the successor.
+            has_lease = await self._store.hold_lease(self._holder, seconds)
         gained = has_lease and not self.leads
         self._has_lease = has_lease
         if gained:
@@ -55,19 +63,29 @@ class Leadership:
             self._on_gained()
 
     async def run(self) -> None:
+        took_over = False
         while True:
-            lease = self._journal.head.config.leader_lease.total_seconds()
-            await anyio.sleep(lease / _RENEWALS_IN_A_LEASE if self.leads else _POLL_SECONDS)
+            await anyio.sleep(self._pause_seconds())
             led = self.leads
             with suppress(StoreError):  # the epoch keeps the log safe meanwhile
                 await self.renew()
-            if self.leads and not led:
-                self._claim_epoch()  # at once, to fence the old leader out
+            took_over = self.leads and (took_over or not led)
+            if took_over:
+                self._claim_epoch()  # to fence the old leader out, and again if that write is lost
 
     async def resign(self) -> None:
         self._has_lease = False
         with suppress(StoreError):  # it lapses by itself
             await self._store.release_lease(self._holder)
+
+    @property
+    def _lease_seconds(self) -> float:
+        return self._journal.head.config.leader_lease.total_seconds()
+
+    def _pause_seconds(self) -> float:
+        if self.leads:
+            return self._lease_seconds * _RENEWED_EVERY
+        return min(self._lease_seconds * _POLLED_EVERY, _LONGEST_POLL_SECONDS)
 
     def _claim_epoch(self) -> None:
         if self._elected_at is None:

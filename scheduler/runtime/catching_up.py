@@ -1,0 +1,42 @@
+"""Reading what other processes have appended."""
+
+from anyio.lowlevel import checkpoint
+
+from rota.eventstore import Entry, EventStore, StoreFormatError, Tip, chain
+from rota.projections.events import Event
+from rota.projections.records import decode_event, fold_entry
+from rota.projections.state import State
+
+_REPLACED = "the log was cut short or replaced while the engine had it open; restart the engine"
+
+
+async def read_on(
+    store: EventStore, state: State, known: Tip, end: Tip
+) -> tuple[State, list[Event]]:
+    """The state at `end`, and the events that lead there from `state`, which is at `known`."""
+    if end.position <= known.position and end != known:
+        raise StoreFormatError(_REPLACED)
+    news: list[Event] = []
+    while state.position < end.position:
+        page = await store.read(after=state.position, until=end.position)
+        if not page or not (news or _follows(page[0], known)):
+            raise StoreFormatError(_REPLACED)
+        for entry in page:
+            state = fold_entry(state, entry)
+            news.append(decode_event(entry))
+        await checkpoint()
+    return state, news
+
+
+def _follows(entry: Entry, tip: Tip) -> bool:
+    expected = chain(
+        tip,
+        time_us=entry.time_us,
+        type=entry.type,
+        subjects=entry.subjects,
+        causes=entry.causes,
+        actor=entry.actor,
+        ends_commit=entry.ends_commit,
+        payload=entry.payload,
+    )
+    return expected.hash == entry.hash
