@@ -1,0 +1,1 @@
+"""Rota's benchmarks. `python -m benchmarks --help` lists them."""
