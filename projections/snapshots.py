@@ -36,6 +36,7 @@ from rota.projections.roll import Roll
 from rota.projections.state import State
 
 CHUNK_ROWS = 250
+_HEADER_BYTES = 64
 _VERSION = 2  # raise it when the fold fills the same fields differently, or the encoding changes
 
 
@@ -90,12 +91,18 @@ async def load_snapshot(store: EventStore, position: int) -> State | None:
     return state if state.position == position else None
 
 
+def is_outdated(stored: Sequence[bytes]) -> bool:
+    """Whether its header says that another release saved it, in another shape."""
+    return bool(stored) and len(stored[0]) == _HEADER_BYTES and not stored[0].startswith(_shape())
+
+
 async def _seal(chunks: Sequence[bytes], log_hash: bytes) -> bytes:
+    """The header: the digest of the shape, and that of everything."""
     digest = sha256(_shape() + log_hash)
     for chunk in chunks:
         digest.update(chunk)
         await checkpoint()
-    return digest.digest()
+    return _shape() + digest.digest()
 
 
 @cache
@@ -103,7 +110,7 @@ def _shape() -> bytes:
     """Changes whenever a struct in a snapshot gains, loses or renames a field."""
     _, definitions = msgspec.json.schema_components([_Chunk, _Scalars])
     fields = {name: sorted(each.get("properties", ())) for name, each in definitions.items()}
-    return msgspec.json.encode([_VERSION, fields], order="sorted")
+    return sha256(msgspec.json.encode([_VERSION, fields], order="sorted")).digest()
 
 
 def _encode(state: State) -> Iterator[bytes]:

@@ -15,7 +15,7 @@ from rota.scheduler.runtime.line import Line
 from rota.scheduler.runtime.touched import Touched
 from rota.scheduler.runtime.waitlist import Opening, Waitlist
 
-# A job's place in its queue, a ticket number, and the job or the line of blocked jobs that it is for.
+# A job's place in its queue, a ticket number, and the job or line of blocked jobs that holds it.
 _Entry = tuple[int, int, int, str | Line]
 
 

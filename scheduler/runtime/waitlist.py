@@ -147,11 +147,8 @@ def _need(job: JobState, shortfall: Shortfall) -> tuple[Need, Size] | None:
     spec = job.spec if shortfall.version is None else job.spec_of(shortfall.version)
     if (group := spec.group(shortfall.group)) is None:
         return None
-    per_node, rules, demand = (
-        runs_on_every_node(spec),
-        distinct_rules(spec, group),
-        demand_of(group),
-    )
+    per_node, rules = runs_on_every_node(spec), distinct_rules(spec, group)
+    demand = demand_of(group)
     replaces_live = job.live > job.active or job.version
     on_its_own = job.live and (spec.gang or per_node or rules or replaces_live)
     one_a_node = per_node or any(rule.attribute is None for rule in rules)
