@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from rota.projections.jobs import Group, Job
 from rota.projections.nodes import Node
 from rota.projections.state import State
-from rota.scheduler.placement.fleet import Fleet, Floats, Mask
+from rota.scheduler.placement.fleet import Fleet, Floats
 
 T = TypeVar("T")
 
@@ -22,14 +22,13 @@ class Candidates:
     """The nodes as a score sees them before one placement. Columns follow the order of `nodes`.
 
     `free_devices` has a row for each node, with the free thousandths of each of its devices, model
-    after model, and then zeros. `takes_work` marks the nodes that are ready and eligible.
+    after model, and then zeros.
     """
 
     state: State
     job: Job
     group: Group
     nodes: Sequence[Node]
-    takes_work: Mask
     cpu: Floats
     memory_mb: Floats
     free_cpu: Floats

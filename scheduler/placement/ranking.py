@@ -158,7 +158,6 @@ class Ranking:
             job=self._job,
             group=self._group,
             nodes=tuple(fleet.nodes),
-            takes_work=load.takes_work.copy(),
             cpu=fleet.cpu,
             memory_mb=fleet.memory_mb,
             free_cpu=fleet.cpu - load.cpu,
