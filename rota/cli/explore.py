@@ -1,5 +1,223 @@
-from rota.cli.options import Commands
+"""`rota state`, `log`, `diff`, `why`, `runs` and `bisect`: reading a store's past."""
+
+import pkgutil
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import AsyncIterator
+from typing import Any
+
+from rota.cli import explore_text as text
+from rota.cli.options import Commands, add_command
+from rota.cli.output import print_json, say
+from rota.cli.progress import progress
+from rota.explain import views
+from rota.explain.lookup import name_of
+from rota.explain.reader import STEPS
+from rota.explain.search import Predicate, is_plain_function
+from rota.explain.sentences import sentence
+from rota.explain.subjects import find_allocation
+from rota.explain.when import FORMS
+from rota.history import History
+from rota.projections.errors import InvalidInputError, NotFoundError
+from rota.projections.records import Record
+from rota.projections.state import State
 
 
 def register(commands: Commands) -> None:
-    pass
+    parser = add_command(commands, "state", _state)
+    _add_at(parser)
+    _add_scope(parser)
+
+    parser = add_command(commands, "log", _log)
+    _add_scope(parser)
+    _add_range(parser)
+    parser.add_argument("--allocation", help="only this id, or all that had a name like web.app[0]")
+    parser.add_argument("--type", action="append", help="only events of this type; repeatable")
+    parser.add_argument("--actor", help="only what this actor did")
+    parser.add_argument("--last", type=int, metavar="N", help="only the last N that match")
+    parser.add_argument("-f", "--follow", action="store_true", help="wait for new events")
+
+    parser = add_command(commands, "diff", _diff)
+    parser.add_argument("before", metavar="WHEN", help=FORMS)
+    parser.add_argument("after", metavar="WHEN", nargs="?", help="by default, the end of the log")
+    _add_scope(parser)
+
+    parser = add_command(commands, "why", _why)
+    parser.add_argument("name", metavar="NAME", help="a job, a node, a17 or web.app[0]")
+    _add_at(parser)
+    parser.add_argument("--not-on", metavar="NODE", help="say why it did not go to this node")
+    parser.add_argument("--steps", type=int, default=STEPS, metavar="N", help="show up to N events")
+
+    parser = add_command(commands, "runs", _runs)
+    parser.add_argument("job", metavar="JOB")
+    _add_at(parser)
+
+    parser = add_command(commands, "bisect", _bisect)
+    parser.add_argument("condition", metavar="MODULE:FUNCTION", help="a function of a state")
+    _add_range(parser)
+    parser.add_argument("--all", action="store_true", help="list every stretch in which it held")
+
+
+def _add_at(parser: ArgumentParser) -> None:
+    parser.add_argument("--at", metavar="WHEN", help=FORMS)
+
+
+def _add_scope(parser: ArgumentParser) -> None:
+    parser.add_argument("--job", help="only what concerns this job")
+    parser.add_argument("--node", help="only what concerns this node")
+
+
+def _add_range(parser: ArgumentParser) -> None:
+    parser.add_argument("--after", metavar="WHEN", help=f"start past {FORMS}")
+    parser.add_argument("--until", metavar="WHEN", help="end with this point")
+
+
+async def _state(options: Namespace) -> int:
+    """Show the whole state, now or at any past point."""
+    async with History(options.store) as history:
+        state = await _reach(history, options.at)
+    if options.json:
+        print_json(views.state_json(state, job=options.job, node=options.node))
+    else:
+        text.print_state(state, options.job, options.node)
+    return 0
+
+
+async def _log(options: Namespace) -> int:
+    """List events, oldest first. With --json, each is one line."""
+    if options.last is not None and options.last < 0:
+        raise InvalidInputError("--last must not be negative")
+    async with History(options.store) as history:
+        await _check_scope(history, options)
+        async for record in _selected(history, options):
+            names = await history.names([record])
+            if options.json:
+                print_json(views.record_json(record, names), indent=None)
+            else:
+                say(text.log_line(record, names))
+            if options.follow:
+                sys.stdout.flush()
+    return 0
+
+
+async def _diff(options: Namespace) -> int:
+    """Show what changed between two points, field by field."""
+    async with History(options.store) as history:
+        await _check_scope(history, options)
+        before = (await _reach(history, options.before)).position
+        after = (await _reach(history, options.after)).position
+        diff = await history.diff(before, after, job=options.job, node=options.node)
+    (print_json if options.json else text.print_diff)(diff)
+    return 0
+
+
+async def _why(options: Namespace) -> int:
+    """Explain how a job, an allocation or a node came to stand as it does."""
+    async with History(options.store) as history:
+        at = (await _reach(history, options.at)).position
+        answer = await history.why(options.name, at=at, not_on=options.not_on, steps=options.steps)
+    (print_json if options.json else text.print_explanation)(answer)
+    return 0
+
+
+async def _runs(options: Namespace) -> int:
+    """List every run that a job ever had, with its cause, outcome and budgets."""
+    async with History(options.store) as history:
+        runs = await history.runs(options.job, at=options.at)
+    (print_json if options.json else text.print_runs)(runs)
+    return 0
+
+
+async def _bisect(options: Namespace) -> int:
+    """Find where a condition on the state became true. It exits with 1 if it finds one."""
+    holds, after, until = _load_condition(options.condition), options.after, options.until
+    async with History(options.store) as history:
+        if options.all:
+            with progress("Scanning") as report:
+                found = history.scan(holds, after=after, until=until, progress=report)
+                spans = [span async for span in found]
+            (print_json if options.json else text.print_spans)(spans)
+            return int(bool(spans))
+        with progress("Bisecting") as report:
+            position = await history.bisect(holds, after=after, until=until, progress=report)
+        record = await history.record(position) if position else None
+        names = await history.names([record] if record else [])
+        if options.json:
+            print_json(
+                {"position": position, "record": record and views.record_json(record, names)}
+            )
+        elif position is None:
+            say(
+                "The condition is false at the end of the range; --all looks for earlier stretches."
+            )
+        elif record is None or position == await history._bound(after or 0):
+            say(f"The condition is true at position {position} already, where the range begins.")
+        else:
+            say(f"It became true at position {position}: {sentence(record.event, names)}")
+    return int(position is not None)
+
+
+async def _reach(history: History, at: str | None) -> State:
+    """Replay to a point with a progress bar. The history keeps the state for the next question."""
+    with progress("Replaying") as report:
+        return await history.state_at(at, progress=report)
+
+
+async def _check_scope(history: History, options: Namespace) -> None:
+    """A misspelt name would otherwise look like a quiet one. A follower may be early, though."""
+    for kind in () if getattr(options, "follow", False) else ("job", "node"):
+        name = getattr(options, kind)
+        if name is not None and await anext(history.records(**{kind: name}), None) is None:
+            raise NotFoundError(f"there is no {kind} {name!r} in the log")
+
+
+async def _selected(history: History, options: Namespace) -> AsyncIterator[Record]:
+    after = options.after
+    if options.last is not None:
+        after = await history._bound(options.until)
+        backwards = _matching(history, options, after=options.after, until=after, newest_first=True)
+        for _ in range(options.last):
+            if (record := await anext(backwards, None)) is None:
+                break
+            after = record.position - 1
+    span = {"after": after, "until": options.until, "follow": options.follow}
+    async for record in _matching(history, options, **span):
+        yield record
+
+
+async def _matching(history: History, options: Namespace, **span: Any) -> AsyncIterator[Record]:
+    """An allocation's id is indexed. A name is shared by a line, and is found through its job."""
+    job, id, name = options.job, None, None
+    if options.allocation is not None:
+        found = await find_allocation(history, options.allocation, await history.position_at())
+        if found is None:
+            raise NotFoundError(f"there is no allocation {options.allocation!r} in the log")
+        if found.allocation == options.allocation:
+            id = found.allocation
+        else:
+            job, name = job or found.job, name_of(found)
+    types = options.type and [kind for each in options.type for kind in each.split(",")]
+    filters = {"job": job, "node": options.node, "allocation": id, "actor": options.actor}
+    async for record in history.records(**filters, types=types, **span):
+        own = getattr(record.event, "allocation", "")
+        if name is None or (await history.names([record])).get(own) == name:
+            yield record
+
+
+def _load_condition(name: str) -> Predicate:
+    sys.path.insert(0, "")  # as `python -m` would, so that a file in this folder is found
+    try:
+        function: Predicate = pkgutil.resolve_name(name)
+    except Exception as error:
+        raise InvalidInputError(f"the condition {name!r} cannot be loaded: {error}") from error
+
+    def condition(state: State) -> object:
+        try:
+            return function(state)
+        except NotFoundError:
+            raise
+        except Exception as error:
+            where = f"at position {state.position}"
+            raise InvalidInputError(f"the condition {name!r} raised {error!r} {where}") from error
+
+    return condition if is_plain_function(function) else function

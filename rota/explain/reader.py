@@ -1,7 +1,135 @@
 """The questions that can be put to a log."""
 
-from rota.projections.history import LogReader
+from collections.abc import AsyncIterator, Callable, Collection, Iterable
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import TypeVar
+
+from rota.explain import search
+from rota.explain.diff import diff
+from rota.explain.lookup import NameCache, latest
+from rota.explain.projection import Projection
+from rota.explain.results import Diff, Explanation, Run, Span
+from rota.explain.runs import runs
+from rota.explain.when import parse_when
+from rota.explain.why import why
+from rota.projections.errors import InvalidInputError
+from rota.projections.history import LogReader, Progress, When
+from rota.projections.records import Record
+
+V = TypeVar("V")
+
+STEPS = 16  # with the findings, they fill one screen
+MOST_STEPS = 1_000
 
 
 class Explainer(LogReader):
-    """Read-only, so it works beside a running engine, and on work long since retired."""
+    """Read-only, so it works beside a running engine, and on work long since retired.
+
+    A point in the log is a position, an aware time, None for its end, or text such as `15m ago`.
+    """
+
+    async def position_at(self, at: When = None) -> int:
+        """The position that `at` stands for. A time stands for the last event up to it."""
+        point = parse_when(at) if isinstance(at, str) else at
+        position = await super().position_at(point)
+        # A datetime may come from the engine's own clock. Typed text that is ahead is a slip.
+        if isinstance(at, str) and isinstance(point, datetime) and point > datetime.now(UTC):
+            (last,) = await latest(self, await self._end())
+            if point > last.time:
+                raise await self._outside(point.isoformat())
+        return position
+
+    async def why(
+        self, name: str, *, at: When = None, not_on: str | None = None, steps: int = STEPS
+    ) -> Explanation:
+        """How a job, an allocation or a node stands, and the chain of causes that led there.
+
+        An allocation goes by its id, or by a name like `web.app[0]` for the newest of that name.
+        With `not_on`, the answer is why the work did not go to that node.
+        """
+        if type(steps) is not int or not 1 <= steps <= MOST_STEPS:
+            raise InvalidInputError(f"steps must be from 1 to {MOST_STEPS}, not {steps!r}")
+        return await why(self, self._names, await self.state_at(at), name, not_on, steps)
+
+    async def runs(self, job: str, *, at: When = None) -> list[Run]:
+        """Every run that the job had up to `at`, oldest first, under every use of its id."""
+        return await runs(self, job, await self.position_at(at))
+
+    async def diff(
+        self, before: When, after: When = None, *, job: str | None = None, node: str | None = None
+    ) -> Diff:
+        """What differs between two states. `job` and `node` narrow it to what belongs to them."""
+        start, end = await self.position_at(before), await self.position_at(after)
+        return await diff(self, start, end, job, node)
+
+    async def names(self, records: Iterable[Record]) -> dict[str, str]:
+        """The names, like `web.app[0]`, of the allocations that these records mention by id."""
+        return await self._names.names(records)
+
+    async def bisect(
+        self,
+        predicate: search.Predicate,
+        *,
+        after: When = 0,
+        until: When = None,
+        progress: Progress | None = None,
+    ) -> int | None:
+        """The position of the event that made a condition on the state true.
+
+        It is None if the condition is false at `until`, and `after` if it is true there already.
+        Of a condition that comes and goes it finds one beginning, where `scan` finds them all. A
+        predicate that raises `NotFoundError` counts as false.
+        """
+        low, high = await self._range(after, until)
+        snapshots = await self._store.snapshot_positions()
+        return await search.bisect(self, predicate, low, high, snapshots, progress)
+
+    async def scan(
+        self,
+        predicate: search.Predicate,
+        *,
+        after: When = 0,
+        until: When = None,
+        progress: Progress | None = None,
+    ) -> AsyncIterator[Span]:
+        """Each stretch over which a condition on the state held, judged after every commit."""
+        low, high = await self._range(after, until)
+        async for span in search.scan(self, predicate, low, high, progress):
+            yield span
+
+    def project(
+        self,
+        fold: Callable[[V, Record], V],
+        initial: V,
+        *,
+        after: int = 0,
+        job: str | None = None,
+        node: str | None = None,
+        types: Collection[str] | None = None,
+    ) -> Projection[V]:
+        """Fold the records past `after` into a value, which `async with` then keeps live."""
+        if not search.is_plain_function(fold):
+            raise InvalidInputError("the fold must be a plain function of a value and a record")
+        if type(after) is not int or after < 0:
+            raise InvalidInputError(f"after must be a position, not {after!r}")
+
+        def read(low: int, high: int) -> AsyncIterator[Record]:
+            return self.records(after=low, until=high, job=job, node=node, types=types)
+
+        return Projection(
+            fold, initial, after, read=read, end=self._end, grown_past=self._grown_past
+        )
+
+    @cached_property
+    def _names(self) -> NameCache:
+        return NameCache(self)
+
+    async def _bound(self, at: When) -> int:
+        return await super()._bound(parse_when(at) if isinstance(at, str) else at)
+
+    async def _range(self, after: When, until: When) -> tuple[int, int]:
+        low, high = await self._bound(after or 0), await self._bound(until)
+        if low > high:
+            raise InvalidInputError(f"the range runs backwards, from position {low} to {high}")
+        return low, high

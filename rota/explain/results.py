@@ -25,10 +25,7 @@ class Finding(Struct, frozen=True):
 
 
 class Step(Struct, frozen=True):
-    """An event in the chain of causes. `code` is its type.
-
-    `similar` counts the later events of the same kind that this one stands for.
-    """
+    """An event in the chain of causes. `code` is its type."""
 
     position: int
     time: datetime
@@ -36,13 +33,12 @@ class Step(Struct, frozen=True):
     sentence: str
     actor: str
     causes: tuple[int, ...]
-    similar: int = 0
 
 
 class Explanation(Struct, frozen=True, kw_only=True):
     """How things stand at `position`, and the `steps` that led there, oldest first.
 
-    `earlier` says that the story goes back further than its first step.
+    `earlier` says that older steps were left out, to keep it short.
     """
 
     kind: SubjectKind

@@ -165,6 +165,8 @@ def _created(e: ev.EvaluationCreated) -> str:
 def _woken(e: ev.EvaluationWoken) -> str:
     if e.node is not None and e.trigger is Trigger.QUEUED_ALLOCS:
         return f"{_evaluation(e)} woke, as room appeared on {e.node}"
+    if e.trigger is Trigger.ALLOC_FAILURE:
+        return f"{_evaluation(e)} woke, to deal with a failed allocation"
     return f"{_evaluation(e)} woke, as {codes.TRIGGERS[e.trigger]}"
 
 

@@ -4,10 +4,9 @@ The log leaves out fields that are at their default. A view spells every one out
 computed, and drops what only serves the scheduler. Durations are ISO 8601, as in the log.
 """
 
-from collections.abc import Mapping
 from datetime import datetime, timedelta
 from enum import Enum
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -97,28 +96,48 @@ def evaluation_json(evaluation: Evaluation) -> Json:
     return _fields(evaluation, "requested_position", "changed_position", "seen_position")
 
 
-def state_json(state: State) -> Json:
-    """Nodes and jobs are in order of name, and allocations and evaluations oldest first."""
-    evaluations = sorted(state.evaluations.keys(), key=by_age)
+def state_json(state: State, *, job: str | None = None, node: str | None = None) -> Json:
+    part = select(state, job, node)
     return {
         "position": state.position,
         "time": spelt_out(state.time),
         "epoch": state.epoch,
         "config": spelt_out(state.config),
-        "nodes": [node_json(node, state) for node in _by_name(state.nodes)],
-        "jobs": [job_json(job) for job in _by_name(state.jobs)],
-        "allocations": [allocation_json(each) for each in state.allocations()],
-        "evaluations": [evaluation_json(state.evaluations[id]) for id in evaluations],
+        "nodes": [node_json(each, state) for each in part.nodes],
+        "jobs": [job_json(each) for each in part.jobs],
+        "allocations": [allocation_json(each) for each in part.allocations],
+        "evaluations": [evaluation_json(each) for each in part.evaluations],
     }
+
+
+class Selection(NamedTuple):
+    """Nodes and jobs are in order of name, and allocations and evaluations oldest first."""
+
+    nodes: list[NodeState]
+    jobs: list[JobState]
+    allocations: list[Allocation]
+    evaluations: list[Evaluation]
+
+
+def select(state: State, job: str | None, node: str | None) -> Selection:
+    """All of the state, or a job with the nodes that it uses, or a node with its jobs."""
+    allocations = state.allocations(job, node=node)
+    nodes, jobs = set(state.nodes.keys()), set(state.jobs.keys())
+    if job is not None or node is not None:
+        nodes &= {state.node(node).name} if node is not None else {e.node for e in allocations}
+        jobs &= {state.job(job).id} if job is not None else {e.job for e in allocations}
+    evaluations = (each for each in state.evaluations.values() if each.job in jobs)
+    return Selection(
+        [state.nodes[name] for name in sorted(nodes)],
+        [state.jobs[id] for id in sorted(jobs)],
+        allocations,
+        sorted(evaluations, key=lambda each: by_age(each.id)),
+    )
 
 
 def by_age(id: str) -> tuple[int, str]:
     """The key that sorts ids like a9 and a10 by the position in them."""
     return len(id), id
-
-
-def _by_name(table: Mapping[str, Any]) -> list[Any]:
-    return [table[name] for name in sorted(table.keys())]
 
 
 def _fields(value: msgspec.Struct, *hidden: str) -> Json:

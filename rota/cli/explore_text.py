@@ -1,0 +1,140 @@
+"""How states, records and answers look on a terminal."""
+
+from collections.abc import Iterable, Sequence
+
+from rota.cli.output import plain, print_table, say
+from rota.explain.diff import field_clause
+from rota.explain.results import Diff, Explanation, Run, Span
+from rota.explain.sentences import sentence
+from rota.explain.views import select
+from rota.explain.words import Names, counted, moment
+from rota.projections.allocations import Allocation
+from rota.projections.job_state import JobState
+from rota.projections.node_state import NodeState
+from rota.projections.records import Record
+from rota.projections.state import State
+
+_MARKS = {"added": "+", "removed": "-", "changed": "~"}
+_LONG_TABLE = 200  # rich lays out about a thousand rows a second
+
+
+def log_line(record: Record, names: Names) -> str:
+    head = f"{record.position:>6}  {moment(record.time)}  {record.type:<24}  {record.actor:<9}"
+    return f"{head}  {sentence(record.event, names)}"
+
+
+def print_state(state: State, job: str | None, node: str | None) -> None:
+    part = select(state, job, node)
+    when = moment(state.time) if state.position else "before the first event"
+    paused = " Scheduling is paused." if state.config.paused else ""
+    say(f"The state at position {state.position}, {when}.{paused}")
+    _section(
+        ("node", "status", "takes work", "cpu", "memory MB", "allocations"),
+        [_node_row(state, each) for each in part.nodes],
+    )
+    _section(
+        ("job", "type", "status", "version", "active", "unplaced", "deployment", "outcome"),
+        [_job_row(each) for each in part.jobs],
+    )
+    _section(
+        ("allocation", "name", "node", "desired", "status", "replaces", "reschedules", "ports"),
+        [_allocation_row(each) for each in part.allocations],
+    )
+    _section(
+        ("evaluation", "job", "status", "trigger", "waits until"),
+        [
+            (e.id, e.job, e.status, e.trigger, e.wait_until and moment(e.wait_until))
+            for e in part.evaluations
+            if e.ended_at is None
+        ],
+    )
+
+
+def print_diff(diff: Diff) -> None:
+    say(f"From position {diff.before} to {diff.after}: {counted(len(diff.changes), 'change')}.")
+    for change in diff.changes:
+        say(f"{_MARKS[change.change]} {change.sentence}")
+        for field in change.fields:
+            say(f"    {field_clause(field)}")
+
+
+def print_explanation(answer: Explanation) -> None:
+    say(answer.summary)
+    for finding in answer.findings:
+        if finding.sentence != answer.summary:
+            say(f"- {finding.sentence}" + (f" [{finding.position}]" if finding.position else ""))
+    width, day = len(str(answer.position)), None
+    for step in answer.steps:
+        if step.time.date() != day:
+            day = step.time.date()
+            say(f"On {day} (UTC):")
+        say(f"  {step.position:>{width}}  {step.time:%H:%M:%S}  {step.sentence}")
+    if answer.earlier:
+        say("Older events are left out; see --steps, `rota runs` and `rota log`.")
+
+
+def print_runs(runs: Sequence[Run]) -> None:
+    if not runs:
+        say("The job has had no runs.")
+        return
+    headings = ("run", "name", "node", "placed", "cause", "status", "reason")
+    _table((*headings, "reschedules", "preemptions", "verdict"), [_run_row(run) for run in runs])
+
+
+def print_spans(spans: Sequence[Span]) -> None:
+    if not spans:
+        say("The condition never held.")
+        return
+    rows = [
+        (s.start, moment(s.start_time), s.end, s.end_time and moment(s.end_time)) for s in spans
+    ]
+    _table(("from", "time", "until", "time"), rows)
+
+
+def _node_row(state: State, node: NodeState) -> Sequence[object]:
+    use, spec = state.use(node.name), node.spec
+    status = f"{node.status}, draining" if node.drain else node.status
+    takes_work = "yes" if node.takes_work and not node.colliding_ports else "no"
+    sizes = (f"{use.cpu}/{spec.cpu}", f"{use.memory_mb}/{spec.memory_mb}")
+    return (node.name, status, takes_work, *sizes, len(use.holders))
+
+
+def _job_row(job: JobState) -> Sequence[object]:
+    counts = (job.version, job.active, sum(job.unplaced.values()))
+    deployment = job.deployment and job.deployment.status
+    return (job.id, job.spec.type, job.status, *counts, deployment, job.outcome)
+
+
+def _allocation_row(each: Allocation) -> Sequence[object]:
+    ports = " ".join(f"{label}={port}" for label, port in each.ports.items()) or None
+    standing = (each.desired, each.status, each.replaces, each.tracker.total)
+    return (each.id, each.name, each.node, *standing, ports)
+
+
+def _run_row(run: Run) -> Sequence[object]:
+    reason = f"{run.reason} by {run.preempted_by}" if run.preempted_by else run.reason
+    if run.exit_code:
+        reason = f"{reason}, exit {run.exit_code}"
+    verdict = run.charged and f"{run.charged}: {run.verdict}"
+    start = (run.allocation, run.name, run.node, moment(run.placed_at), run.cause)
+    return (*start, run.status, reason, run.reschedules, run.preemptions, verdict)
+
+
+def _section(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    if rows:
+        say()
+        _table(headings, rows)
+
+
+def _table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    if len(rows) <= _LONG_TABLE:
+        print_table(headings, rows)
+        return
+    lines = [_cells(row) for row in (headings, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def _cells(row: Iterable[object]) -> list[str]:
+    return [plain("-" if cell is None else cell) for cell in row]

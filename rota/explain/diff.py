@@ -1,0 +1,153 @@
+"""What differs between two states, field by field."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Literal
+
+from anyio.lowlevel import checkpoint
+
+from rota.explain import views
+from rota.explain.results import Change, Diff, FieldChange
+from rota.explain.words import listed
+from rota.projections import events
+from rota.projections.history import LogReader
+from rota.projections.state import State
+
+Table = Literal["node", "job", "allocation", "evaluation"]
+
+_TABLES: Mapping[Table, str] = {
+    "node": "nodes",
+    "job": "jobs",
+    "allocation": "allocations_by_id",
+    "evaluation": "evaluations",
+}
+_VIEWS: Mapping[Table, Callable[[Any, State], views.Json]] = {
+    "node": views.node_json,
+    "job": lambda job, _: views.job_json(job),
+    "allocation": lambda allocation, _: views.allocation_json(allocation),
+    "evaluation": lambda evaluation, _: views.evaluation_json(evaluation),
+}
+# A list whose items differ in one of these is compared item by item, under that name.
+_ITEM_NAMES = ("name", "label", "group", "version")
+_LONGEST_VALUE = 60
+_BETWEEN_PAUSES = 100
+
+
+async def diff(log: LogReader, start: int, end: int, job: str | None, node: str | None) -> Diff:
+    low, high = sorted((start, end))
+    states = {low: await log.state_at(low), high: await log.state_at(high)}
+    before, after = states[start], states[end]
+    # Reading a few records is cheaper than comparing every row.
+    if high - low < len(before.allocations_by_id):
+        suspects = await _touched(log, states[low], high)
+    else:
+        suspects = await _everything(before, after)
+    changes = [] if job or node else list(_config_change(before, after))
+    for kind, ids in suspects.items():
+        order = None if kind in ("node", "job") else views.by_age
+        for number, id in enumerate(sorted(ids, key=order)):
+            if change := _change(kind, id, before, after, job, node):
+                changes.append(change)
+            if number % _BETWEEN_PAUSES == 0:
+                await checkpoint()
+    return Diff(start, end, tuple(changes))
+
+
+def field_changes(before: Any, after: Any, path: str = "") -> Iterator[FieldChange]:
+    if before == after:
+        return
+    if isinstance(before, dict) and isinstance(after, dict):
+        for key in before | after:
+            yield from field_changes(before.get(key), after.get(key), f"{path}.{key}".lstrip("."))
+    elif (old := _by_name(before)) and (new := _by_name(after)) and old != new:
+        for key in old | new:
+            yield from field_changes(old.get(key), new.get(key), f"{path}[{key}]")
+    else:
+        yield FieldChange(path, before, after)
+
+
+def field_clause(change: FieldChange) -> str:
+    return f"{change.path}: {_shown(change.before)} -> {_shown(change.after)}"
+
+
+async def _touched(log: LogReader, state: State, until: int) -> dict[Table, set[str]]:
+    """All that the records after `state` may have changed."""
+    ids: dict[Any, set[str]] = {kind: set() for kind in _TABLES}
+    async for record in log.records(after=state.position, until=until):
+        event = record.event
+        for subject in event.subjects():
+            kind, _, id = subject.partition(":")
+            ids[kind].add(id)
+        if isinstance(event, events.EvaluationEvent):
+            ids["evaluation"].add(event.evaluation)
+        elif isinstance(event, events.DeploymentPromoted):
+            ids["allocation"].update(event.canaries)
+        elif isinstance(event, events.JobRetired):
+            ids["allocation"].update(each.id for each in state.allocations(event.job))
+        elif isinstance(event, events.Retired):
+            ids["allocation"].update(event.allocations)
+            ids["evaluation"].update(event.evaluations)
+    return ids
+
+
+async def _everything(*states: State) -> dict[Table, set[str]]:
+    ids: dict[Table, set[str]] = {kind: set() for kind in _TABLES}
+    for state in states:
+        for kind, table in _TABLES.items():
+            for number, id in enumerate(getattr(state, table)):
+                ids[kind].add(id)
+                if number % (20 * _BETWEEN_PAUSES) == 0:
+                    await checkpoint()
+    return ids
+
+
+def _config_change(before: State, after: State) -> Iterator[Change]:
+    if before.config != after.config:
+        fields = tuple(field_changes(views.spelt_out(before.config), views.spelt_out(after.config)))
+        yield Change("config", "config", "changed", f"The settings changed {_in(fields)}.", fields)
+
+
+def _change(
+    kind: Table, id: str, before: State, after: State, job: str | None, node: str | None
+) -> Change | None:
+    old, new = (getattr(state, _TABLES[kind]).get(id) for state in (before, after))
+    if old == new and (kind != "node" or before.use(id) == after.use(id)):
+        return None
+    row = new or old
+    owner = id if kind == "job" else getattr(row, "job", None)
+    place = id if kind == "node" else getattr(row, "node", None)
+    if row is None or job not in (None, owner) or node not in (None, place):
+        return None
+    title, view = _title(kind, id, row), _VIEWS[kind]
+    if old is None:
+        return Change(kind, id, "added", f"{title} was added.", value=view(new, after))
+    if new is None:
+        return Change(kind, id, "removed", f"{title} was removed.", value=view(old, before))
+    fields = tuple(field_changes(view(old, before), view(new, after)))
+    return (
+        Change(kind, id, "changed", f"{title} changed {_in(fields)}.", fields) if fields else None
+    )
+
+
+def _title(kind: Table, id: str, row: Any) -> str:
+    if kind == "allocation":
+        return f"{row.name} ({id}) on {row.node}"
+    return f"Evaluation {id} of {row.job}" if kind == "evaluation" else f"The {kind} {id}"
+
+
+def _in(fields: tuple[FieldChange, ...]) -> str:
+    return f"in {listed(each.path for each in fields)}"
+
+
+def _by_name(items: Any) -> dict[Any, Any] | None:
+    if isinstance(items, list) and all(isinstance(each, dict) for each in items):
+        for field in _ITEM_NAMES:
+            named = {each[field]: each for each in items if field in each}
+            if len(named) == len(items):
+                return named
+    return None
+
+
+def _shown(value: Any) -> str:
+    text = json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= _LONGEST_VALUE else text[: _LONGEST_VALUE - 3] + "..."

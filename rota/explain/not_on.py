@@ -1,0 +1,168 @@
+"""Why work did not go to a given node, by running the scheduler's own checks on it again."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rota.explain import choices
+from rota.explain.codes import misfit_clause, score_clause
+from rota.explain.results import Finding
+from rota.explain.views import spelt_out
+from rota.explain.waiting import queue_figures
+from rota.explain.why_allocation import title
+from rota.explain.words import listed
+from rota.projections import events as ev
+from rota.projections.allocations import Allocation
+from rota.projections.history import LogReader
+from rota.projections.job_state import JobState
+from rota.projections.jobs import Group
+from rota.projections.plans import NodeScore, Placement
+from rota.projections.reasons import Check, Misfit
+from rota.projections.state import State
+from rota.scheduler.builtin import NAME as BUILTIN
+from rota.scheduler.demand import demand_of
+from rota.scheduler.feasibility import label_target
+from rota.scheduler.fit import fit
+from rota.scheduler.operators import resolve
+from rota.scheduler.placement.board import Board
+from rota.scheduler.placement.columns import Columns
+from rota.scheduler.placement.extensions import Extensions
+from rota.scheduler.placement.placer import Placer
+from rota.scheduler.reconcile.changes import Want
+from rota.scheduler.victims import may_preempt
+
+
+@dataclass(frozen=True, slots=True)
+class _Refused:
+    misfit: Misfit
+    figures: str = ""
+
+
+async def when_placed(log: LogReader, allocation: Allocation, node: str) -> Finding:
+    """On the state that its plan saw, with the parts of that plan that came before it."""
+    what, facts = title(allocation), {"allocation": allocation.id, "node": node}
+    if allocation.node == node:
+        return Finding("on_node", f"{what} was placed on {node}.", allocation.position, facts)
+    record = await log.record(allocation.position)
+    found, placed = await choices.plan_of(log, record), record.event
+    if found is None or not isinstance(placed, ev.AllocationPlaced):
+        return Finding("no_plan", f"No plan is on record for {what}.", allocation.position, facts)
+    position, proposed = found
+    state = await log.state_at(proposed.plan.position)
+    board = _board(state, state.job(allocation.job))
+    async for earlier in log.records(after=position, until=allocation.position - 1):
+        _replay(board, earlier.event)
+    previous = state.allocations_by_id.get(placed.replaces or "")
+    want = Want(placed.group, placed.index, placed.version, previous, placed.canary, node)
+    outcome = _try(board, want, node, [allocation.node])
+    if isinstance(outcome, _Refused):
+        return _refusal(state, f"{node} could not take {what}", outcome, facts)
+    recorded = choices.planned(proposed, allocation)
+    scores = {each.node: each for each in recorded.scores} if recorded else {}
+    if proposed.scheduler == BUILTIN:
+        scores.setdefault(node, outcome.scores[0])
+    rival, own = scores.get(node), scores.get(allocation.node)
+    code, clause = _defeat(proposed.scheduler, outcome, allocation, rival, own)
+    details = {**facts, "score": spelt_out(rival), "chosen": spelt_out(own)}
+    return Finding(code, f"{node} could take {what}, but {clause}.", position, details)
+
+
+def now(state: State, job: JobState, group: str, node: str, previous: Allocation | None) -> Finding:
+    """Whether one more of the group would be accepted there, on this state."""
+    facts = {"group": group, "node": node}
+    running = [each.node for each in state.allocations(job.id) if each.is_active]
+    want = Want(group, 0, job.version, previous, node=node)
+    outcome = _try(_board(state, job), want, node, running[:1])
+    if isinstance(outcome, _Refused):
+        return _refusal(state, f"{node} cannot take {job.id}.{group}", outcome, facts)
+    text = f"{node} passes Rota's checks for one of {job.id}.{group}"
+    if outcome.evicts:
+        text += f", by preempting {listed(outcome.evicts)}"
+    if job.spec.gang is not None:
+        text += ", but a gang is placed whole or not at all"
+    return Finding("fits", f"{text}.", state.position, {**facts, "evicts": list(outcome.evicts)})
+
+
+def _board(state: State, job: JobState) -> Board:
+    allocations = state.allocations(job.id)
+    board = Board(state, job, allocations, Columns().load(state))
+    if job.spec.gang is not None:  # it may use the room of its own last run
+        for each in allocations:
+            if not each.is_active:
+                board.vacate(each)
+    return board
+
+
+def _replay(board: Board, event: ev.Event) -> None:
+    if isinstance(event, ev.AllocationPlaced):
+        if event.node in board.state.nodes:
+            board.place(event.node, event.group, event.claim)
+    elif isinstance(event, ev.AllocationStopped | ev.AllocationPreempted) and (
+        leaving := board.state.allocations_by_id.get(event.allocation)
+    ):
+        board.vacate(leaving)
+
+
+def _try(board: Board, want: Want, node: str, fellows: Sequence[str]) -> Placement | _Refused:
+    """`fellows` are nodes of the job's other members, with which a gang's node must agree."""
+    state, spec = board.state, board.job.spec_of(want.version)
+    if node not in state.nodes:
+        return _Refused(Misfit(Check.UNKNOWN_NODE, "it was not registered then"))
+    if (group := spec.group(want.group)) is None:
+        return _Refused(Misfit(Check.UNKNOWN_GROUP))
+    if spec.gang and (label := spec.gang.uniform_label) is not None:
+        known = [state.nodes[each].spec for each in (node, *fellows) if each in state.nodes]
+        values = {resolve(label_target(label), each) for each in known}
+        if len(values) > 1 or None in values:
+            return _Refused(Misfit(Check.UNIFORM_LABEL, label))
+    placed = Placer(board, Extensions(), preempt=may_preempt(state, board.job.spec)).place([want])
+    if placed.placements:
+        return placed.placements[0]
+    # The shortfall names the check. The fit check also knows who is in the way.
+    short = fit(state.nodes[node], board.use(node), demand_of(group))
+    misfit = next(Misfit(each.check, each.detail) for each in placed.unplaced[0].rejections)
+    if isinstance(short, Misfit) and short.check is misfit.check:
+        misfit = short
+    return _Refused(misfit, _figures(board, group, node, misfit))
+
+
+def _figures(board: Board, group: Group, node: str, misfit: Misfit) -> str:
+    spec, use, demand = board.state.nodes[node].spec, board.use(node), demand_of(group)
+    if misfit.check is Check.QUEUE_LIMIT:
+        return queue_figures(board.state, board.job.spec.queue, misfit.detail)
+    sizes = {
+        Check.CPU: (demand.cpu_on(spec), spec.cpu - use.cpu),
+        Check.MEMORY: (f"{demand.memory_mb} MB", spec.memory_mb - use.memory_mb),
+        Check.DISK: (f"{demand.disk_mb} MB", (spec.disk_mb or 0) - use.disk_mb),
+    }
+    return (
+        "; it needs {}, with {} free".format(*sizes[misfit.check]) if misfit.check in sizes else ""
+    )
+
+
+def _refusal(state: State, opening: str, refused: _Refused, facts: dict[str, str]) -> Finding:
+    holder = state.allocations_by_id.get(refused.misfit.holder or "")
+    clause = misfit_clause(refused.misfit, {holder.id: holder.name} if holder else {})
+    details = facts | spelt_out(refused.misfit)
+    return Finding("refused", f"{opening}: {clause}{refused.figures}.", state.position, details)
+
+
+def _defeat(
+    scheduler: str,
+    trial: Placement,
+    allocation: Allocation,
+    rival: NodeScore | None,
+    own: NodeScore | None,
+) -> tuple[str, str]:
+    chosen = allocation.node
+    if trial.evicts and not allocation.waits_for:
+        return "needs_preemption", f"only by preempting {listed(trial.evicts)}; {chosen} had room"
+    if rival is None or own is None:
+        return "not_chosen", f"the scheduler {scheduler} chose {chosen}, by rules of its own"
+    if rival.score < own.score:
+        return "outscored", f"scored {score_clause(rival)} to {score_clause(own)} for {chosen}"
+    if rival.score == own.score:
+        return "tied", f"lost a tie with {chosen} at {score_clause(own)}"
+    return "passed_over", (
+        f"{chosen} was preferred, though it scored {own.score:.3f} to {rival.score:.3f}: "
+        "stickiness, a system job's own node, and nodes to avoid all count before scores"
+    )

@@ -1,0 +1,131 @@
+"""Every run that a job ever had, read from the log alone."""
+
+from msgspec.structs import replace
+
+from rota.explain.codes import reason_clause
+from rota.explain.results import Run
+from rota.explain.words import quoted
+from rota.projections import events as ev
+from rota.projections.allocations import AllocationStatus as Status
+from rota.projections.errors import NotFoundError
+from rota.projections.history import LogReader
+from rota.projections.reasons import Reason
+from rota.projections.records import Record
+
+_TYPES = (
+    "JobSubmitted",
+    "AllocationPlaced",
+    "AllocationUpdated",
+    "AllocationStarted",
+    "AllocationCompleted",
+    "AllocationFailed",
+    "AllocationLost",
+    "AllocationDisconnected",
+    "AllocationReconnected",
+    "AllocationStopped",
+    "AllocationPreempted",
+    "RescheduleDecided",
+    "PreemptionRetryDecided",
+)
+_STANDINGS = {
+    Status.PENDING: "has not started",
+    Status.RUNNING: "is running",
+    Status.COMPLETE: "exited cleanly",
+    Status.FAILED: "failed",
+    Status.LOST: "was lost",
+    Status.UNKNOWN: "is out of reach",
+}
+
+
+async def runs(log: LogReader, job: str, until: int) -> list[Run]:
+    found: dict[str, Run] = {}
+    life = None
+    async for record in log.records(until=until, job=job, types=_TYPES):
+        event = record.event
+        if not isinstance(event, ev.JobEvent) or event.job != job:
+            continue  # a child's submission, or a preemption by this job
+        if isinstance(event, ev.JobSubmitted):
+            life = event.life
+        elif isinstance(event, ev.AllocationPlaced):
+            previous = found.get(event.replaces or "")
+            found[event.allocation] = _begun(record, event, life or 0, previous)
+            if previous is not None:
+                found[previous.allocation] = replace(previous, replaced_by=event.allocation)
+        elif isinstance(event, ev.AllocationEvent):
+            found[event.allocation] = _continued(found[event.allocation], record)
+    if life is None:
+        raise NotFoundError(f"there is no job {job!r} up to position {until}")
+    return [replace(run, sentence=_sentence(run)) for run in found.values()]
+
+
+def _begun(record: Record, event: ev.AllocationPlaced, life: int, previous: Run | None) -> Run:
+    if previous is None:
+        cause = "canary" if event.canary else "new"
+    elif previous.status is Status.UNKNOWN:
+        cause = "disconnected"
+    else:
+        cause = previous.reason or Reason.UPDATED
+    return Run(
+        allocation=event.allocation,
+        name=f"{event.job}.{event.group}[{event.index}]",
+        job=event.job,
+        life=life,
+        version=event.version,
+        node=event.node,
+        position=record.position,
+        placed_at=record.time,
+        cause=cause,
+        replaces=event.replaces,
+        reschedules=event.tracker.total,
+        preemptions=event.preemptions,
+    )
+
+
+def _continued(run: Run, record: Record) -> Run:
+    """As in the state, the reason is whichever came first: being told to stop, or exiting."""
+    ended = {"ended_at": record.time, "ended_position": record.position}
+    match event := record.event:
+        case ev.AllocationUpdated():
+            return replace(run, version=event.version)
+        case ev.AllocationStarted():
+            return replace(run, status=Status.RUNNING, started_at=record.time)
+        case ev.AllocationEnded():
+            return replace(
+                run,
+                **ended,
+                status=Status.FAILED if isinstance(event, ev.AllocationFailed) else Status.COMPLETE,
+                reason=run.reason or event.reason,
+                exit_code=event.exit_code,
+                message=event.message,
+            )
+        case ev.AllocationLost():
+            return replace(run, **ended, status=Status.LOST, reason=run.reason or Reason.NODE_LOST)
+        case ev.AllocationDisconnected():
+            return replace(run, status=Status.UNKNOWN)
+        case ev.AllocationReconnected():
+            successor = None if event.kept else run.replaced_by
+            return replace(run, status=Status.RUNNING, replaced_by=successor)
+        case ev.AllocationStopped():
+            return replace(run, reason=run.reason or event.reason)
+        case ev.AllocationPreempted():
+            return replace(run, reason=Reason.PREEMPTED, preempted_by=event.by_job)
+        case ev.RescheduleDecided():
+            return replace(run, charged="reschedule", verdict=event.verdict, limit=event.limit)
+        case ev.PreemptionRetryDecided():
+            run = replace(run, reason=event.reason or run.reason)
+            return replace(run, charged="preemption", verdict=event.verdict, limit=event.limit)
+    return run
+
+
+def _sentence(run: Run) -> str:
+    text = f"{run.name} ({run.allocation}) on {run.node}"
+    if run.replaces is not None:
+        text += f", which replaced {run.replaces},"
+    text += f" {_STANDINGS[run.status]}"
+    if run.exit_code:
+        text += f" with exit code {run.exit_code}"
+    if run.preempted_by is not None:
+        text += f"; it was preempted by {run.preempted_by}"
+    elif run.reason not in (None, Reason.COMPLETED, Reason.TASK_FAILED):
+        text += f"; {reason_clause(str(run.reason))}"
+    return f"{text}: {quoted(run.message)}." if run.message else f"{text}."

@@ -1,0 +1,113 @@
+"""Gathering the few records that tell how something came about."""
+
+from collections.abc import Iterable
+
+from rota.explain.lookup import NameCache, latest
+from rota.explain.results import Step
+from rota.explain.sentences import sentence
+from rota.projections import events as ev
+from rota.projections.history import LogReader
+from rota.projections.reasons import Reason
+from rota.projections.records import Record
+
+# From a placement through one spell of waiting, and on to the failure before it.
+_LONGEST_CHAIN = 8
+_MOST_OF_ONE_ALLOCATION = 16
+_BOOKKEEPING = (
+    ev.PlanApplied,
+    ev.EvaluationMerged,
+    ev.EvaluationCompleted,
+    ev.EvaluationCanceled,
+    ev.DeploymentDeadlineSet,
+    ev.KeyRemembered,
+    ev.LeaderElected,
+    ev.Retired,
+)
+
+
+class Story:
+    """Causes are followed within `job`. One that lies outside it is told, but not pursued."""
+
+    def __init__(self, log: LogReader, until: int, limit: int, job: str | None = None) -> None:
+        self._log, self._until, self._limit, self._job = log, until, limit, job
+        self._records: dict[int, Record] = {}
+        self._reach: dict[int, int] = {}
+        self._pinned: set[int] = set()
+        self._cut = False
+
+    async def add(self, records: Iterable[Record], *, reach: int = _LONGEST_CHAIN) -> None:
+        """Take them in, with their causes up to `reach` links back."""
+        for record in records:
+            if self._reach.get(record.position, -1) >= reach:
+                continue
+            self._records[record.position], self._reach[record.position] = record, reach
+            if reach and self._is_own(record.event):
+                await self.add([await self._at(cause) for cause in record.causes], reach=reach - 1)
+
+    async def add_positions(self, *positions: int | None, pin: bool = False) -> None:
+        """What is pinned is told however long the story gets."""
+        known = [each for each in positions if each is not None]
+        await self.add([await self._at(each) for each in known])
+        if pin:
+            self._pinned.update(known)
+
+    async def add_line(self, allocation: str) -> None:
+        """The allocation's life, and those of as many predecessors as there is room for."""
+        id, told = allocation, 0
+        while told < self._limit:
+            records = await latest(
+                self._log, self._until, allocation=id, most=_MOST_OF_ONE_ALLOCATION
+            )
+            placement = await self._at(int(id[1:]))
+            await self.add([*records, placement])
+            for record in records:
+                await self._add_unrecorded_cause(record)
+            told += len(records)
+            if (previous := getattr(placement.event, "replaces", None)) is None:
+                return
+            id = previous
+        self._cut = True
+
+    def note_more(self) -> None:
+        self._cut = True
+
+    async def steps(self, names: NameCache) -> tuple[tuple[Step, ...], bool]:
+        """The steps, oldest first, and whether older ones were left out."""
+        telling = [r for _, r in sorted(self._records.items()) if self._is_telling(r)]
+        ranked = sorted(telling, key=lambda each: (each.position in self._pinned, each.position))
+        kept = sorted(ranked[-self._limit :], key=lambda each: each.position)
+        known = await names.names(kept)
+        steps = tuple(
+            Step(r.position, r.time, r.type, sentence(r.event, known), r.actor, r.causes)
+            for r in kept
+        )
+        return steps, self._cut or len(kept) < len(telling)
+
+    async def _at(self, position: int) -> Record:
+        return self._records.get(position) or await self._log.record(position)
+
+    async def _add_unrecorded_cause(self, record: Record) -> None:
+        """A drain moves work as others turn healthy or time passes, and names those as causes."""
+        event = record.event
+        if isinstance(event, ev.AllocationStopped) and event.reason is Reason.DRAINED:
+            kinds = [ev.NodeDrainStarted]
+            await self.add(await latest(self._log, record.position, kinds, node=event.node))
+
+    def _is_own(self, event: ev.Event) -> bool:
+        return isinstance(event, ev.JobEvent) and event.job == self._job
+
+    def _is_telling(self, record: Record) -> bool:
+        match event := record.event:
+            case ev.EvaluationCreated():
+                return event.wait_until is not None
+            case ev.AllocationStopped():
+                return event.reason is not Reason.RESCHEDULED
+            case ev.PlanProposed():
+                return not self._is_own(event) or self._led_to_annotation(record.position)
+        return not isinstance(event, _BOOKKEEPING)
+
+    def _led_to_annotation(self, plan: int) -> bool:
+        return any(
+            isinstance(each.event, ev.RescheduleAnnotated) and plan in each.causes
+            for each in self._records.values()
+        )

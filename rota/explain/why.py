@@ -1,0 +1,128 @@
+"""Answering `why` for a job, an allocation or a node."""
+
+from dataclasses import dataclass
+
+from rota.explain import choices, not_on, waiting, why_allocation, why_job, why_node
+from rota.explain.lookup import NameCache, last_position, latest
+from rota.explain.results import Explanation, Finding
+from rota.explain.story import Story
+from rota.explain.subjects import Subject, resolve
+from rota.projections import events as ev
+from rota.projections.allocations import Allocation, Slot
+from rota.projections.errors import InvalidInputError, NotFoundError
+from rota.projections.history import LogReader
+from rota.projections.job_state import JobState
+from rota.projections.jobs import runs_on_every_node
+from rota.projections.state import State
+
+_MOST_GROUPS = 5
+
+
+@dataclass(frozen=True, slots=True)
+class _Scene:
+    """The subject in the state asked about, or in one from before it was `retired`."""
+
+    state: State
+    job: JobState
+    allocation: Allocation | None
+    retired: list[Finding]
+
+
+async def why(
+    log: LogReader, names: NameCache, state: State, name: str, node: str | None, limit: int
+) -> Explanation:
+    subject = await resolve(log, name, state)
+    if subject.kind == "node":
+        if node is not None:
+            raise InvalidInputError(f"{subject.id!r} is a node; ask why work is not on one")
+        story = Story(log, state.position, limit)
+        summary = why_node.summary(state, subject.id)
+        findings = await why_node.findings(log, state, subject.id, story)
+    else:
+        scene = await _scene(log, state, subject)
+        story = Story(log, state.position, limit, scene.job.id)
+        if node is not None:
+            summary, findings = await _not_on(log, scene, node, story)
+        elif scene.allocation is not None:
+            summary, findings = await _allocation(log, scene, scene.allocation, story)
+        else:
+            summary = await why_job.summary(log, scene.state, scene.job)
+            findings = await why_job.findings(log, scene.state, scene.job, story)
+        findings += scene.retired
+    steps, earlier = await story.steps(names)
+    return Explanation(
+        kind=subject.kind,
+        name=subject.id,
+        position=state.position,
+        time=state.time,
+        summary=summary,
+        findings=tuple(findings),
+        steps=steps,
+        earlier=earlier,
+    )
+
+
+async def _scene(log: LogReader, state: State, subject: Subject) -> _Scene:
+    id, retired = subject.id, []
+    text = "It has since been retired from the state; this answer comes from the log."
+    if subject.kind == "job":
+        if id not in state.jobs:
+            position = await last_position(log, state.position, [ev.JobRetired], job=id)
+            if position is None:
+                raise NotFoundError(f"there is no job {id!r} up to position {state.position}")
+            state, retired = await log.state_at(position - 1), [Finding("retired", text, position)]
+        return _Scene(state, state.job(id), None, retired)
+    if id not in state.allocations_by_id:
+        (last,) = await latest(log, state.position, allocation=id)
+        state, retired = await log.state_at(last.position), [Finding("retired", text)]
+    allocation = state.allocation(id)
+    return _Scene(state, state.job(allocation.job), allocation, retired)
+
+
+async def _allocation(
+    log: LogReader, scene: _Scene, allocation: Allocation, story: Story
+) -> tuple[str, list[Finding]]:
+    state, job = scene.state, scene.job
+    findings = await choices.why_this_node(log, job, allocation)
+    findings += await why_allocation.findings(log, state, allocation)
+    await story.add_line(allocation.id)
+    if allocation.slot is Slot.OWED:
+        findings += await waiting.findings(log, state, job)
+        await why_job.add_waiting(state, job, story)
+    return why_allocation.summary(allocation), findings + why_allocation.budgets(state, allocation)
+
+
+async def _not_on(
+    log: LogReader, scene: _Scene, node: str, story: Story
+) -> tuple[str, list[Finding]]:
+    """Work that waits is tried on the node now, and work that was placed as it was then."""
+    state, job = scene.state, scene.job
+    if not await latest(log, await log.position_at(), node=node):
+        raise NotFoundError(f"there is no node {node!r}")
+    findings = []
+    if (allocation := scene.allocation) is not None:
+        findings.append(await not_on.when_placed(log, allocation, node))
+        if allocation.slot is Slot.OWED:
+            findings.append(not_on.now(state, job, allocation.group, node, allocation))
+    else:
+        for group in sorted(job.spec.groups, key=lambda g: not job.unplaced[g.name])[:_MOST_GROUPS]:
+            findings.append(await _group_not_on(log, state, job, group.name, node))
+    seen = findings[0].position or state.position
+    await story.add(await latest(log, seen, why_node.OWN_EVENTS, node=node))
+    for id in {each.facts.get("allocation") for each in findings} - {None}:
+        await story.add([await log.record(int(str(id)[1:]))], reach=0)
+    return findings[0].sentence, findings
+
+
+async def _group_not_on(
+    log: LogReader, state: State, job: JobState, group: str, node: str
+) -> Finding:
+    members = [each for each in state.allocations(job.id) if each.group == group]
+    owed = next((each for each in members if each.slot is Slot.OWED), None)
+    there = [each for each in members if each.is_active and each.node == node]
+    per_node = runs_on_every_node(job.spec)
+    if there and (per_node or not job.unplaced[group]):
+        return await not_on.when_placed(log, there[-1], node)
+    if job.unplaced[group] or owed or per_node or not members:
+        return not_on.now(state, job, group, node, None if per_node else owed)
+    return await not_on.when_placed(log, members[-1], node)

@@ -1,0 +1,240 @@
+"""How an allocation stands: who stopped it, what it waits for, and whether it is replaced."""
+
+from collections.abc import Iterator
+
+from rota.explain import codes
+from rota.explain.lookup import last_position, latest
+from rota.explain.results import Finding
+from rota.explain.sentences import sentence
+from rota.explain.views import spelt_out
+from rota.explain.words import counted, duration, listed, moment, quoted
+from rota.projections import events as ev
+from rota.projections.allocations import Allocation, AllocationStatus, DesiredStatus, Slot
+from rota.projections.evaluations import EvaluationStatus
+from rota.projections.history import LogReader
+from rota.projections.job_state import JobState
+from rota.projections.jobs import JobType, reschedule_policy, runs_on_every_node, runs_to_completion
+from rota.projections.reasons import Reason
+from rota.projections.state import State
+from rota.scheduler.preemption_retry import retry_policy
+from rota.scheduler.slots import fills_slot, gang_is_waiting, held_by_deployment
+
+_DECISIONS = (ev.RescheduleDecided, ev.PreemptionRetryDecided)
+
+
+def title(allocation: Allocation) -> str:
+    return f"{allocation.name} ({allocation.id})"
+
+
+def summary(allocation: Allocation) -> str:
+    node, stopping = allocation.node, allocation.desired is not DesiredStatus.RUN
+    standing = {
+        AllocationStatus.PENDING: f"is placed on {node}, and has not started",
+        AllocationStatus.RUNNING: f"is running on {node}",
+        AllocationStatus.COMPLETE: f"{'was stopped' if stopping else 'completed'} on {node}",
+        AllocationStatus.FAILED: f"failed on {node}",
+        AllocationStatus.LOST: f"was lost with the node {node}",
+        AllocationStatus.UNKNOWN: f"is out of reach on {node}",
+    }[allocation.status]
+    if allocation.is_live and stopping:
+        standing += "; it has been told to stop"
+    if allocation.exit_code:
+        standing += f" with exit code {allocation.exit_code}"
+    message = f": {quoted(allocation.message)}" if allocation.message else ""
+    return f"{title(allocation)} {standing}{message}."
+
+
+async def findings(log: LogReader, state: State, allocation: Allocation) -> list[Finding]:
+    job = state.jobs[allocation.job]
+    return [
+        *await _interruption(log, state, allocation),
+        *_while_live(state, job, allocation),
+        *await _replacement(log, state, job, allocation),
+    ]
+
+
+def budgets(state: State, allocation: Allocation) -> list[Finding]:
+    """What its line has used of the two budgets, by the policies that apply now."""
+    job = state.jobs[allocation.job]
+    return [*_reschedules(state, job, allocation), _preemptions(state, job, allocation)]
+
+
+def _line(allocation: Allocation) -> str:
+    """Its successors may have used more."""
+    return (
+        f"Up to {allocation.id}, {allocation.name}" if allocation.replaced_by else allocation.name
+    )
+
+
+def _reschedules(state: State, job: JobState, allocation: Allocation) -> Iterator[Finding]:
+    # The version of an allocation that has ended may have been forgotten.
+    kept = {each.version: each.spec for each in job.versions}
+    spec = kept.get(allocation.version, job.spec)
+    group = spec.group(allocation.group)
+    if group is None or (policy := reschedule_policy(spec, group)) is None:
+        return
+    tracker, now = allocation.tracker, allocation.ended_at or state.time
+    used, left = tracker.total, None
+    if policy.attempts == "unlimited":
+        text = f"has used {counted(used, 'reschedule attempt')}, with no limit"
+    elif policy.attempts == 0:
+        text, left = "is allowed no reschedule attempts", 0
+    else:
+        used = sum(now - each.time < policy.interval for each in tracker.attempts)
+        left = max(0, policy.attempts - used)
+        allowed = (
+            f"{counted(policy.attempts, 'reschedule attempt')} per {duration(policy.interval)}"
+        )
+        text = f"has used {used} of {allowed}, leaving {left}"
+    facts = {"used": used, "limit": policy.attempts, "left": left, "tracker": spelt_out(tracker)}
+    yield Finding("reschedule_budget", f"{_line(allocation)} {text}.", facts=facts)
+
+
+def _preemptions(state: State, job: JobState, allocation: Allocation) -> Finding:
+    policy, used = retry_policy(job.spec, state.config), allocation.preemptions
+    left, source = None, policy.limit_source
+    if not policy.enabled:
+        left, source = 0, policy.enabled_source
+        rule = f"retries are disabled by {codes.POLICY_SOURCES[source]}"
+    elif policy.limit == "unlimited":
+        rule = "its retries have no limit"
+    else:
+        left = max(0, policy.limit - used)
+        allowed = counted(policy.limit, "retry", "retries")
+        rule = f"{codes.POLICY_SOURCES[source]} allows {allowed}, leaving {left}"
+    text = f"{_line(allocation)} has had {counted(used, 'preemption')}; {rule}."
+    limit = policy.limit if policy.enabled else 0
+    facts = {"used": used, "limit": limit, "left": left, "source": source.value}
+    return Finding("preemption_budget", text, facts=facts)
+
+
+async def _interruption(log: LogReader, state: State, allocation: Allocation) -> list[Finding]:
+    if allocation.desired is DesiredStatus.RUN:
+        return []
+    kinds = (ev.AllocationPreempted, ev.AllocationStopped)
+    for record in await latest(log, state.position, kinds, allocation=allocation.id):
+        event = record.event
+        if isinstance(event, ev.AllocationPreempted):
+            return [await _preempted(log, record.position, event)]
+        if isinstance(event, ev.AllocationStopped) and event.reason is not Reason.RESCHEDULED:
+            text = f"{allocation.id} was told to stop, as {codes.reason_clause(event.reason)}."
+            facts = {"allocation": allocation.id, "reason": event.reason.value}
+            return [Finding("stopped", text, record.position, facts)]
+    return []
+
+
+async def _preempted(log: LogReader, position: int, event: ev.AllocationPreempted) -> Finding:
+    theirs, ours = [await _priority(log, id, position) for id in (event.by_job, event.job)]
+    text = f"{event.allocation} was preempted by {event.by_job}, with priority {theirs} to {ours}."
+    facts = {"allocation": event.allocation, "by_job": event.by_job, "priorities": [theirs, ours]}
+    return Finding("preempted", text, position, facts)
+
+
+async def _priority(log: LogReader, job: str, until: int) -> int | None:
+    async for record in log.records(
+        until=until, job=job, types=["JobSubmitted"], newest_first=True
+    ):
+        if isinstance(event := record.event, ev.JobSubmitted) and event.job == job:
+            return event.spec.priority
+    return None
+
+
+def _while_live(state: State, job: JobState, allocation: Allocation) -> Iterator[Finding]:
+    id, facts = allocation.id, {"allocation": allocation.id}
+    if allocation.lost_at is not None:
+        text = f"{id} is lost at {moment(allocation.lost_at)} unless {allocation.node} returns."
+        yield Finding(
+            "disconnected", text, facts=facts | {"lost_at": spelt_out(allocation.lost_at)}
+        )
+    if not allocation.is_active:
+        return
+    awaited = (state.allocations_by_id.get(each) for each in allocation.waits_for)
+    if holders := [each for each in awaited if each is not None and each.is_live]:
+        text = f"{id} cannot start before the end of {listed(map(title, holders))}."
+        waits = {**facts, "waits_for": [each.id for each in holders]}
+        yield Finding("waits_for", text, allocation.position, waits)
+    if allocation.node in state.draining:
+        text = f"{id} is on the draining node {allocation.node}; {drain_clause(state, allocation)}."
+        yield Finding("draining", text, facts=facts | {"node": allocation.node})
+    deployment = job.deployment
+    if deployment and deployment.is_running and deployment.id == allocation.deployment:
+        health = {None: "has no verdict on its health", True: "is healthy", False: "is unhealthy"}
+        role = "a canary" if allocation.canary else "part"
+        text = f"{id} is {role} of deployment {deployment.id}, and {health[allocation.healthy]}."
+        yield Finding("in_deployment", text, facts={**facts, "healthy": allocation.healthy})
+
+
+def drain_clause(state: State, allocation: Allocation) -> str:
+    """Why a drain has not moved it."""
+    spec, drain = state.jobs[allocation.job].spec, state.nodes[allocation.node].drain
+    if spec.type is JobType.SYSTEM:
+        return "system jobs " + ("are spared" if drain and drain.ignore_system_jobs else "go last")
+    if runs_to_completion(spec):
+        return "batch work may finish, until any deadline"
+    group = spec.group(allocation.group)
+    at_once = f"only {group.migrate.max_parallel} of its group" if group else "only so many"
+    return f"it moves once the others are available, as {at_once} may be down at a time"
+
+
+async def _replacement(
+    log: LogReader, state: State, job: JobState, allocation: Allocation
+) -> list[Finding]:
+    id, facts = allocation.id, {"allocation": allocation.id}
+    if (successor := allocation.replaced_by) is not None:
+        facts |= {"replaced_by": successor}
+        return [
+            Finding("replaced", f"{id} was replaced by {successor}.", int(successor[1:]), facts)
+        ]
+    if allocation.slot is Slot.DENIED:
+        return [
+            Finding("not_replaced", sentence(r.event), r.position, spelt_out(r.event))
+            for r in await latest(log, state.position, _DECISIONS, allocation=id)
+        ]
+    if allocation.slot is Slot.OWED:
+        code, clause = _delay(state, job, allocation)
+        position = await last_position(log, state.position, _DECISIONS, allocation=id)
+        facts |= {"due_at": spelt_out(allocation.due_at)}
+        return [Finding(code, f"The replacement of {id} {clause}.", position, facts)]
+    if allocation.slot is Slot.RELEASED:
+        return await _released(log, state, allocation)
+    if allocation.is_live:
+        return []
+    code, clause = _ended_by_itself(job, allocation)
+    return [Finding(code, f"{id} {clause}.", facts=facts)]
+
+
+def _delay(state: State, job: JobState, allocation: Allocation) -> tuple[str, str]:
+    if held_by_deployment(job, allocation):
+        if job.deployment and job.deployment.is_running:
+            return "held_by_deployment", "waits for its deployment, which is still running"
+        return "held_by_deployment", "is held back until a new version, as its deployment failed"
+    if allocation.due_at is not None and allocation.due_at > state.time:
+        return "replacement_delayed", f"is due at {moment(allocation.due_at)}"
+    if job.spec.gang and gang_is_waiting(job, state.allocations(job.id), state.time):
+        return "gang_waiting", "waits for another member of its gang, which may not run yet"
+    evaluation = state.evaluations.get(job.evaluation or "")
+    if evaluation is None:
+        return "replacement_owed", "is owed, and is placed when the job is next evaluated"
+    if evaluation.status is EvaluationStatus.BLOCKED:
+        return "replacement_blocked", "is due, and waits for room"
+    return "replacement_pending", f"is due, and waits for evaluation {evaluation.id} to run"
+
+
+async def _released(log: LogReader, state: State, allocation: Allocation) -> list[Finding]:
+    kinds = (ev.AllocationReleased, ev.AllocationStopped)
+    records = await latest(log, state.position, kinds, allocation=allocation.id)
+    reason = str(getattr(records[0].event, "reason", "") if records else allocation.reason or "")
+    because = f", as {codes.reason_clause(reason)}" if reason else ""
+    text = f"No replacement is owed for {allocation.id}{because}."
+    facts = {"allocation": allocation.id, "reason": reason or None}
+    return [Finding("not_needed", text, records[0].position if records else None, facts)]
+
+
+def _ended_by_itself(job: JobState, allocation: Allocation) -> tuple[str, str]:
+    if job.spec.type is JobType.SYSTEM or not fills_slot(job, allocation):
+        return "vacant", "ended, and its place is filled again when the job is next evaluated"
+    if allocation.status is AllocationStatus.COMPLETE:
+        return "done", "has done its work, and needs no replacement"
+    if runs_on_every_node(job.spec):
+        return "not_replaced", f"will not be replaced: {job.spec.type} jobs are not rescheduled"
+    return "not_replaced", "ended, and no replacement is owed"

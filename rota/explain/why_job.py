@@ -1,0 +1,167 @@
+"""How a job stands. Allocations in the same situation are told through one of them."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from rota.explain import choices, codes, waiting, why_allocation
+from rota.explain.lookup import last_position, latest
+from rota.explain.results import Finding
+from rota.explain.sentences import sentence
+from rota.explain.story import Story
+from rota.explain.views import spelt_out
+from rota.explain.words import counted, listed, moment
+from rota.projections import events as ev
+from rota.projections.allocations import Allocation, AllocationStatus, Slot
+from rota.projections.deployments import Deployment, DeploymentStatus
+from rota.projections.history import LogReader
+from rota.projections.job_state import JobState, JobStatus
+from rota.projections.jobs import is_template
+from rota.projections.state import State
+
+_MOST_SITUATIONS = 3
+_MOST_MILESTONES = 6
+_MILESTONES = (
+    ev.JobSubmitted,
+    ev.JobStopped,
+    ev.JobFinished,
+    ev.JobRedacted,
+    ev.LaunchDecided,
+    ev.RoomHeld,
+    ev.RoomReleased,
+    ev.DeploymentStarted,
+    ev.DeploymentPromoted,
+    ev.DeploymentEnded,
+    ev.SchedulerFailed,
+    ev.EvaluationFailed,
+    ev.PlanRejected,
+)
+
+
+async def summary(log: LogReader, state: State, job: JobState) -> str:
+    if job.outcome is not None:
+        return sentence((await log.record(job.finished_position)).event)
+    what = f"The {job.spec.type} job {job.id}"
+    if job.stopped:
+        return f"{what} was stopped."
+    if is_template(job.spec):
+        how = "on a schedule" if job.spec.periodic else "when it is dispatched"
+        return f"{what} never runs itself; it launches children {how}."
+    seated = (each for each in state.allocations(job.id) if each.slot is not Slot.RELEASED)
+    counts = Counter("to be replaced" if e.slot is Slot.OWED else e.status.value for e in seated)
+    tally = listed((f"{number:,} {word}" for word, number in sorted(counts.items())), most=7)
+    status = "waiting" if job.status is JobStatus.PENDING else job.status.value
+    text = f"{what} is {status} at version {job.version}" + (f", with {tally}" if tally else "")
+    missing = sum(job.unplaced.values())
+    return f"{text}; no node was found for {missing:,}." if missing else f"{text}."
+
+
+async def findings(log: LogReader, state: State, job: JobState, story: Story) -> list[Finding]:
+    found = [*await waiting.findings(log, state, job), *_launches(job)]
+    if (deployment := job.deployment) is not None:
+        found += await _deployment(log, state, job, deployment)
+    situations = _situations(state, job)
+    for alike in situations[:_MOST_SITUATIONS]:
+        found += await _example(log, state, job, alike)
+        await story.add_line(alike[-1].id)
+    if rest := sum(map(len, situations[_MOST_SITUATIONS:])):
+        text = f"The job has {counted(rest, 'more allocation')}; ask about one by its name."
+        found.append(Finding("more_allocations", text, facts={"count": rest}))
+    await _add_milestones(log, state, job, story)
+    return found
+
+
+async def add_waiting(state: State, job: JobState, story: Story) -> None:
+    for id in filter(None, (job.evaluation, *job.follow_ups[:1])):
+        evaluation = state.evaluations[id]
+        await story.add_positions(evaluation.requested_position, evaluation.changed_position)
+
+
+async def _add_milestones(log: LogReader, state: State, job: JobState, story: Story) -> None:
+    await story.add_positions(job.life, pin=True)
+    await add_waiting(state, job, story)
+    recent = await latest(
+        log, state.position, _MILESTONES, job=job.id, after=job.life, most=_MOST_MILESTONES + 1
+    )
+    await story.add(recent[:_MOST_MILESTONES], reach=1)
+    if len(recent) > _MOST_MILESTONES:
+        story.note_more()
+
+
+def _situations(state: State, job: JobState) -> list[list[Allocation]]:
+    """The allocations that matter now, grouped by how they stand, the most troubled first."""
+    everything = state.allocations(job.id)
+    seated = [each for each in everything if each.slot is not Slot.RELEASED]
+    alike: dict[tuple[object, ...], list[Allocation]] = {}
+    for each in seated or [each for each in everything if each.replaced_by is None]:
+        key = (_trouble(state, each), each.status, each.reason, each.canary, each.version)
+        alike.setdefault(key, []).append(each)
+    return sorted(alike.values(), key=lambda group: _trouble(state, group[0]), reverse=True)
+
+
+def _trouble(state: State, allocation: Allocation) -> tuple[bool, ...]:
+    return (
+        allocation.slot is Slot.DENIED,
+        allocation.slot is Slot.OWED,
+        allocation.status not in (AllocationStatus.RUNNING, AllocationStatus.COMPLETE),
+        allocation.healthy is False,
+        allocation.is_active and allocation.node in state.draining,
+        allocation.preemptions > 0,
+        allocation.tracker.total > 0,
+        allocation.replaces is not None,
+    )
+
+
+async def _example(
+    log: LogReader, state: State, job: JobState, alike: Sequence[Allocation]
+) -> list[Finding]:
+    example = alike[-1]
+    found = await choices.why_this_node(log, job, example) if example.is_active else []
+    found += await why_allocation.findings(log, state, example)
+    found += [each for each in why_allocation.budgets(state, example) if each.facts["used"]]
+    if others := len(alike) - 1:
+        text = f"{why_allocation.title(example)} stands for {counted(others, 'other')} like it."
+        found.append(Finding("alike", text, facts={"allocation": example.id, "others": others}))
+    return found
+
+
+def _launches(job: JobState) -> Iterator[Finding]:
+    if job.next_launch is not None:
+        text = f"Its next launch is at {moment(job.next_launch)}."
+        yield Finding("next_launch", text, facts={"at": spelt_out(job.next_launch)})
+    elif job.spec.periodic is not None and not job.spec.periodic.enabled:
+        yield Finding("launches_disabled", "Its schedule is not enabled.")
+    if job.parent is not None:
+        yield Finding("child", f"It is a child of {job.parent}.", job.life, {"parent": job.parent})
+
+
+async def _deployment(
+    log: LogReader, state: State, job: JobState, deployment: Deployment
+) -> list[Finding]:
+    what, facts = (
+        f"Deployment {deployment.id} of version {deployment.version}",
+        spelt_out(deployment),
+    )
+    if deployment.is_running:
+        text = f"{what} {_progress(deployment)}."
+        return [Finding("deployment_running", text, int(deployment.id[1:]), facts)]
+    if deployment.status is not DeploymentStatus.FAILED or deployment.reason is None:
+        return []
+    position = await last_position(log, state.position, [ev.DeploymentEnded], job=job.id)
+    text = f"{what} failed, as {codes.DEPLOYMENT_REASONS[deployment.reason]}"
+    if deployment.version == job.version:
+        text += "; the rollout stays halted until a new version"
+    return [Finding("deployment_failed", f"{text}.", position, facts)]
+
+
+def _progress(deployment: Deployment) -> str:
+    clauses = []
+    for each in deployment.groups:
+        if each.is_behind:
+            goal = counted(each.canaries, "canary", "canaries") if each.awaits_promotion else None
+            by = f" (deadline {moment(each.deadline)})" if each.deadline else ""
+            clauses.append(
+                f"has {each.healthy} of {goal or each.desired} healthy in {each.group}{by}"
+            )
+        elif each.awaits_promotion:
+            clauses.append(f"waits for the healthy canaries of {each.group} to be promoted")
+    return listed(clauses) or "has all that it needs healthy, and is about to end"

@@ -1,0 +1,114 @@
+"""How a node stands: whether it takes work, and what keeps it from doing so."""
+
+from collections.abc import Iterator
+
+from rota.explain.lookup import last_position, latest
+from rota.explain.results import Finding
+from rota.explain.sentences import sentence
+from rota.explain.story import Story
+from rota.explain.views import spelt_out
+from rota.explain.why_allocation import drain_clause, title
+from rota.explain.words import counted, listed, moment
+from rota.projections import events as ev
+from rota.projections.allocations import Allocation
+from rota.projections.history import LogReader
+from rota.projections.node_state import Drain, NodeState, NodeStatus
+from rota.projections.state import State
+from rota.scheduler.feasibility import requirements_of, unsuitable
+
+OWN_EVENTS = tuple(ev.NodeEvent.__subclasses__())
+
+_COMINGS_AND_GOINGS = (
+    ev.AllocationPlaced,
+    ev.AllocationEnded,
+    ev.AllocationLost,
+    ev.AllocationStopped,
+    ev.AllocationPreempted,
+    ev.AllocationDisconnected,
+    ev.PlanRejected,
+)
+_MOST_OF_EACH = 8
+
+
+def summary(state: State, name: str) -> str:
+    if (node := state.nodes.get(name)) is None:
+        return f"The node {name} was removed."
+    takes = (
+        "takes new work" if node.takes_work and not node.colliding_ports else "takes no new work"
+    )
+    return f"The node {name} is {'draining' if node.drain else node.status}, and {takes}."
+
+
+async def findings(log: LogReader, state: State, name: str, story: Story) -> list[Finding]:
+    traffic = [kind for each in _COMINGS_AND_GOINGS for kind in each.__subclasses__() or [each]]
+    for kinds in (OWN_EVENTS, traffic):
+        recent = await latest(log, state.position, kinds, node=name, most=_MOST_OF_EACH + 1)
+        await story.add(recent[:_MOST_OF_EACH])
+        if len(recent) > _MOST_OF_EACH:
+            story.note_more()
+    if (node := state.nodes.get(name)) is None:
+        return []
+    found = [*await _barriers(log, state, node), *_holds(state, node), _use(state, node)]
+    await story.add_positions(*(each.position for each in found), pin=True)
+    return found
+
+
+async def _barriers(log: LogReader, state: State, node: NodeState) -> list[Finding]:
+    found, name, until = [], node.name, state.position
+    if node.status is not NodeStatus.READY:
+        for record in await latest(log, until, [ev.NodeStatusChanged], node=name):
+            facts = spelt_out(record.event)
+            found.append(Finding("not_ready", sentence(record.event), record.position, facts))
+    if node.drain is not None:
+        position = await last_position(log, until, [ev.NodeDrainStarted], node=name)
+        found += _drain(state, name, node.drain, position)
+    elif not node.eligible:
+        kinds = (ev.NodeEligibilityChanged, ev.NodeDrainStarted)
+        for record in await latest(log, until, kinds, node=name):
+            drained = isinstance(record.event, ev.NodeDrainStarted)
+            how = "A drain left it" if drained else f"{record.actor} made it"
+            text = f"{how} ineligible, until it is made eligible again."
+            found.append(Finding("ineligible", text, record.position, {"by_drain": drained}))
+    if node.colliding_ports:
+        position = await last_position(log, until, [ev.PortCollisionDetected], node=name)
+        text = (
+            f"Port {listed(node.colliding_ports)} is taken twice; it gets no work until that ends."
+        )
+        found.append(
+            Finding("port_collision", text, position, {"ports": list(node.colliding_ports)})
+        )
+    return found
+
+
+def _drain(state: State, name: str, drain: Drain, position: int | None) -> Iterator[Finding]:
+    ends = (
+        f"stops what is left at {moment(drain.deadline)}" if drain.deadline else "has no deadline"
+    )
+    yield Finding("drain", f"Its drain {ends}.", position, spelt_out(drain))
+    staying: dict[str, list[Allocation]] = {}
+    for each in state.holders(name):
+        if each.is_active:
+            staying.setdefault(drain_clause(state, each), []).append(each)
+    for clause, allocations in staying.items():
+        text = f"Still there: {listed(map(title, allocations), most=3)}; {clause}."
+        yield Finding("draining", text, facts={"allocations": [each.id for each in allocations]})
+
+
+def _holds(state: State, node: NodeState) -> Iterator[Finding]:
+    for spec in (state.jobs[id].spec for id in state.holds):
+        if any(unsuitable(requirements_of(spec, each), node.spec) is None for each in spec.groups):
+            text = (
+                f"Its room is held for the gang {spec.id}, against later work that ranks no higher."
+            )
+            yield Finding("held_for_gang", text, facts={"job": spec.id})
+
+
+def _use(state: State, node: NodeState) -> Finding:
+    use, spec, holders = state.use(node.name), node.spec, state.holders(node.name)
+    facts = {"allocations": len(holders), "cpu": use.cpu, "memory_mb": use.memory_mb}
+    if not holders:
+        return Finding("use", "Nothing runs on it.", facts=facts)
+    jobs = listed(sorted({each.job for each in holders}))
+    taken = f"{use.cpu} of {spec.cpu} cpu and {use.memory_mb} of {spec.memory_mb} MB"
+    text = f"It has {counted(len(holders), 'allocation')} of {jobs}, using {taken}."
+    return Finding("use", text, facts=facts)
