@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
-from rota.projections.allocations import Allocation, AllocationStatus, Slot
+from rota.projections.allocations import Allocation, Slot
 from rota.projections.deployments import DeploymentStatus
 from rota.projections.job_state import JobState
 from rota.projections.jobs import JobType
@@ -37,11 +37,11 @@ def wants_replacement(job: JobState, allocation: Allocation, now: datetime) -> b
 
 
 def held_by_deployment(job: JobState, allocation: Allocation) -> bool:
-    """A failure within a deployment is retried only while that runs, and has counted it."""
+    """A running deployment holds a reschedule until it counts it unhealthy; a failed one, for good."""
     deployment = job.current_deployment
     if deployment is None or allocation.deployment != deployment.id:
         return False
-    if allocation.attempt_delay is None or allocation.status is not AllocationStatus.FAILED:
+    if allocation.attempt_delay is None:
         return False
     if deployment.is_running:
         return allocation.healthy is not False

@@ -134,9 +134,13 @@ class RescheduleDecided(AllocationEvent, frozen=True, kw_only=True):
 
 
 class RescheduleAnnotated(AllocationEvent, frozen=True, kw_only=True):
-    """Its replacement was due and could not be placed. That costs no attempt."""
+    """Its replacement was due and could not be placed. That costs no attempt.
+
+    It takes `version`, if given: the newer one that its replacement is to run.
+    """
 
     annotation: TrackerAnnotation
+    version: int | None = None
 
 
 class PolicySource(StrEnum):

@@ -1,7 +1,144 @@
 """`rota inspect`, `rota submit` and `rota plan`."""
 
-from rota.cli.options import Commands
+import asyncio
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import asdict
+
+from rota.cli.options import Commands, add_command
+from rota.cli.output import print_json, print_table, say, warn
+from rota.engine import Engine
+from rota.eventstore import open_store
+from rota.explain.sentences import shortfall_sentence
+from rota.explain.views import allocation_json
+from rota.jobfiles import load_jobs
+from rota.jobfiles.nomad.summary import summarize
+from rota.projections.jobs import Job
+from rota.projections.receipts import Receipt
+from rota.projections.state import State
+from rota.scheduler.commands.jobs import submit
+from rota.scheduler.preview import Preview
+from rota.scheduler.transaction import Transaction
+
+_CHANGES = {"placed": "place", "updated": "update", "stopped": "stop", "preempted": "preempt"}
 
 
 def register(commands: Commands) -> None:
-    pass
+    _add_job_file(add_command(commands, "inspect", _inspect, store=False))
+    parser = _add_job_file(add_command(commands, "submit", _submit))
+    parser.add_argument("--actor", default="cli", help="who the log says submitted it")
+    parser.add_argument(
+        "--detach", action="store_true", help="only record the jobs, and leave them to a service"
+    )
+    _add_job_file(add_command(commands, "plan", _plan))
+
+
+def _add_job_file(parser: ArgumentParser) -> ArgumentParser:
+    parser.add_argument("jobfile", metavar="JOBFILE", type=Path, help="HCL, JSON or YAML")
+    parser.add_argument(
+        "--var", metavar="NAME=VALUE", type=_variable, action="append", help="set an HCL variable"
+    )
+    parser.add_argument("--allow-files", action="store_true", help="let it read files beside it")
+    return parser
+
+
+def _variable(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name and equals):
+        raise ArgumentTypeError(f"{text!r} is not NAME=VALUE")
+    return name, value
+
+
+def _load(options: Namespace) -> list[Job]:
+    variables = dict(options.var or ())
+    return load_jobs(
+        options.jobfile, variables=variables, allow_files=options.allow_files, on_warning=warn
+    )
+
+
+async def _inspect(options: Namespace) -> int:
+    """Show what Rota reads from a job file."""
+    summaries = [summarize(job) for job in _load(options)]
+    if options.json:
+        print_json(summaries)
+        return 0
+    headings = ("Job", "Type", "Priority", "Group", "Count", "Cpu", "Memory", "Ports", "Reschedule")
+    print_table(headings, (_row(job, group) for job in summaries for group in job["groups"]))
+    return 0
+
+
+def _row(job: dict[str, Any], group: dict[str, Any]) -> list[object]:
+    static = (f"{label}={port}" for label, port in group["static_ports"].items())
+    ports = ", ".join([*static, *group["dynamic_ports"]]) or None
+    cpu = f"{group['cpu']} + {group['cores']} cores" if "cores" in group else group["cpu"]
+    sizes = [group["count"], cpu, f"{group['memory_mb']} MB", ports]
+    return [job["id"], job["type"], job["priority"], group["name"], *sizes, _retries(group)]
+
+
+def _retries(group: dict[str, Any]) -> str:
+    policy = group["reschedule"]
+    if policy is None or not (policy["unlimited"] or policy["attempts"]):
+        return "never"
+    limit = (
+        "unlimited" if policy["unlimited"] else f"{policy['attempts']} in {policy['interval_s']}s"
+    )
+    return f"{limit}, {policy['delay_function']} from {policy['delay_s']}s"
+
+
+async def _submit(options: Namespace) -> int:
+    """Submit a file's jobs, and wait until they are placed or blocked."""
+    jobs = _load(options)
+    async with Engine(options.store, lead=not options.detach) as engine:
+        for job in jobs:  # if the store would refuse one, submit none
+            submit(Transaction(engine.state, engine.clock.now()), job)
+        receipts = await asyncio.gather(*(engine.submit(job, actor=options.actor) for job in jobs))
+        if not options.detach:
+            await engine.settle()
+    rows = [_submitted(engine.state, receipt) for receipt in receipts]
+    if options.json:
+        print_json(rows)
+        return 0
+    for row in rows:
+        what = "submitted as" if row["changed"] else "unchanged at"
+        say(f"{row['job']}: {what} version {row['version']}, {row['status']}")
+        for shortfall in engine.state.job(row["job"]).shortfalls:
+            say(f"  {shortfall_sentence(shortfall)}")
+    return 0
+
+
+def _submitted(state: State, receipt: Receipt) -> dict[str, Any]:
+    job = state.job(str(receipt.job))
+    return {**asdict(receipt), "status": job.status, "unplaced": job.unplaced}
+
+
+async def _plan(options: Namespace) -> int:
+    """Show what submitting each of a file's jobs would place, stop and preempt. Append nothing."""
+    jobs = _load(options)
+    store = open_store(options.store, read_only=True, create=False)
+    async with Engine(store, lead=False) as engine:
+        previews = [await engine.plan(job) for job in jobs]
+    if options.json:
+        print_json([_preview_json(each) for each in previews])
+        return 0
+    for preview in previews:
+        _print_preview(preview)
+    return 0
+
+
+def _preview_json(preview: Preview) -> dict[str, Any]:
+    changes = {kind: [allocation_json(a) for a in getattr(preview, kind)] for kind in _CHANGES}
+    return {**asdict(preview), **changes}
+
+
+def _print_preview(preview: Preview) -> None:
+    what = "would become" if preview.changed else "is unchanged at"
+    say(f"{preview.job} {what} version {preview.version}")
+    rows = [
+        (verb, a.name, a.node) for kind, verb in _CHANGES.items() for a in getattr(preview, kind)
+    ]
+    if rows:
+        print_table(("Change", "Allocation", "Node"), rows)
+    for shortfall in preview.unplaced:
+        say(shortfall_sentence(shortfall))

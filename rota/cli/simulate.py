@@ -1,26 +1,96 @@
 """`rota simulate`."""
 
 from argparse import Namespace
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from rota.cli.options import Commands, add_command
-from rota.cli.output import print_json, warn
-from rota.eventstore import open_store
-from rota.simulator.player import play
+from rota.cli.output import print_json, print_table, say, warn
+from rota.eventstore import EventStore, open_store
+from rota.explain.lookup import name_of
+from rota.explain.sentences import sentence
+from rota.explain.words import duration
+from rota.projections import events
+from rota.projections.records import decode_record
+from rota.simulator.observation import Observation
+from rota.simulator.player import play_and_observe
 from rota.simulator.scenario import load_scenario
+
+EXAMPLE = Path(__file__).parents[1] / "examples" / "blocked-replacement.yaml"
+
+# What `rota log` has and an account can do without.
+_ROUTINE = (
+    events.ConfigChanged,
+    events.LeaderElected,
+    events.EvaluationMerged,
+    events.EvaluationCompleted,
+    events.PlanProposed,
+    events.PlanApplied,
+    events.DeploymentDeadlineSet,
+    events.AllocationHealthReported,
+)
 
 
 def register(commands: Commands) -> None:
     parser = add_command(commands, "simulate", _simulate, store=False)
-    parser.add_argument("scenario", metavar="SCENARIO", type=Path)
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("scenario", metavar="SCENARIO", type=Path, nargs="?", help="a YAML file")
+    source.add_argument("--example", action="store_true", help="play the bundled example")
     parser.add_argument("--store", default=":memory:", help="keep the log in this new store")
     parser.add_argument("--allow-files", action="store_true", help="let job files read others")
 
 
 async def _simulate(options: Namespace) -> int:
     """Play a scenario on the real engine, with simulated nodes and time."""
-    scenario = load_scenario(options.scenario, allow_files=options.allow_files)
+    scenario = load_scenario(options.scenario or EXAMPLE, allow_files=options.allow_files)
     for warning in scenario.warnings:
         warn(warning)
-    print_json(await play(scenario, open_store(options.store)))
+    store = open_store(options.store)
+    observations = await play_and_observe(scenario, store)
+    if options.json:
+        print_json({each.label: each.jobs for each in observations})
+        return 0
+    if scenario.description:
+        say(" ".join(scenario.description.split()))
+        say()
+    async with store:
+        await _print_account(store, observations)
     return 0
+
+
+async def _print_account(store: EventStore, observations: Sequence[Observation]) -> None:
+    names: dict[str, str] = {}
+    start, told = None, 0
+    for observation in (*observations, None):
+        async for page in store.scan(
+            after=told, until=observation.position if observation else None
+        ):
+            for record in map(decode_record, page):
+                start, event, told = start or record.time, record.event, record.position
+                if isinstance(event, events.AllocationPlaced):
+                    names[event.allocation] = name_of(event)
+                if not _is_routine(event):
+                    elapsed = duration(record.time - start)
+                    say(f"{record.position:>4} {elapsed:>6}  {sentence(event, names)}")
+        if observation is not None:
+            say()
+            say(f"Observed: {observation.label}")
+            headings = ("Allocation", "Version", "Node", "Desired", "Status", "Reschedules")
+            print_table(headings, _rows(observation))
+            say()
+
+
+def _is_routine(event: events.Event) -> bool:
+    immediate = isinstance(event, events.EvaluationCreated) and event.wait_until is None
+    return immediate or isinstance(event, _ROUTINE)
+
+
+def _rows(observation: Observation) -> Iterator[Sequence[object]]:
+    for id, job in observation.jobs.items():
+        for each in job["allocations"]:
+            yield [
+                each[key] for key in ("name", "version", "node", "desired", "status", "reschedules")
+            ]
+        for group, count in job["unplaced"].items():
+            if count:
+                yield [f"{id}.{group}", job["version"], None, None, f"{count} unplaced", None]

@@ -1,7 +1,7 @@
 """The state of all jobs, in the shape that recordings of Nomad have."""
 
 from collections import Counter
-from typing import Any
+from typing import Any, NamedTuple
 
 from rota.projections.allocations import AllocationStatus
 from rota.projections.job_state import JobState
@@ -11,8 +11,15 @@ from rota.projections.state import State
 Json = dict[str, Any]
 
 
-def observe(state: State) -> Json:
-    return {id: _job(state, state.jobs[id]) for id in sorted(state.jobs)}
+class Observation(NamedTuple):
+    label: str
+    position: int
+    jobs: Json
+
+
+def observe(label: str, state: State) -> Observation:
+    jobs = {id: _job(state, state.jobs[id]) for id in sorted(state.jobs)}
+    return Observation(label, state.position, jobs)
 
 
 def _job(state: State, job: JobState) -> Json:

@@ -12,7 +12,7 @@ from rota.projections.jobs import Job
 from rota.projections.nodes import Node
 from rota.scheduler.clock import ManualClock
 from rota.simulator.nodes import SimulatedNodes, report_together
-from rota.simulator.observation import Json, observe
+from rota.simulator.observation import Json, Observation, observe
 from rota.simulator.scenario import (
     Dispatch,
     DrainNode,
@@ -26,6 +26,10 @@ from rota.simulator.scenario import (
 
 async def play(scenario: Scenario, store: EventStore) -> Json:
     """Play it into an empty store, and return what it observed under each label."""
+    return {each.label: each.jobs for each in await play_and_observe(scenario, store)}
+
+
+async def play_and_observe(scenario: Scenario, store: EventStore) -> list[Observation]:
     async with store:
         if (await store.tip()).position:
             raise StoreError("the store is not empty; a scenario needs a new one")
@@ -38,9 +42,9 @@ class _Player:
         self._clock = ManualClock()
         self._engine = Engine(store, config=scenario.config, clock=self._clock)
         self._nodes = SimulatedNodes(auto_health=scenario.auto_health)
-        self._observations: Json = {}
+        self._observations: list[Observation] = []
 
-    async def play(self) -> Json:
+    async def play(self) -> list[Observation]:
         async with self._engine:
             with self._clock.settling(self._settle):
                 for step in self._scenario.steps:
@@ -55,7 +59,7 @@ class _Player:
         await self._nodes.settle(self._engine)
 
     async def _do_observe(self, label: str) -> None:
-        self._observations[label] = observe(self._engine.state)
+        self._observations.append(observe(label, self._engine.state))
 
     async def _do_advance(self, by: timedelta) -> None:
         await self._clock.advance(by)

@@ -42,8 +42,9 @@ def missed_replacements(
 def annotate(tx: Transaction, missed: Sequence[Allocation]) -> None:
     mark = TrackerAnnotation.NO_PLACEMENT
     for each in missed:
-        if each.tracker.annotation is not mark:
-            tx.emit(events.RescheduleAnnotated(*about(each), annotation=mark))
+        version = _newer_version(tx.state.jobs[each.job], each)
+        if each.tracker.annotation is not mark or version is not None:
+            tx.emit(events.RescheduleAnnotated(*about(each), annotation=mark, version=version))
 
 
 def conclude(
@@ -79,6 +80,16 @@ def give_up_if_spent(tx: Transaction, evaluation_id: str) -> None:
         _set_hold(tx, evaluation.job, False)
         when = tx.now + RETRY_AFTER_FAILURE
         evaluate_at(tx, evaluation.job, when, Trigger.FAILED_FOLLOW_UP, position)
+
+
+def _newer_version(job: JobState, failed: Allocation) -> int | None:
+    """While canaries wait for promotion, a replacement keeps to the old version."""
+    deployment = job.current_deployment
+    progress = deployment.progress(failed.group) if deployment else None
+    stays = (
+        failed.version == job.version or failed.is_live or (progress and progress.awaits_promotion)
+    )
+    return None if stays else job.version
 
 
 def _set_hold(tx: Transaction, job_id: str, holds: bool) -> None:

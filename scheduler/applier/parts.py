@@ -29,11 +29,13 @@ def apply_stop(tx: Transaction, job: JobState, roster: Roster, stop: Stop) -> Mi
     if allocation is None or allocation.job != job.id:
         return Misfit(Check.UNKNOWN_ALLOCATION)
     released = not _is_needed(tx, job, roster, allocation)
-    if released:
-        dismiss(tx, allocation, stop.reason)
-    elif allocation.desired is DesiredStatus.RUN:
-        slot = Slot.OWED if allocation.is_live else allocation.slot
+    if allocation.desired is DesiredStatus.RUN and not (
+        released and job.spec.group(allocation.group)
+    ):
+        slot = Slot.RELEASED if released else Slot.OWED if allocation.is_live else allocation.slot
         tx.emit(events.AllocationStopped(*about(allocation), reason=stop.reason, slot=slot))
+    elif released:
+        dismiss(tx, allocation, stop.reason)
     roster.note_stopped(allocation, released=released)
     return None
 

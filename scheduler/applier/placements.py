@@ -101,7 +101,7 @@ class PlacementApplier:
             return None if self._has_free_slot(job, placement, shape) else Misfit(Check.COUNT)
         if wants_replacement(job, previous, self._tx.now):
             return None
-        outdated = previous.version != shape.version and _gives_way(previous)
+        outdated = previous.version != shape.version
         if outdated and (
             previous.is_active or is_destructive(job, previous.group, previous.version)
         ):
@@ -223,7 +223,7 @@ class PlacementApplier:
         # An update starts a new line. Everything else hands both budgets on.
         line = previous if previous and wants_replacement(job, previous, tx.now) else None
         if previous is not None:
-            self._stop_predecessor(previous, Reason.RESCHEDULED if line else Reason.UPDATED)
+            self._stop_predecessor(previous, updated=line is None)
         id = tx.next_id("a")
         tx.emit(
             events.AllocationPlaced(
@@ -235,7 +235,7 @@ class PlacementApplier:
                 version=shape.version,
                 claim=claim,
                 score=placement.scores[0].score if placement.scores else 0.0,
-                replaces=previous.id if previous else None,
+                replaces=previous.id if previous else self._roster.last_on(placement),
                 waits_for=tuple([each.id for each in awaited]),
                 tracker=handed_on(line, policy_of(tx.state, line), tx.now) if line else NO_ATTEMPTS,
                 preemptions=line.preemptions if line else 0,
@@ -251,9 +251,11 @@ class PlacementApplier:
             position = tx.emit(events.AllocationPreempted(*about(victim), by_job=self._job.id))
             charge_preemption(tx, tx.state.allocations_by_id[id], position)
 
-    def _stop_predecessor(self, previous: Allocation, reason: Reason) -> None:
-        ended_alone = self._per_node and not previous.is_live
-        if previous.desired is DesiredStatus.RUN and _gives_way(previous) and not ended_alone:
+    def _stop_predecessor(self, previous: Allocation, *, updated: bool) -> None:
+        """Outside an update, an unreachable one may yet be kept, and a system one has ended."""
+        left_alone = not updated and (self._per_node or not _gives_way(previous))
+        if previous.desired is DesiredStatus.RUN and not left_alone:
+            reason = Reason.UPDATED if updated else Reason.RESCHEDULED
             self._tx.emit(events.AllocationStopped(*about(previous), reason=reason, slot=Slot.OWED))
 
 
@@ -266,5 +268,5 @@ def watching(job: JobState, group: str, version: int) -> str | None:
 
 
 def _gives_way(previous: Allocation) -> bool:
-    """An unreachable predecessor is not stopped, since it may yet be the one that is kept."""
+    """An unreachable predecessor cannot be told to go, so its room is not to be had."""
     return previous.status is not AllocationStatus.UNKNOWN

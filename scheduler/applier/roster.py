@@ -2,8 +2,9 @@
 
 from collections import Counter
 
-from rota.projections.allocations import Allocation, AllocationStatus
+from rota.projections.allocations import Allocation
 from rota.projections.jobs import runs_on_every_node
+from rota.projections.plans import Placement
 from rota.scheduler.operators import resolve
 from rota.scheduler.slots import fills_slot
 from rota.scheduler.transaction import Transaction
@@ -17,11 +18,14 @@ class Roster:
         self._job = job = tx.state.jobs[job_id]
         self._per_node = runs_on_every_node(job.spec)
         self._slots: dict[SlotKey, str] = {}
+        self._last: dict[tuple[str, str], str] = {}
         self._filled = Counter[tuple[str, bool]]()
         self._values: dict[tuple[str | None, str], Counter[str | None]] = {}
         for each in tx.state.allocations(job_id):
             if fills_slot(job, each):
                 self._seat(each)
+            elif self._per_node and not each.is_active and each.replaced_by is None:
+                self._last[each.group, each.node] = each.id
 
     def key(self, group: str, index: int, node: str, canary: bool) -> SlotKey:
         return (group, node, False) if self._per_node else (group, index, canary)
@@ -29,6 +33,10 @@ class Roster:
     def occupant(self, key: SlotKey) -> Allocation | None:
         id = self._slots.get(key)
         return None if id is None else self._tx.state.allocations_by_id[id]
+
+    def last_on(self, placement: Placement) -> str | None:
+        """What a system job last ran on the node, if that gave its slot up."""
+        return self._last.get((placement.group, placement.node))
 
     def occupants(self) -> list[Allocation]:
         return [self._tx.state.allocations_by_id[id] for id in self._slots.values()]
@@ -51,7 +59,7 @@ class Roster:
 
     def note_placed(self, new: Allocation, previous: Allocation | None) -> None:
         """`previous` is as it was before it was replaced."""
-        if previous is not None and previous.status is not AllocationStatus.UNKNOWN:
+        if previous is not None and not self._tx.state.allocations_by_id[previous.id].is_active:
             self.note_stopped(previous, released=False)
         self._seat(new)
         self._share(new, 1)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from rota.projections import events
-from rota.projections.allocations import AllocationStatus, Slot
+from rota.projections.allocations import AllocationStatus, DesiredStatus, Slot
 from rota.projections.config import ARMADA_CLASSES, Config
 from rota.projections.deployments import DeploymentReason, DeploymentStatus
 from rota.projections.errors import ConflictError, InvalidInputError, NotFoundError
@@ -74,7 +74,9 @@ def stop_job(tx: Transaction, id: str, if_version: int | None) -> str:
         return id
     tx.emit(events.JobStopped(id, version=job.version + 1))
     for allocation in tx.state.allocations(id):
-        dismiss(tx, allocation, Reason.JOB_STOPPED)
+        # What ended by itself keeps its slot, so stopping and resubmitting renews no budget.
+        if allocation.is_live or allocation.desired is not DesiredStatus.RUN or job.spec.gang:
+            dismiss(tx, allocation, Reason.JOB_STOPPED)
     end_deployment(tx, id, DeploymentStatus.CANCELLED, DeploymentReason.JOB_STOPPED)
     for evaluation in filter(None, (job.evaluation, *job.follow_ups)):
         tx.emit(events.EvaluationCanceled(id, evaluation))

@@ -3,7 +3,7 @@
 from rota.projections import events
 from rota.projections.allocations import Allocation, AllocationStatus, Slot
 from rota.projections.frozen import Value
-from rota.projections.jobs import runs_to_completion
+from rota.projections.jobs import runs_on_every_node, runs_to_completion
 from rota.projections.policies import HealthCheck
 from rota.projections.reasons import Check, Reason, Trigger
 from rota.scheduler.reactions.collisions import review_ports
@@ -56,7 +56,8 @@ def stop_allocation(tx: Transaction, id: str) -> str:
     allocation = tx.state.allocation(id)
     if allocation.is_active:
         displace(tx, allocation, Reason.REQUESTED)
-        evaluate(tx, allocation.job, Trigger.ALLOC_STOP)
+        if not runs_on_every_node(tx.state.jobs[allocation.job].spec):
+            evaluate(tx, allocation.job, Trigger.ALLOC_STOP)
     return allocation.job
 
 

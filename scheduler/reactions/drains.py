@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Collection
 
 from rota.projections import events
-from rota.projections.allocations import Allocation, AllocationStatus, Slot
+from rota.projections.allocations import Allocation, AllocationStatus
 from rota.projections.jobs import Group, JobType
 from rota.projections.policies import HealthCheck
 from rota.projections.reasons import Reason, Trigger
 from rota.projections.state import State
-from rota.scheduler.reactions.retries import about, displace
+from rota.scheduler.reactions.retries import displace
 from rota.scheduler.reactions.triggers import evaluate
 from rota.scheduler.transaction import Transaction
 
@@ -46,9 +46,6 @@ def _move(tx: Transaction, id: str) -> None:
     if not allocation.is_active:  # its gang has gone already
         return
     kind = _type(tx.state, allocation)
-    if kind is JobType.SYSBATCH:
-        tx.emit(events.AllocationStopped(*about(allocation), reason=Reason.DRAINED, slot=Slot.HELD))
-        return
     displace(tx, allocation, Reason.DRAINED)
     if kind is JobType.SERVICE or tx.state.jobs[allocation.job].spec.gang:
         evaluate(tx, allocation.job, Trigger.NODE_DRAIN)

@@ -3,7 +3,7 @@
 from rota.projections import events
 from rota.projections.allocations import Allocation, DesiredStatus, Slot
 from rota.projections.events import Verdict
-from rota.projections.jobs import reschedule_policy
+from rota.projections.jobs import JobType, reschedule_policy
 from rota.projections.policies import Reschedule
 from rota.projections.reasons import Reason, Trigger
 from rota.projections.state import State
@@ -41,7 +41,8 @@ def dismiss(tx: Transaction, allocation: Allocation, reason: Reason, *causes: in
 
 def displace(tx: Transaction, allocation: Allocation, reason: Reason) -> None:
     """Stop it, and its gang with it, to be replaced at no cost to either budget."""
-    slot = Slot.RELEASED if allocation.slot is Slot.RELEASED else Slot.OWED
+    runs_once = tx.state.jobs[allocation.job].spec.type is JobType.SYSBATCH
+    slot = allocation.slot if runs_once or allocation.slot is Slot.RELEASED else Slot.OWED
     position = tx.emit(events.AllocationStopped(*about(allocation), reason=reason, slot=slot))
     _break_gang(tx, allocation, position)
 

@@ -120,7 +120,7 @@ def _prefers(state: State, original: Allocation, rival: Allocation) -> bool:
         case Reconcile.KEEP_ORIGINAL | Reconcile.LONGEST_RUNNING:
             return True  # it was running before its rival was placed
         case Reconcile.BEST_SCORE:
-            return rival.score <= original.score or rival.status is not AllocationStatus.RUNNING
+            return rival.score <= original.score
 
 
 def _lost_after(state: State, allocation: Allocation) -> timedelta | None:

@@ -1,6 +1,7 @@
 """Making a new version of a job."""
 
 from rota.projections import events
+from rota.projections.allocations import Slot
 from rota.projections.deployments import DeploymentReason, DeploymentStatus
 from rota.projections.events import Origin
 from rota.projections.job_state import JobState
@@ -9,7 +10,7 @@ from rota.projections.reasons import Reason, Trigger
 from rota.projections.state import State
 from rota.scheduler.cron import next_launch
 from rota.scheduler.reactions.retries import dismiss
-from rota.scheduler.reactions.triggers import evaluate
+from rota.scheduler.reactions.triggers import evaluate, evaluate_at
 from rota.scheduler.transaction import Transaction
 
 KEPT_VERSIONS = 6
@@ -33,6 +34,10 @@ def add_version(tx: Transaction, spec: Job, origin: Origin, parent: str | None =
     )
     end_deployment(tx, spec.id, DeploymentStatus.CANCELLED, DeploymentReason.SUPERSEDED)
     evaluate(tx, spec.id, _TRIGGERS.get(origin, Trigger.JOB_REGISTER), position)
+    if old is not None and old.stopped:  # stopping it cancelled its follow-ups
+        for each in tx.state.allocations(spec.id):
+            if each.slot is Slot.OWED and each.due_at is not None and each.due_at > tx.now:
+                evaluate_at(tx, spec.id, each.due_at, Trigger.ALLOC_RESCHEDULE, position)
 
 
 def end_deployment(

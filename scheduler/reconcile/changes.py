@@ -20,13 +20,17 @@ class Want:
 
 @dataclass(slots=True)
 class Changes:
-    """`rolled_out` says that the job's deployment has nothing left to wait for."""
+    """`rolled_out` says that the job's deployment has nothing left to wait for.
+
+    `overshoots` says that placing all that is wanted leaves a surplus, for another plan to stop.
+    """
 
     wants: list[Want] = field(default_factory=list)
     stops: list[Stop] = field(default_factory=list)
     updates: list[str] = field(default_factory=list)
     rollouts: list[Rollout] = field(default_factory=list)
     rolled_out: bool = True
+    overshoots: bool = False
 
     def add(self, other: "Changes") -> None:
         self.wants += other.wants
@@ -34,3 +38,4 @@ class Changes:
         self.updates += other.updates
         self.rollouts += other.rollouts
         self.rolled_out &= other.rolled_out
+        self.overshoots |= other.overshoots

@@ -51,6 +51,7 @@ def reconcile_counted(
         updates=[each.id for each in in_place],
         rollouts=rollouts_for(job, group.name, group.update, outstanding, pace),
         rolled_out=not outstanding and pace.healthy and not pace.halted,
+        overshoots=bool(vacant) and len(staying) + len(vacant) > group.count,
     )
 
 
@@ -59,7 +60,8 @@ def _fit_to_count(
 ) -> tuple[list[Allocation], list[Allocation], list[Allocation]]:
     """Those that stay, those to replace now, and the surplus.
 
-    A vacant slot is given up before a filled one, and then the highest indexes go.
+    A vacant slot is given up before a filled one, and then the highest indexes go. But a due
+    reschedule of a name within the count is still made, and the highest index stops after it.
     """
     filled, vacant, unreachable = [], [], []
     for each in sorted(members, key=_by_index):
@@ -73,7 +75,14 @@ def _fit_to_count(
             filled.append(each)
     staying = filled[: group.count] + unreachable
     room = max(0, group.count - len(staying))
-    return staying, vacant[:room], filled[group.count :] + vacant[room:]
+    owed = [
+        each
+        for at, each in enumerate(vacant)
+        if at < room or (each.attempt_delay is not None and each.index < group.count)
+    ]
+    kept = {each.id for each in owed}
+    dropped = [each for each in vacant if each.id not in kept and not each.is_active]
+    return staying, owed, filled[group.count :] + dropped
 
 
 def _rolling(

@@ -12,6 +12,7 @@ from rota.projections.state import State
 from rota.scheduler.reconcile.changes import Changes
 from rota.scheduler.reconcile.counted import reconcile_counted
 from rota.scheduler.reconcile.per_node import reconcile_per_node
+from rota.scheduler.reconcile.updates import sort_outdated
 from rota.scheduler.slots import fills_slot, gang_is_waiting
 
 
@@ -27,6 +28,8 @@ def reconcile(
     for each in allocations:
         if each.group in members and fills_slot(job, each):
             members[each.group].append(each)
+        elif each.group in members and each.is_active:
+            changes.add(_replaced_but_running(state, job, each))
         elif (reason := _leftover(job, each, each.group in members)) is not None:
             changes.stops.append(Stop(each.id, reason))
     for group in job.spec.groups:
@@ -40,6 +43,18 @@ def reconcile(
     if job.spec.gang and gang_is_waiting(job, allocations, now):
         changes.wants.clear()
     return changes
+
+
+def _replaced_but_running(state: State, job: JobState, original: Allocation) -> Changes:
+    """One that was replaced while unreachable keeps up with the job, or is no longer wanted."""
+    group = job.spec.group(original.group)
+    if group is None or original.index >= group.count:
+        return Changes()
+    in_place, destructive = sort_outdated(state, job, group, [original])
+    return Changes(
+        updates=[each.id for each in in_place],
+        stops=[Stop(each.id, Reason.UPDATED) for each in destructive],
+    )
 
 
 def _leftover(job: JobState, allocation: Allocation, group_runs: bool) -> Reason | None:

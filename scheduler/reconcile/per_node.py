@@ -66,6 +66,8 @@ def _sort_by_node(
         is_record = job.spec.type is JobType.SYSBATCH and not each.is_active
         if wants_replacement(job, each, now):
             (vacant if suits else misplaced).append(each)
+        elif each.is_active and each.version != job.version and node and not node.eligible:
+            misplaced.append(each)  # an ineligible node keeps it only until the job changes
         else:
             (staying if suits or is_record else misplaced).append(each)
     return staying, vacant, misplaced

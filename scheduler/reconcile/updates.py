@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from rota.projections.allocations import Allocation, AllocationStatus
+from rota.projections.allocations import Allocation
 from rota.projections.job_state import JobState
 from rota.projections.jobs import Group
 from rota.projections.state import State
@@ -15,12 +15,8 @@ from rota.scheduler.operators import resolve
 def sort_outdated(
     state: State, job: JobState, group: Group, members: Sequence[Allocation]
 ) -> tuple[list[Allocation], list[Allocation]]:
-    """Those to update in place, and those to replace. The unreachable are left alone."""
-    outdated = [
-        each
-        for each in members
-        if each.version != job.version and each.status is not AllocationStatus.UNKNOWN
-    ]
+    """Those to update in place, and those to replace. Both keep the order of `members`."""
+    outdated = [each for each in members if each.version != job.version]
     if not outdated:
         return [], []
     changed = {v: is_destructive(job, group.name, v) for v in {each.version for each in outdated}}
@@ -28,13 +24,13 @@ def sort_outdated(
     crowding = _Crowding(state, job, group)
     in_place: list[Allocation] = []
     destructive: list[Allocation] = []
-    for each in outdated:
+    for each in reversed(outdated):  # where too many share a node, the lowest indexes move
         if changed[each.version]:
             destructive.append(each)
         elif each.is_active:
             stays = may_stay(needs, state.nodes[each.node].spec) and crowding.admit(each)
             (in_place if stays else destructive).append(each)
-    return in_place, destructive
+    return in_place[::-1], destructive[::-1]
 
 
 class _Crowding:

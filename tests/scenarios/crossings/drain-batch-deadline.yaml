@@ -20,7 +20,7 @@ steps:
   - drain: {node: n1, deadline: 8s}
   - complete: etl.app[0]
   - observe: draining
-  - advance: 7s
+  - advance: 11s
   - observe: deadline
   - advance: 6s
   - observe: later
