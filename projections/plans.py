@@ -18,7 +18,8 @@ class Placement(Value, frozen=True, kw_only=True):
 
     The applier finds the predecessor, hands its budgets on, and assigns ports and devices.
     `version` defaults to the job's current one. `evicts` lists the allocations whose room it
-    needs. `device` is the instance that a share of a device should come from, if it can.
+    needs. `device` is the instance that a share should come from if it can, counted through the
+    node's devices model after model.
     """
 
     group: str

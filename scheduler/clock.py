@@ -12,7 +12,8 @@ from anyio.lowlevel import checkpoint
 
 from rota.projections.errors import InvalidInputError
 
-Settle = Callable[[], Awaitable[None]]
+# It returns True if it did something that may have stirred the others.
+Settle = Callable[[], Awaitable[bool | None]]
 
 _LONGEST_NAP_SECONDS = 1.0  # so that a jump of the wall clock is noticed
 _MANUAL_START = datetime(2025, 1, 1, tzinfo=UTC)
@@ -90,5 +91,8 @@ class ManualClock(Clock):
 
     async def _settle(self) -> None:
         await checkpoint()
-        for settle in list(self._settlers):
-            await settle()
+        stirred = True
+        while stirred:
+            stirred = False
+            for settle in list(self._settlers):
+                stirred |= bool(await settle())

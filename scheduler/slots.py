@@ -37,7 +37,7 @@ def wants_replacement(job: JobState, allocation: Allocation, now: datetime) -> b
 
 
 def held_by_deployment(job: JobState, allocation: Allocation) -> bool:
-    """A running deployment holds a reschedule until it counts it unhealthy; a failed one, for good."""
+    """A running deployment holds a reschedule until it counts as unhealthy; a failed one always."""
     deployment = job.current_deployment
     if deployment is None or allocation.deployment != deployment.id:
         return False
