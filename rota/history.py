@@ -1,11 +1,29 @@
 """The past of a store."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from os import PathLike
+from typing import TYPE_CHECKING, BinaryIO
 
-from rota.audit.findings import Level, Progress, Verification
+from rota.audit.export import Transfer, export
+from rota.audit.findings import Level, Verification
+from rota.audit.new_store import new_store
+from rota.audit.restore import restore
 from rota.audit.verify import verify
+from rota.eventstore import EventStore
 from rota.explain.reader import Explainer
+from rota.projections.config import Config
+from rota.projections.history import Progress, When
+from rota.projections.jobs import Job
+from rota.projections.nodes import Node
+from rota.scheduler.clock import Clock, ManualClock
 from rota.scheduler.contract import Scheduler
+from rota.whatif.change import Change
+from rota.whatif.compare import WhatIf, compare
+from rota.whatif.fork import copy_log, last_whole_commit, time_of
+
+if TYPE_CHECKING:
+    from rota.engine import Engine
 
 
 class History(Explainer):
@@ -35,3 +53,90 @@ class History(Explainer):
             strict=strict,
             progress=progress,
         )
+
+    async def export(
+        self,
+        file: str | PathLike[str] | BinaryIO,
+        *,
+        redact: bool = False,
+        progress: Progress | None = None,
+    ) -> Transfer:
+        """Write the store as JSON Lines, to a new file or a binary stream.
+
+        With `redact`, the attachments and the salt of their digests are left out.
+        """
+        return await export(self._store, file, redact=redact, progress=progress)
+
+    @staticmethod
+    async def restore(
+        store: str | PathLike[str] | EventStore,
+        file: str | PathLike[str] | BinaryIO,
+        *,
+        progress: Progress | None = None,
+    ) -> Transfer:
+        """Import an export into a new or empty store. If anything is wrong, nothing changes."""
+        return await restore(store, file, progress=progress)
+
+    @asynccontextmanager
+    async def fork(
+        self,
+        at: When = None,
+        *,
+        into: str | PathLike[str] | EventStore = ":memory:",
+        config: Config | None = None,
+        clock: Clock | None = None,
+        schedulers: Scheduler | Mapping[str, Scheduler] | None = None,
+    ) -> AsyncIterator["Engine"]:
+        """A live engine on a copy of the log, up to the last commit that is whole at `at`.
+
+        Use it in `async with`. With no `clock`, it has a `ManualClock` that stands at that time.
+        """
+        from rota.engine import Engine  # which has a History itself
+
+        state = await self.state_at(await self._whole_commit(at))
+        async with new_store(into) as copy:
+            clock = clock or ManualClock(await time_of(self._store, state))
+            engine = Engine(copy, config=config, clock=clock, schedulers=schedulers)
+            await copy_log(self._store, copy, state, secrets=True)
+        async with engine:
+            yield engine
+
+    async def whatif(
+        self,
+        start: When = 0,
+        *,
+        until: When = None,
+        config: Config | Callable[[Config], Config] | None = None,
+        jobs: Callable[[Job], Job] | None = None,
+        add_nodes: Sequence[Node] = (),
+        remove_nodes: Collection[str] = (),
+        schedulers: Scheduler | Mapping[str, Scheduler] | None = None,
+        recorded_schedulers: Scheduler | Mapping[str, Scheduler] | None = None,
+        into: str | PathLike[str] | EventStore | None = None,
+        progress: Progress | None = None,
+    ) -> WhatIf:
+        """Estimate how the time after `start` would have gone with a change. It is provisional.
+
+        `config` replaces the settings, or as a function is applied to each that was recorded.
+        `jobs` is applied to each job that is submitted after `start`. `recorded_schedulers` are
+        those that wrote the log, if not the built-in one. `into` keeps the changed run's log.
+        """
+        change = Change(
+            config=config,
+            jobs=jobs,
+            add_nodes=tuple(add_nodes),
+            remove_nodes={remove_nodes} if isinstance(remove_nodes, str) else set(remove_nodes),
+            schedulers=recorded_schedulers if schedulers is None else schedulers,
+        )
+        return await compare(
+            self._store,
+            await self.state_at(await self._whole_commit(start)),
+            await self._whole_commit(until),
+            change,
+            recorded_schedulers=recorded_schedulers,
+            into=into,
+            progress=progress,
+        )
+
+    async def _whole_commit(self, at: When) -> int:
+        return await last_whole_commit(self._store, await self.position_at(at))

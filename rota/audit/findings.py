@@ -1,15 +1,11 @@
 """What `verify` is asked, and what it answers."""
 
 import re
-from collections.abc import Callable
 from enum import StrEnum
 
 from msgspec import Struct
 
 from rota.projections.errors import InvalidInputError
-
-# Told how many positions are done, and how many there are.
-Progress = Callable[[int, int], None]
 
 _ANCHOR = re.compile(r"([0-9]{1,19}):([0-9a-fA-F]{64})")
 

@@ -1,10 +1,11 @@
 """Snapshots against the replay."""
 
 from collections.abc import Iterable
+from operator import eq
 
 from rota.audit.findings import FaultFoundError, Level
 from rota.eventstore import EventStore, StoreFormatError
-from rota.projections.snapshots import load_snapshot
+from rota.projections.snapshots import is_outdated, load_snapshot
 from rota.projections.state import State
 
 
@@ -23,8 +24,7 @@ class SnapshotCheck:
         if saved is None:
             if await self._is_damaged(position):
                 raise _fault(position, "the snapshot was damaged or edited, and is not used")
-        elif saved != replayed:
-            parts = ", ".join(_differing(saved, replayed))
+        elif parts := ", ".join(_differing(saved, replayed)):
             raise _fault(position, f"the snapshot differs from a replay of the log, in: {parts}")
         else:
             self.checked += 1
@@ -39,12 +39,14 @@ class SnapshotCheck:
             stored = await self._store.load_snapshot(position)
         except StoreFormatError:
             return True
-        return bool(stored)  # an engine may have dropped it meanwhile
+        # An engine may have dropped it meanwhile, or an older release may have left it.
+        return bool(stored) and not is_outdated(stored)
 
 
 def _differing(saved: State, replayed: State) -> list[str]:
     fields = (name for name in State.__struct_fields__ if name != "trail")
-    return [name for name in fields if getattr(saved, name) != getattr(replayed, name)]
+    # rpds' `!=` is not the opposite of its `==`.
+    return [name for name in fields if not eq(getattr(saved, name), getattr(replayed, name))]
 
 
 def _fault(position: int, message: str) -> FaultFoundError:

@@ -11,7 +11,6 @@ from rota.audit.findings import (
     Fault,
     FaultFoundError,
     Level,
-    Progress,
     Verification,
     parse_anchor,
 )
@@ -22,6 +21,7 @@ from rota.eventstore import Entry, EventStore, StoreFormatError
 from rota.projections import events
 from rota.projections.errors import InvalidInputError
 from rota.projections.fold import fold
+from rota.projections.history import Progress
 from rota.projections.records import decode_event, from_microseconds
 from rota.projections.state import State
 from rota.scheduler.contract import Scheduler

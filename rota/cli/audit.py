@@ -1,5 +1,209 @@
-from rota.cli.options import Commands
+"""`rota verify`, `rota export`, `rota import` and `rota whatif`."""
+
+import os
+import sys
+from argparse import ArgumentParser, Namespace
+from datetime import timedelta
+from pkgutil import resolve_name
+
+from rota.audit.export import Transfer
+from rota.audit.findings import Level, Verification
+from rota.cli.options import Commands, add_command
+from rota.cli.output import print_json, print_table, say
+from rota.cli.progress import progress
+from rota.history import History
+from rota.jobfiles.units import format_duration
+from rota.projections import events
+from rota.projections.config import Algorithm
+from rota.projections.errors import InvalidInputError, NotFoundError
+from rota.projections.nodes import Node
+from rota.scheduler import arguments as check
+from rota.scheduler.contract import Scheduler
+from rota.whatif.compare import Estimate, WhatIf
+from rota.whatif.options import copies, parse_copies, with_reschedule, with_settings
+
+_SCHEDULER = "MODULE:NAME"
 
 
 def register(commands: Commands) -> None:
-    pass
+    parser = add_command(commands, "verify", _verify)
+    _repeated(parser, "--level", "LEVEL", f"run only this level: {', '.join(Level)}")
+    _repeated(parser, "--anchor", "POSITION:HASH", "what an earlier verify printed")
+    _repeated(parser, "--scheduler", _SCHEDULER, "import this scheduler, and check its plans too")
+    parser.add_argument("--strict", action="store_true", help="fail on plans that are not checked")
+
+    parser = add_command(commands, "export", _export)
+    parser.add_argument("-o", "--output", metavar="FILE", help="a new file; else standard output")
+    parser.add_argument("--redact", action="store_true", help="leave the attachments out")
+
+    parser = add_command(commands, "import", _import)
+    parser.add_argument("file", metavar="FILE", help="an export, or - for standard input")
+
+    _add_whatif_options(add_command(commands, "whatif", _whatif))
+
+
+def _add_whatif_options(parser: ArgumentParser) -> None:
+    parser.add_argument("--from", dest="start", metavar="WHEN", default=0, help="where to fork")
+    parser.add_argument("--until", metavar="WHEN", help="where to stop; else at the log's end")
+    parser.add_argument("--algorithm", choices=[each.value for each in Algorithm])
+    _repeated(parser, "--set", "PATH=VALUE", "a setting, such as preemption_retry.max_retries=2")
+    _repeated(parser, "--reschedule", "FIELD=VALUE", "for new submissions, such as attempts=3")
+    _repeated(parser, "--copy-node", "NAME[=COUNT]", "add nodes like this one")
+    _repeated(parser, "--remove-node", "NAME", "do without this node")
+    parser.add_argument("--scheduler", metavar=_SCHEDULER, help="plan with this scheduler")
+    parser.add_argument("--recorded-scheduler", metavar=_SCHEDULER, help="what wrote the log")
+    parser.add_argument("--into", metavar="STORE", help="keep the changed run in this new store")
+
+
+def _repeated(parser: ArgumentParser, flag: str, metavar: str, help: str) -> None:
+    parser.add_argument(flag, action="append", default=[], metavar=metavar, help=help)
+
+
+async def _verify(options: Namespace) -> int:
+    """Check the hash chain and the invariants, and decide every plan again."""
+    schedulers = [_load_scheduler(each) for each in options.scheduler]
+    async with History(options.store) as history:
+        with progress("Verifying") as report:
+            found = await history.verify(
+                levels=options.level or tuple(Level),
+                anchors=options.anchor,
+                schedulers=schedulers,
+                strict=options.strict,
+                progress=report,
+            )
+    if options.json:
+        print_json(found)
+    else:
+        _print_verification(found)
+    return 0 if found.ok else 1
+
+
+def _print_verification(found: Verification) -> None:
+    if (fault := found.fault) is not None:
+        say(f"FAILED at position {fault.position} ({fault.level}): {fault.message}")
+        return
+    counted = {
+        Level.CHAIN: f"entries: {found.position}, attachments: {found.attachments_checked}",
+        Level.INVARIANTS: f"commits: {found.commits}, snapshots: {found.snapshots_checked}",
+        Level.PLANS: f"decided again: {found.plans_checked}",
+    }
+    for level in Level:
+        say(f"{level:<11} {f'ok ({counted[level]})' if level in found.levels else 'not run'}")
+    for each in found.plans_not_checked:
+        say(
+            f"not checked plans by {each.scheduler!r} version {each.version!r}: {each.count}, "
+            f"from position {each.first_position}"
+        )
+    if found.attachments_missing:
+        say(f"not checked references to attachments that are absent: {found.attachments_missing}")
+    if found.anchor is not None:
+        say(f"anchor      {found.anchor}")
+
+
+async def _export(options: Namespace) -> int:
+    """Write the store as JSON Lines, as a backup or for another kind of store."""
+    to_file = options.output not in (None, "-")
+    async with History(options.store) as history:
+        with progress("Exporting") as report:
+            done = await history.export(
+                options.output if to_file else sys.stdout.buffer,
+                redact=options.redact,
+                progress=report if to_file or not sys.stdout.isatty() else None,
+            )
+    if to_file:
+        _print_transfer("Exported", done, options)
+    return 0
+
+
+async def _import(options: Namespace) -> int:
+    """Fill a new store from an export, all or nothing."""
+    with progress("Importing") as report:
+        file = sys.stdin.buffer if options.file == "-" else options.file
+        done = await History.restore(options.store, file, progress=report)
+    _print_transfer("Imported", done, options)
+    return 0
+
+
+def _print_transfer(verb: str, done: Transfer, options: Namespace) -> None:
+    if options.json:
+        print_json(done)
+    else:
+        attachments = "redacted" if done.redacted else done.attachments
+        say(f"{verb} entries: {done.position}, attachments: {attachments}")
+        say(f"anchor {done.anchor}")
+
+
+async def _whatif(options: Namespace) -> int:
+    """Replay the recorded inputs against a change, and compare. The output is provisional."""
+    settings = [*options.set, *([f"algorithm={options.algorithm}"] if options.algorithm else [])]
+    changed, recorded = options.scheduler, options.recorded_scheduler
+    async with History(options.store) as history:
+        added = [node for each in options.copy_node for node in await _copies(history, each)]
+        with progress("Replaying") as report:
+            found = await history.whatif(
+                options.start,
+                until=options.until,
+                config=with_settings(settings) if settings else None,
+                jobs=with_reschedule(options.reschedule) if options.reschedule else None,
+                add_nodes=added,
+                remove_nodes=options.remove_node,
+                schedulers=_load_scheduler(changed) if changed else None,
+                recorded_schedulers=_load_scheduler(recorded) if recorded else None,
+                into=options.into,
+                progress=report,
+            )
+    if options.json:
+        print_json(found)
+    else:
+        _print_comparison(found)
+    return 0
+
+
+async def _copies(history: History, text: str) -> list[Node]:
+    """Copies of the node as it last registered."""
+    name, count = parse_copies(text)
+    spec = None
+    async for record in history.records(node=name, types=[events.NodeRegistered.__name__]):
+        if isinstance(record.event, events.NodeRegistered):
+            spec = record.event.spec
+    if spec is None:
+        raise NotFoundError(f"there is no node {name!r} to copy")
+    return copies(spec, count)
+
+
+def _print_comparison(found: WhatIf) -> None:
+    length = format_duration(found.until_time - found.from_time)
+    say(f"Provisional estimate, from {found.from_position} to {found.until_position} ({length}).")
+    runs = (found.recorded, found.baseline, found.changed)
+    rows = [
+        [_label(field), *(_figure(field, getattr(run, field, None)) for run in runs)]
+        for field in Estimate.__struct_fields__
+    ]
+    print_table(["", "recorded", "baseline", "changed"], rows)
+    verdict = "matches" if found.baseline_matches_record else "differs from"
+    say(f"The baseline, a replay without the change, {verdict} the record.")
+
+
+def _label(field: str) -> str:
+    return field.removesuffix("_seconds").replace("_", " ")
+
+
+def _figure(field: str, value: float | None) -> str | None:
+    if value is None:
+        return None
+    if field.endswith("_seconds"):
+        return format_duration(timedelta(seconds=round(value, 1)))
+    return f"{value:.1%}" if field.endswith("_utilisation") else f"{round(value, 2):,}"
+
+
+def _load_scheduler(name: str) -> Scheduler:
+    """A scheduler, or a class or function that makes one, from the current directory too."""
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    try:
+        found = resolve_name(name)
+        scheduler: Scheduler = found() if callable(found) else found
+    except Exception as error:  # it is the user's code, and may raise anything
+        raise InvalidInputError(f"the scheduler {name!r} cannot be loaded: {error!r}") from error
+    check.schedulers(scheduler)
+    return scheduler

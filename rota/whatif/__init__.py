@@ -1,0 +1,1 @@
+"""Forking a log, and playing its outside inputs again against a change."""

@@ -1,0 +1,73 @@
+"""What is different in a replay."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from rota.projections import events
+from rota.projections.config import Config
+from rota.projections.errors import InvalidInputError, NotFoundError
+from rota.projections.jobs import Job
+from rota.projections.nodes import Node
+from rota.projections.state import State
+from rota.scheduler.contract import Scheduler
+from rota.scheduler.validation import validate_config, validate_job, validate_node
+from rota.whatif.recording import Recording
+
+Schedulers = Scheduler | Mapping[str, Scheduler] | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Change:
+    config: Config | Callable[[Config], Config] | None = None
+    jobs: Callable[[Job], Job] | None = None
+    add_nodes: Sequence[Node] = ()
+    remove_nodes: Collection[str] = ()
+    schedulers: Schedulers = None
+
+    def check(self, state: State, recording: Recording) -> None:
+        """Refuse what makes no sense before any time is spent on a replay."""
+        calls = [call.event for call in recording.calls]
+        known = {*state.nodes, *(e.node for e in calls if isinstance(e, events.NodeRegistered))}
+        for name in self.remove_nodes:
+            if name not in known:
+                raise NotFoundError(f"there is no node {name!r} to remove in that part of the log")
+        for node in self.add_nodes:
+            if validate_node(node).name in known:
+                raise InvalidInputError(f"there is a node {node.name!r} already")
+            known.add(node.name)
+        self._configured(state.config)
+
+    def opening(self, state: State) -> list[events.Event]:
+        """The calls that make the change, each as the event that would record it."""
+        return [
+            events.ConfigChanged(config=self._configured(state.config)),
+            *(_registered(validate_node(node)) for node in self.add_nodes),
+            *(events.NodeRemoved(n) for n in sorted(set(self.remove_nodes)) if n in state.nodes),
+        ]
+
+    def adapt(self, event: events.Event) -> events.Event | None:
+        """A recorded call as it is made under this change, if it is."""
+        match event:
+            case events.NodeEvent() if event.node in self.remove_nodes:
+                return None
+            case events.NodeRegistered():
+                return _registered(event.spec)
+            case events.ConfigChanged():
+                return events.ConfigChanged(config=self._configured(event.config))
+            case events.JobSubmitted() if self.jobs is not None:
+                if (spec := validate_job(self.jobs(event.spec))).id != event.job:
+                    raise InvalidInputError(f"the change must keep the id of job {event.job!r}")
+                return replace(event, spec=spec)
+        return event
+
+    def _configured(self, config: Config) -> Config:
+        if self.config is None:
+            return config
+        return validate_config(self.config(config) if callable(self.config) else self.config)
+
+
+def _registered(node: Node) -> events.NodeRegistered:
+    """No node sends heartbeats in a replay. Their lapses are in the record."""
+    return events.NodeRegistered(node.name, spec=replace(node, heartbeat_ttl=None))

@@ -1,0 +1,145 @@
+"""The recorded run, its replay, and its replay with a change, side by side."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from datetime import datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from anyio.lowlevel import checkpoint
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from rota.audit.new_store import Target, new_store
+from rota.eventstore import EventStore, MemoryStore
+from rota.projections.errors import InvalidInputError
+from rota.projections.history import Progress
+from rota.projections.records import Record, decode_record, fold_entry
+from rota.projections.state import State
+from rota.whatif.change import Change, Schedulers
+from rota.whatif.fork import copy_log, time_of
+from rota.whatif.measures import Measures, Meter
+from rota.whatif.recording import Recording
+from rota.whatif.replay import Replay
+
+_MOST_IN_MEMORY = 100_000  # entries of a replay's own log; a longer one goes to a scratch file
+_PASSES = 3
+
+
+class Estimate(Measures, frozen=True, kw_only=True):
+    """A replay. The higher its two own counts, the less the record has to say about it."""
+
+    runs_guessed: int
+    calls_skipped: int
+
+
+class WhatIf(Struct, frozen=True, kw_only=True):
+    """Compare `changed` with `baseline`, which is the same replay without the change."""
+
+    provisional: bool = True
+    from_position: int
+    until_position: int
+    from_time: datetime
+    until_time: datetime
+    baseline_matches_record: bool
+    recorded: Measures
+    baseline: Estimate
+    changed: Estimate
+
+
+async def compare(
+    source: EventStore,
+    start: State,
+    until: int,
+    change: Change,
+    *,
+    recorded_schedulers: Schedulers,
+    into: Target | None,
+    progress: Progress | None,
+) -> WhatIf:
+    if until <= start.position:
+        raise InvalidInputError(
+            f"there is nothing to replay after position {start.position} and up to {until}"
+        )
+    study = _Study(source, start, until, await time_of(source, start), progress)
+    async with study.scratch() if into is None else new_store(into) as store:
+        recorded = await study.read()
+        change.check(start, study.recording)
+        changed, _ = await study.replay(store, change, secrets=into is not None)
+    async with study.scratch() as store:
+        baseline, course = await study.replay(store, Change(schedulers=recorded_schedulers))
+    return WhatIf(
+        from_position=start.position,
+        until_position=until,
+        from_time=study.recording.start,
+        until_time=study.recording.end,
+        baseline_matches_record=course == recorded.course,
+        recorded=recorded.close(study.recording.end),
+        baseline=baseline,
+        changed=changed,
+    )
+
+
+class _Study:
+    def __init__(
+        self, source: EventStore, start: State, until: int, now: datetime, progress: Progress | None
+    ) -> None:
+        self._source, self._start, self._until = source, start, until
+        self._progress = progress
+        self._passes = self._done = 0
+        self.recording = Recording(start, now)
+
+    async def read(self) -> Meter:
+        meter = Meter(self._start, self.recording.start)
+        commit: list[Record] = []
+        async for record, state in self._records(self._source, self._until):
+            meter.add(record.event, state)
+            commit.append(record)
+            if record.ends_commit:
+                self.recording.add(commit)
+                self._reached(record.position)
+                commit = []
+        self.recording.close()
+        return meter
+
+    async def replay(
+        self, store: EventStore, change: Change, *, secrets: bool = False
+    ) -> tuple[Estimate, bytes]:
+        self._passes += 1
+        await copy_log(self._source, store, self._start, secrets=secrets)
+        await store.close()  # the engine opens it for itself
+        replay = Replay(store, self._start, self.recording, change)
+        await replay.play(self._reached)
+        await store.open()
+        meter = Meter(self._start, self.recording.start)
+        async for record, state in self._records(store, None):
+            meter.add(record.event, state)
+        measures = asdict(meter.close(self.recording.end))
+        estimate = Estimate(**measures, runs_guessed=replay.guessed, calls_skipped=replay.skipped)
+        return estimate, meter.course
+
+    @asynccontextmanager
+    async def scratch(self) -> AsyncIterator[EventStore]:
+        if self._until <= _MOST_IN_MEMORY:
+            yield MemoryStore()
+            return
+        with TemporaryDirectory(prefix="rota-whatif-") as folder:
+            async with new_store(Path(folder, "replay.db")) as store:
+                yield store
+
+    async def _records(
+        self, store: EventStore, until: int | None
+    ) -> AsyncIterator[tuple[Record, State]]:
+        state = self._start
+        async for page in store.scan(after=state.position, until=until):
+            for entry in page:
+                state = fold_entry(state, entry)
+                yield decode_record(entry), state
+            await checkpoint()
+
+    def _reached(self, position: int) -> None:
+        length = self._until - self._start.position
+        done = self._passes * length + position - self._start.position
+        if self._progress is not None and done > self._done:
+            self._done = done
+            self._progress(done, _PASSES * length)

@@ -1,0 +1,113 @@
+"""Telling what came from outside from what the engine did itself, and doing the former again."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from msgspec import Struct
+
+from rota.projections import events
+from rota.projections.events import Origin, Verdict
+from rota.projections.node_state import NodeStatus
+from rota.projections.records import Record
+from rota.scheduler.commands import jobs, nodes, platform
+from rota.scheduler.reactions.versions import add_version
+from rota.scheduler.transaction import Transaction
+
+_ENGINE_ACTORS = ("scheduler", "timer", "leader")
+
+# No commit of the engine's begins with one of these, so a node or user that has the name of one
+# of its actors is still heard. A lapsed heartbeat is the timer's commit, but the node's doing.
+_ONLY_FROM_OUTSIDE = (
+    events.AllocationEnded,
+    events.AllocationHealthReported,
+    events.AllocationReconnected,
+    events.AllocationStarted,
+    events.ConfigChanged,
+    events.DeploymentPromoted,
+    events.JobStopped,
+    events.JobSubmitted,
+    events.NodeDrainStarted,
+    events.NodeEligibilityChanged,
+    events.NodeRegistered,
+    events.NodeRemoved,
+    events.NodeStatusChanged,
+)
+_WITHOUT_EFFECT = (events.Annotated, events.KeyRemembered)
+
+
+class Call(Struct, frozen=True):
+    """A recorded command, by the event that says most about it. It keeps its time.
+
+    `turn` counts the engine's commits before it. Inputs of one turn came with no plan between.
+    """
+
+    time: datetime
+    position: int
+    turn: int
+    actor: str
+    event: events.Event
+
+
+def is_from_outside(first: Record) -> bool:
+    return first.actor not in _ENGINE_ACTORS or isinstance(first.event, _ONLY_FROM_OUTSIDE)
+
+
+def telling_event(commit: Sequence[Record]) -> events.Event | None:
+    """The event that names an outside commit's call. Reports on allocations are not calls."""
+    removals = (each.event for each in commit if isinstance(each.event, events.NodeRemoved))
+    event = next(removals, commit[0].event)
+    if isinstance(event, events.AllocationEvent):
+        forced = isinstance(event, events.RescheduleDecided) and event.verdict is Verdict.FORCED
+        return event if forced or isinstance(event, events.AllocationStopped) else None
+    return None if isinstance(event, _WITHOUT_EFFECT) else event
+
+
+def call_again(tx: Transaction, event: events.Event) -> None:
+    """Make the call that led to `event`. It raises a `RotaError` if it no longer applies."""
+    if isinstance(event, events.NodeEvent):
+        _call_on_node(tx, event)
+    elif isinstance(event, events.JobEvent):
+        _call_on_job(tx, event)
+    elif isinstance(event, events.ConfigChanged):
+        platform.configure(tx, event.config)
+
+
+def _call_on_node(tx: Transaction, event: events.NodeEvent) -> None:
+    match event:
+        case events.NodeRegistered():
+            nodes.register_node(tx, event.spec)
+        case events.NodeRemoved():
+            nodes.remove_node(tx, event.node)
+        case events.NodeStatusChanged(status=NodeStatus.READY):
+            nodes.hear_from(tx, event.node)
+        case events.NodeStatusChanged():
+            nodes.mark_down(tx, event.node, event.cause)
+        case events.NodeEligibilityChanged():
+            if event.eligible:  # a drain that was over by then may still be under way here
+                nodes.cancel_drain(tx, event.node)
+            nodes.set_eligible(tx, event.node, event.eligible)
+        case events.NodeDrainStarted(drain=drain):
+            left = None if drain.deadline is None else drain.deadline - tx.now
+            nodes.drain(tx, event.node, left, drain.ignore_system_jobs)
+        case events.NodeDrainEnded():
+            nodes.cancel_drain(tx, event.node)
+            nodes.set_eligible(tx, event.node, True)
+
+
+def _call_on_job(tx: Transaction, event: events.JobEvent) -> None:
+    match event:
+        case events.JobSubmitted(origin=Origin.SUBMIT):
+            jobs.submit(tx, event.spec)
+        case events.JobSubmitted():
+            # Version numbers and children's ids may differ here, so the recorded spec is used.
+            add_version(tx, event.spec, event.origin, event.parent)
+        case events.JobStopped():
+            jobs.stop_job(tx, event.job, None)
+        case events.JobRedacted():
+            tx.emit(event)  # its content was gone before the copy was made
+        case events.DeploymentPromoted():
+            jobs.promote(tx, event.job, event.groups)
+        case events.RescheduleDecided():
+            jobs.evaluate_job(tx, event.job, True)
+        case events.EvaluationEvent():
+            jobs.evaluate_job(tx, event.job, False)

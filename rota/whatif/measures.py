@@ -1,0 +1,152 @@
+"""The figures by which runs are compared."""
+
+from collections import Counter
+from datetime import datetime
+from hashlib import sha256
+from math import ceil
+
+import msgspec
+from msgspec import Struct
+
+from rota.projections import events
+from rota.projections.job_state import OutcomeStatus
+from rota.projections.state import State
+
+_COURSE = (
+    events.AllocationPlaced,
+    events.AllocationStarted,
+    events.AllocationStopped,
+    events.AllocationPreempted,
+    events.AllocationEnded,
+    events.AllocationLost,
+)
+
+
+class Measures(Struct, frozen=True, kw_only=True):
+    """One run, over the whole stretch.
+
+    A wait is how long a placement was blocked for want of a node, so the waits leave out what
+    is still `unplaced` at the end. `blocked_seconds` sums the waiting of both. Utilisation is
+    what the wanted allocations claim over what the ready nodes offer, from 0 to 1. It and
+    `nodes_in_use` are averages over time.
+    """
+
+    placements: int
+    unplaced: int
+    wait_mean_seconds: float
+    wait_p95_seconds: float
+    wait_max_seconds: float
+    blocked_seconds: float
+    preemptions: int
+    failures: int
+    lost: int
+    jobs_succeeded: int
+    jobs_failed: int
+    cpu_utilisation: float
+    memory_utilisation: float
+    nodes_in_use: float
+
+
+class Meter:
+    """Give it each event after `state`, with the state that follows from it."""
+
+    def __init__(self, state: State, now: datetime) -> None:
+        self._state, self._now = state, now
+        self._short = {id: n for id in state.jobs if (n := _unplaced(state, id))}
+        self._unplaced = sum(self._short.values())
+        self._counts = Counter[object]()
+        self._waits = Counter[float]()
+        self._sums = [0.0] * len(self._levels())
+        self._course = sha256()
+
+    @property
+    def course(self) -> bytes:
+        """Equal for two runs if the same allocations did the same, where and when they did."""
+        return self._course.digest()
+
+    def add(self, event: events.Event, after: State) -> None:
+        self._pass_time(after.time)
+        before, self._state = self._state, after
+        self._counts[event.outcome if isinstance(event, events.JobFinished) else type(event)] += 1
+        if isinstance(event, events.AllocationPlaced):
+            self._waits[_wait(before, event, after.time)] += 1
+        if isinstance(event, _COURSE):
+            name = after.allocations_by_id[event.allocation].name
+            self._course.update(
+                msgspec.json.encode((after.time, type(event).__name__, name, event.node))
+            )
+        elif isinstance(event, events.JobEvent):
+            self._unplaced -= self._short.pop(event.job, 0)
+            if short := _unplaced(after, event.job):
+                self._short[event.job] = short
+                self._unplaced += short
+
+    def close(self, end: datetime) -> Measures:
+        self._pass_time(end)
+        blocked = self._sums[-1]
+        # A stretch without length has no average, so its last state stands for it.
+        seconds, cpu, cpus, memory, memories, nodes, _ = (
+            self._sums if self._sums[0] else self._levels()
+        )
+        counts, waits = self._counts, self._waits
+        return Measures(
+            placements=waits.total(),
+            unplaced=self._unplaced,
+            wait_mean_seconds=_ratio(sum(w * n for w, n in waits.items()), waits.total()),
+            wait_p95_seconds=_percentile(waits, 0.95),
+            wait_max_seconds=max(waits, default=0.0),
+            blocked_seconds=round(blocked, 6),
+            preemptions=counts[events.AllocationPreempted],
+            failures=counts[events.AllocationFailed],
+            lost=counts[events.AllocationLost],
+            jobs_succeeded=counts[OutcomeStatus.SUCCEEDED],
+            jobs_failed=counts[OutcomeStatus.FAILED],
+            cpu_utilisation=_ratio(cpu, cpus),
+            memory_utilisation=_ratio(memory, memories),
+            nodes_in_use=_ratio(nodes, seconds),
+        )
+
+    def _pass_time(self, until: datetime) -> None:
+        if (seconds := (until - self._now).total_seconds()) > 0:
+            levels = zip(self._sums, self._levels(), strict=True)
+            self._sums = [total + seconds * level for total, level in levels]
+            self._now = until
+
+    def _levels(self) -> list[float]:
+        state, used = self._state, list(self._state.queue_use.values())
+        return [
+            1,
+            sum(each.cpu for each in used),
+            state.capacity.cpu,
+            sum(each.memory_mb for each in used),
+            state.capacity.memory_mb,
+            len(state.node_use),
+            self._unplaced,
+        ]
+
+
+def _unplaced(state: State, id: str) -> int:
+    job = state.jobs.get(id)
+    return sum(each.count for each in job.shortfalls) if job else 0
+
+
+def _wait(before: State, placed: events.AllocationPlaced, now: datetime) -> float:
+    """Since its evaluation first found no room, or its predecessor left if that was later."""
+    evaluation = before.evaluations.get(before.jobs[placed.job].evaluation or "")
+    if evaluation is None or (since := evaluation.blocked_since) is None:
+        return 0.0
+    if (previous := before.allocations_by_id.get(placed.replaces or "")) is not None:
+        since = max(since, previous.due_at or previous.ended_at or since)
+    return max(0.0, (now - since).total_seconds())
+
+
+def _percentile(tally: Counter[float], share: float) -> float:
+    left = ceil(share * tally.total())
+    for value in sorted(tally):
+        if (left := left - tally[value]) <= 0:
+            return value
+    return 0.0
+
+
+def _ratio(part: float, whole: float) -> float:
+    return round(part / whole, 6) if whole else 0.0

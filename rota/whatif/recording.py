@@ -1,0 +1,168 @@
+"""What a stretch of the log says about the world outside: its calls, and how each run went."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from statistics import median_low
+
+from msgspec import Struct
+
+from rota.projections import events
+from rota.projections.allocations import AllocationStatus
+from rota.projections.reasons import Reason
+from rota.projections.records import Record
+from rota.projections.state import State
+from rota.scheduler.commands.reports import Report
+from rota.whatif.inputs import Call, is_from_outside, telling_event
+from rota.whatif.runs import Milestone, Place, Reached, Run, Runs, Stage
+
+RUNNING = Report(status=AllocationStatus.RUNNING)
+COMPLETE = Report(status=AllocationStatus.COMPLETE)
+
+_DENIALS = (Reason.PREEMPTION_RETRIES_EXHAUSTED, Reason.PREEMPTION_RETRY_DISABLED)
+
+
+class Cue(Struct, frozen=True):
+    """A report that is due `delay` after a milestone. `position` and `turn` keep its order.
+
+    Without a `report`, it marks where the record breaks off: nothing had been heard by then.
+    """
+
+    delay: timedelta
+    report: Report | None
+    position: float = 0
+    turn: int = -1
+    actor: str | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Script:
+    """One recorded run. It has an entry in `cues` for every milestone that the run reached.
+
+    `submission` is the position of its job's latest submission when it was placed.
+    """
+
+    place: Place
+    submission: int
+    displaced: bool = False
+    cues: dict[Milestone, list[Cue]] = field(default_factory=dict)
+
+
+class Recording:
+    """Give it each commit after `state`, and then call `close`."""
+
+    def __init__(self, state: State, now: datetime) -> None:
+        self.start = self.end = now
+        self.end_position = state.position
+        self.calls: list[Call] = []
+        self.scripts: dict[str, Script] = {}
+        self._runs = Runs()
+        self._turn = 0
+        self._submissions: dict[str, int] = {}
+        self._delays: defaultdict[object, list[timedelta]] = defaultdict(list)
+        self._usual: dict[object, timedelta] = {}
+        self._note(self._runs.begin(state, now), state.position)
+
+    def add(self, commit: Sequence[Record]) -> None:
+        first, outside = commit[0], is_from_outside(commit[0])
+        self.end, self.end_position = first.time, commit[-1].position
+        self._turn += not outside
+        if outside and (event := telling_event(commit)) is not None:
+            self.calls.append(Call(first.time, first.position, self._turn, first.actor, event))
+            if isinstance(event, events.JobSubmitted | events.JobStopped):
+                self._submissions[event.job] = first.position
+        report = _report_in(commit) if outside else None
+        for record in commit:
+            if report is not None and record is report[0]:
+                self._note_report(*report)
+            self._note(self._runs.follow(record.event, record.time), record.position)
+
+    def close(self) -> None:
+        for run in self._runs.live.values():
+            self._break_off(run, self.end_position)
+        self._usual = {key: median_low(delays) for key, delays in self._delays.items()}
+        self._delays.clear()
+
+    def usual_delay(self, stage: Stage) -> timedelta:
+        """How long nodes took to answer that stage, or no time if they never did."""
+        return self._usual.get(stage, timedelta(0))
+
+    def usual_run_time(self, place: Place) -> timedelta | None:
+        """How long the group's runs took to complete, if any did."""
+        return self._usual.get((place.job, place.group))
+
+    def _note(self, milestones: Iterable[Reached], position: int) -> None:
+        for run, milestone in milestones:
+            if milestone.stage is Stage.PLACED:
+                self.scripts[run.id] = Script(run.place, self._submissions.get(run.place.job, 0))
+            script = self.scripts[run.id]
+            if milestone.stage in (Stage.TOLD_TO_STOP, Stage.ENDED):
+                script.displaced = run.displaced
+                self._break_off(run, position)
+            script.cues.setdefault(milestone, [])
+
+    def _break_off(self, run: Run, position: int) -> None:
+        """Note that what the run was waiting to do had not happened by now."""
+        milestone = run.latest(Stage.TOLD_TO_STOP, Stage.STARTED, Stage.FREE_TO_START)
+        cues = self.scripts[run.id].cues
+        if milestone not in cues:  # it is being told to stop, so what came before breaks off
+            milestone = run.latest(Stage.STARTED, Stage.FREE_TO_START)
+        if not any(cue.report is None or _ends(cue.report) for cue in cues[milestone]):
+            delay = self.end - run.reached[milestone]
+            cues[milestone].append(Cue(delay, None, position + 0.5, self._turn))
+
+    def _note_report(self, record: Record, id: str, report: Report) -> None:
+        run = self._runs.live[id]
+        if _ends(report):
+            milestone = run.latest(Stage.TOLD_TO_STOP, Stage.STARTED, Stage.FREE_TO_START)
+        elif isinstance(record.event, events.AllocationStarted):
+            milestone = run.latest(Stage.FREE_TO_START)
+        elif isinstance(record.event, events.AllocationReconnected):
+            milestone = run.latest(Stage.NODE_BACK)
+        else:
+            milestone = run.latest(Stage.HEALTH_ASKED)
+        delay = record.time - run.reached[milestone]
+        actor = None if record.actor == run.node else record.actor
+        cue = Cue(delay, report, record.position, self._turn, actor)
+        self.scripts[id].cues[milestone].append(cue)
+        if milestone.stage is not Stage.STARTED:
+            self._delays[milestone.stage].append(delay)
+        elif run.finite and report.status is AllocationStatus.COMPLETE:
+            self._delays[run.place.job, run.place.group].append(delay)
+
+
+def _ends(report: Report) -> bool:
+    return report.status is not AllocationStatus.RUNNING
+
+
+def _report_in(commit: Sequence[Record]) -> tuple[Record, str, Report] | None:
+    """The one report that an outside commit holds, with its first record and its allocation."""
+    heard = (events.AllocationStarted, events.AllocationReconnected)
+    running: tuple[Record, str, Report] | None = None
+    for record in commit:
+        event = record.event
+        if isinstance(event, events.AllocationEnded):
+            return record, event.allocation, _ending(event)
+        if isinstance(event, heard) and running is None:
+            running = record, event.allocation, RUNNING
+        elif isinstance(event, events.AllocationHealthReported) and (
+            running or record is commit[0]
+        ):
+            report = Report(status=AllocationStatus.RUNNING, healthy=event.healthy)
+            return running[0] if running else record, event.allocation, report
+    return running
+
+
+def _ending(event: events.AllocationEnded) -> Report:
+    if event.reason in _DENIALS:  # the policy made a failure of it, and here the policy may differ
+        return Report(
+            status=AllocationStatus.COMPLETE, exit_code=event.exit_code, message=event.message
+        )
+    failed = isinstance(event, events.AllocationFailed)
+    return Report(
+        status=AllocationStatus.FAILED if failed else AllocationStatus.COMPLETE,
+        reason=event.reason,
+        exit_code=event.exit_code,
+        message=event.message,
+    )
