@@ -11,8 +11,8 @@ from rota.scheduler.node_work import NodeWork
 class Link(Protocol):
     """Every call concerns the agent's own node, and is safe to repeat.
 
-    `NotFoundError`, `InvalidInputError` and `ConflictError` are answers. After any other
-    `RotaError` the agent takes the cluster to be out of reach, and tries again.
+    After a `StoreError`, a bare `RotaError` or a long silence, the agent takes the cluster to be
+    out of reach and tries again. Any other error is an answer.
     """
 
     async def register_node(self, node: Node) -> Receipt: ...

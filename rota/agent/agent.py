@@ -1,0 +1,124 @@
+"""The agent that a service embeds."""
+
+import asyncio
+import logging
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from datetime import timedelta
+from functools import partial
+from secrets import token_hex
+from typing import Self
+
+from msgspec.structs import replace
+
+from rota.agent.contact import Contact
+from rota.agent.drivers import Driver, check_drivers
+from rota.agent.link import Link
+from rota.agent.presence import arrive
+from rota.agent.runner import Site
+from rota.agent.session import Session
+from rota.agent.waiting import first_of
+from rota.eventstore import RotaError
+from rota.projections.errors import ClosedError, InvalidInputError
+from rota.projections.nodes import Node
+from rota.scheduler.clock import Clock, SystemClock
+from rota.scheduler.runtime.tasks import to_the_end
+from rota.scheduler.validation import validate_node
+
+DEFAULT_HEARTBEAT_TTL = timedelta(seconds=15)
+
+logger = logging.getLogger("rota.agent")
+
+
+class Agent:
+    """Registers a node with an engine or a client, and runs what is placed on it.
+
+    With a list of clients, it moves on to the next whenever one fails to answer.
+    A driver is an async function of a `TaskContext`. What it returns is the task's result, and
+    raising is a failure. One that is also an async context manager is entered with the agent.
+
+    A node that lists no drivers gets the names of `drivers`, and one with no `heartbeat_ttl`
+    gets 15 s. Leaving the block stops the tasks and reports them as `node_shutdown`.
+    """
+
+    def __init__(
+        self, cluster: Link | Sequence[Link], node: Node, *, drivers: Mapping[str, Driver]
+    ) -> None:
+        node = validate_node(node)
+        self._links = list(cluster) if isinstance(cluster, Sequence) else [cluster]
+        if not self._links or not all(hasattr(link, "node_work") for link in self._links):
+            raise InvalidInputError("an agent needs an Engine, a Client, or a list of clients")
+        self._drivers = check_drivers(drivers, node)
+        self._ttl = node.heartbeat_ttl or DEFAULT_HEARTBEAT_TTL
+        self._node = validate_node(
+            replace(node, drivers=node.drivers or sorted(self._drivers), heartbeat_ttl=self._ttl)
+        )
+        self._life: asyncio.Task[None] | None = None
+        self._leave = asyncio.Event()
+
+    @property
+    def node(self) -> Node:
+        """The node as it is registered."""
+        return self._node
+
+    async def __aenter__(self) -> Self:
+        if self._life is not None and not self._leave.is_set():
+            raise InvalidInputError("this agent is running already")
+        arrived, self._leave = asyncio.Event(), asyncio.Event()
+        self._life = life = asyncio.create_task(self._live(arrived), name="rota-agent")
+        try:
+            await first_of(arrived.wait(), asyncio.wait([life]))
+            if not arrived.is_set():
+                life.result()
+        except BaseException:
+            if not arrived.is_set():
+                life.cancel()
+            await self.__aexit__()
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._leave.set()
+        if self._life is not None:
+            await to_the_end(_outlive(self._life))
+
+    async def wait(self) -> None:
+        """Return once the agent has been left. If it had to give up before that, raise why.
+
+        It gives up when its node is removed or taken over, or its cluster closes or refuses it.
+        """
+        if (life := self._life) is None:
+            raise ClosedError("the agent is not running; use it in `async with`")
+        await asyncio.wait([life])
+        life.result()
+
+    async def _live(self, arrived: asyncio.Event) -> None:
+        """One task holds all that is open, so that any task can end it."""
+        clock: Clock = getattr(self._links[0], "clock", None) or SystemClock()
+        site = Site(
+            id=token_hex(8),
+            node=self._node,
+            drivers=self._drivers,
+            contact=Contact(self._links, self._node.name, self._ttl),
+            clock=clock,
+        )
+        async with AsyncExitStack() as exits:
+            for driver in {id(each): each for each in self._drivers.values()}.values():
+                if isinstance(driver, AbstractAsyncContextManager):
+                    await exits.enter_async_context(driver)
+            session = Session(site, await site.contact.ask_each_once(partial(arrive, site)))
+            exits.enter_context(clock.settling(session.settle))
+            arrived.set()
+            try:
+                await session.run(self._leave)
+            except RotaError as error:
+                message = "the agent of node %r gave up: %s"
+                logger.error(message, self._node.name, error, extra={"is_raised": True})
+                raise
+
+
+async def _outlive(life: "asyncio.Task[None]") -> None:
+    """Giving up was logged when it happened, and `wait` raises it. A bug is raised here."""
+    await asyncio.wait([life])
+    if not life.cancelled() and not isinstance(life.exception(), RotaError):
+        life.result()

@@ -1,0 +1,106 @@
+"""What a driver is given, and how it says that its task failed."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from rota.eventstore import RotaError
+from rota.projections.allocations import Allocation, DeviceGrant
+from rota.projections.errors import InvalidInputError
+from rota.projections.jobs import Group, Job, Task
+from rota.projections.nodes import Node
+from rota.scheduler.arguments import flag, optional_number
+from rota.scheduler.clock import Clock
+
+DEFAULT = "default"
+
+
+class TaskError(RotaError):
+    """A task's failure, recorded with just this message, and with `exit_code` if there is one."""
+
+    def __init__(self, message: str, *, exit_code: int | None = None) -> None:
+        super().__init__(message)
+        self.exit_code = optional_number(exit_code, "the exit code")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, repr=False)
+class TaskContext:
+    """One run of one task. `config`, `env` and `payload` give the driver copies of its own."""
+
+    job: Job
+    group: Group
+    task: Task
+    allocation: Allocation
+    node: Node
+    clock: Clock
+    _on_health: Callable[[bool], None] = field(default=lambda _: None)
+
+    def __repr__(self) -> str:  # the job holds secrets
+        return f"<TaskContext {self.task.name!r} of {self.allocation.name!r}>"
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return dict(_thawed(self.task.config))
+
+    @property
+    def env(self) -> dict[str, str]:
+        return dict(self.task.env)
+
+    @property
+    def payload(self) -> Any:
+        return _thawed(self.job.payload)
+
+    @property
+    def meta(self) -> dict[str, str]:
+        """The job's, overridden by the group's and then by the task's."""
+        return {**self.job.meta, **self.group.meta, **self.task.meta}
+
+    @property
+    def ports(self) -> Mapping[str, int]:
+        return self.allocation.ports
+
+    @property
+    def devices(self) -> tuple[DeviceGrant, ...]:
+        return tuple(grant for grant in self.allocation.devices if grant.task == self.task.name)
+
+    @property
+    def fencing_token(self) -> int:
+        """Greater than that of every run that was placed before this one."""
+        return self.allocation.position
+
+    def set_healthy(self, healthy: bool) -> None:
+        """Say whether the task passes its own checks. Only `health_check="checks"` asks."""
+        self._on_health(flag(healthy, "healthy"))
+
+
+Driver = Callable[[TaskContext], Awaitable[Any]]
+
+
+def check_drivers(drivers: Mapping[str, Driver], node: Node) -> dict[str, Driver]:
+    if not isinstance(drivers, Mapping) or not drivers:
+        raise InvalidInputError("drivers must map at least one name to an async function")
+    for name, driver in drivers.items():
+        if not isinstance(name, str) or not name:
+            raise InvalidInputError(
+                f"a driver needs a name; {DEFAULT!r} runs the tasks that name none"
+            )
+        if not callable(driver):
+            raise InvalidInputError(f"the driver {name!r} is not an async function")
+    if missing := [name for name in node.drivers if name not in drivers]:
+        raise InvalidInputError(f"node {node.name!r} lists drivers that were not given: {missing}")
+    return dict(drivers)
+
+
+def driver_for(task: Task, drivers: Mapping[str, Driver]) -> Driver:
+    """A task that names no driver gets the agent's only one, or else its default."""
+    name = task.driver or (next(iter(drivers)) if len(drivers) == 1 else DEFAULT)
+    if name not in drivers:
+        wanted = f"the driver {name!r}" if task.driver else f"a driver, or one named {DEFAULT!r}"
+        raise TaskError(f"task {task.name!r} needs {wanted}; this agent has {sorted(drivers)}")
+    return drivers[name]
+
+
+def _thawed(value: object) -> Any:
+    return msgspec.json.decode(msgspec.json.encode(value))

@@ -1,0 +1,161 @@
+"""The tasks of one allocation, run in the order of their lifecycles.
+
+Prestart tasks and sidecars start first. Once the prestart tasks have succeeded, the main tasks
+start, and then the poststart ones. When those have ended, or any task fails, or a stop is asked
+for, the rest are stopped, with sidecars last. Poststop tasks run after that, however it went.
+"""
+
+import asyncio
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from anyio.lowlevel import checkpoint
+
+from rota.agent.drivers import Driver, TaskContext, TaskError, driver_for
+from rota.agent.task_run import TaskRun
+from rota.agent.waiting import first_of, nap, until
+from rota.projections.jobs import Lifecycle, Task, runs_to_completion
+from rota.scheduler.runtime.tasks import Signal
+
+
+@dataclass(frozen=True, slots=True)
+class Ending:
+    """`interrupted` means that a stop came before the work had succeeded or failed."""
+
+    interrupted: bool
+    error: TaskError | None
+    result: Any
+
+
+class GroupRun:
+    """`context` serves for every task. Making one raises `TaskError` if a driver is missing."""
+
+    def __init__(self, context: TaskContext, drivers: Mapping[str, Driver]) -> None:
+        self.changed = Signal()
+        self.relapsed = Signal()  # a task failed a check
+        self._context, self._tasks = context, context.group.tasks
+        self._drivers = {task.name: driver_for(task, drivers) for task in self._tasks}
+        self._runs: list[TaskRun] = []
+        self._passing: dict[str, bool] = {}
+        self._error: TaskError | None = None
+        self._all_started = self._stop_asked = self._hurried = False
+
+    def is_up(self, *, checked: bool) -> bool:
+        """Whether all has started and none of it is ending. `checked` asks the main tasks too."""
+        mains = (task.name for task in self._tasks if task.lifecycle is Lifecycle.MAIN)
+        passing = not checked or (
+            all(map(self._passing.get, mains)) and all(self._passing.values())
+        )
+        return self._all_started and passing and not self._is_over()
+
+    def stop(self, *, hurry: bool = False) -> None:
+        """In a hurry, sidecars do not wait for the other tasks to end."""
+        self._stop_asked, self._hurried = True, self._hurried or hurry
+        self.changed.notify()
+
+    async def run(self) -> Ending:
+        try:
+            finished = await self._work()
+            interrupted = not finished and self._error is None
+            self._all_started = False
+            if not self._hurried:
+                await _stop(run for run in self._runs if not _is_sidecar(run.context.task))
+            await _stop(self._runs)
+            await asyncio.gather(*map(self._see_out, self._start(Lifecycle.POSTSTOP)))
+        finally:
+            for run in self._runs:
+                run.kill()
+        self._note_endings()
+        return Ending(interrupted, self._error, self._result())
+
+    async def _work(self) -> bool:
+        """Whether it ran to its end."""
+        self._start(Lifecycle.SIDECAR)
+        prestart = self._start(Lifecycle.PRESTART)
+        await checkpoint()  # each stage runs up to its first wait before the next begins
+        await self._wait(lambda: all(run.has_ended for run in prestart))
+        if self._is_over():
+            return False
+        started = self._start(Lifecycle.MAIN)
+        await checkpoint()
+        started += self._start(Lifecycle.POSTSTART)
+        self._all_started = True
+        self.changed.notify()
+        work = [run for run in started if not _is_sidecar(run.context.task)]
+        leaders = [run for run in work if run.context.task.extras.get("leader")]
+
+        def finished() -> bool:
+            return all(run.has_ended for run in leaders or work)
+
+        await self._wait(finished)
+        self._note_endings()
+        return finished()
+
+    async def _see_out(self, poststop: TaskRun) -> None:
+        """After a stop, others may be waiting for the room, so it has only its `kill_timeout`."""
+        await until(lambda: poststop.has_ended or self._stop_asked, self.changed)
+        if not poststop.has_ended:
+            await first_of(
+                poststop.ended(), nap(self._context.clock, poststop.context.task.kill_timeout)
+            )
+            await poststop.stop()
+
+    async def _wait(self, condition: Callable[[], bool]) -> None:
+        await until(lambda: self._is_over() or condition(), self.changed)
+
+    def _is_over(self) -> bool:
+        self._note_endings()
+        return self._stop_asked or self._error is not None
+
+    def _start(self, stage: Lifecycle) -> list[TaskRun]:
+        started = []
+        for task in self._tasks:
+            if task.lifecycle is stage:
+                context = replace(self._context, task=task, _on_health=partial(self._check, task))
+                started.append(TaskRun(self._drivers[task.name], context, self._on_end))
+        self._runs += started
+        return started
+
+    def _check(self, task: Task, passes: bool) -> None:
+        self._passing[task.name] = passes
+        if not passes:
+            self.relapsed.notify()
+        self.changed.notify()
+
+    def _on_end(self) -> None:
+        self._note_endings()
+        self.changed.notify()
+
+    def _note_endings(self) -> None:
+        """The first failure is the allocation's."""
+        for run in self._runs:
+            if self._error is None and run.has_ended and (error := self._failure_of(run)):
+                name = f"task {run.context.task.name!r}: " if len(self._tasks) > 1 else ""
+                self._error = TaskError(f"{name}{error}", exit_code=error.exit_code)
+
+    def _failure_of(self, run: TaskRun) -> TaskError | None:
+        task, job = run.context.task, self._context.job
+        must_last = task.lifecycle is Lifecycle.MAIN or _is_sidecar(task)
+        if run.error is None and must_last and not (run.was_stopped or runs_to_completion(job)):
+            return TaskError(f"it ended by itself, but a {job.type} job must keep running")
+        return run.error
+
+    def _result(self) -> Any:
+        """That of the one main task. Of several, those that gave one, by name."""
+        mains = [run for run in self._runs if run.context.task.lifecycle is Lifecycle.MAIN]
+        if len(mains) == 1:
+            return mains[0].result
+        return {
+            run.context.task.name: run.result for run in mains if run.result is not None
+        } or None
+
+
+def _is_sidecar(task: Task) -> bool:
+    after_start = task.lifecycle is Lifecycle.POSTSTART and bool(task.extras.get("sidecar"))
+    return task.lifecycle is Lifecycle.SIDECAR or after_start
+
+
+async def _stop(runs: Iterable[TaskRun]) -> None:
+    await asyncio.gather(*(run.stop() for run in runs if not run.has_ended))

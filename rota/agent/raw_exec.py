@@ -1,0 +1,148 @@
+"""The driver that runs a task as a subprocess."""
+
+import asyncio
+import os
+import signal
+import sys
+from collections.abc import Mapping
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import msgspec
+
+from rota.agent.drivers import TaskContext, TaskError
+from rota.agent.environment import expand, task_variables
+from rota.projections.errors import ClosedError, InvalidInputError
+from rota.projections.frozen import EMPTY
+from rota.scheduler.arguments import optional_duration
+from rota.scheduler.limits import MAX_RESULT_BYTES
+from rota.scheduler.runtime.tasks import to_the_end
+
+if TYPE_CHECKING:
+    from rota.agent.workspace import Workspace
+
+# The rest of the agent's environment, with its token, is not for tasks.
+_INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "TZ", "TMPDIR")
+
+
+class _Config(msgspec.Struct, forbid_unknown_fields=True):
+    command: str
+    args: list[str | int | float | bool] = []
+    work_dir: str = ""
+
+
+class RawExec:
+    """Runs a task's `command` with its `args`, as the agent's user, with no shell or isolation.
+
+    Tasks' files and output go below `directory`, which one agent uses at a time. They are removed
+    `keep_for` after their allocation ends, or with None never. `env` is given to every task.
+    """
+
+    def __init__(
+        self,
+        directory: str | os.PathLike[str],
+        *,
+        env: Mapping[str, str] = EMPTY,
+        keep_for: timedelta | None = timedelta(days=1),
+    ) -> None:
+        if sys.platform == "win32":
+            raise InvalidInputError("raw_exec needs a POSIX system")
+        self._directory, self._env = Path(directory), dict(env)
+        self._keep_for = optional_duration(keep_for, "keep_for")
+        self._workspace: Workspace | None = None
+
+    async def __aenter__(self) -> Self:
+        from rota.agent.workspace import Workspace  # this imports psutil and POSIX modules
+
+        workspace = Workspace(self._directory, self._keep_for)
+        await workspace.open()
+        self._workspace = workspace
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        workspace, self._workspace = self._workspace, None
+        if workspace is not None:
+            await to_the_end(workspace.close())
+
+    async def __call__(self, context: TaskContext) -> Any:
+        from rota.agent.process_run import ProcessRun
+
+        if (workspace := self._workspace) is None:
+            raise ClosedError("raw_exec is not open; give it to an agent")
+        config, stop_signal = _config(context), _stop_signal(context)
+        _check_user(context)
+        async with workspace.task_directory(context) as directory:
+            variables = _variables(context, directory)
+            words = [config.command, *map(_as_text, config.args)]
+            command = [expand(word, variables, context) for word in words]
+            inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+            (directory / "payload.json").write_bytes(msgspec.json.encode(context.job.payload))
+            context.set_healthy(True)  # it runs no checks, so staying up is all that counts
+            status = await ProcessRun(workspace.new_record(), directory, stop_signal).run(
+                command,
+                inherited | self._env | variables,
+                cwd=directory / expand(config.work_dir, variables, context),
+            )
+            _check_status(status)
+            return await asyncio.to_thread(_read_result, directory / "result.json")
+
+
+def _config(context: TaskContext) -> _Config:
+    try:
+        return msgspec.convert(context.config, _Config)
+    except msgspec.ValidationError as error:
+        raise TaskError(f"its config does not suit raw_exec: {error}") from None
+
+
+def _as_text(word: str | float) -> str:
+    return word if isinstance(word, str) else msgspec.json.encode(word).decode()
+
+
+def _stop_signal(context: TaskContext) -> signal.Signals:
+    name = str(context.task.extras.get("kill_signal") or "SIGTERM").upper()
+    if name not in signal.Signals.__members__:
+        raise TaskError(f"its kill_signal {name[:20]!r} is not a signal")
+    return signal.Signals[name]
+
+
+def _check_user(context: TaskContext) -> None:
+    """Running as somebody else than the job asks for could give it more rights than it wants."""
+    import psutil
+
+    user = context.task.setup.get("user")
+    if user and user not in (psutil.Process().username(), str(os.getuid())):
+        raise TaskError("it asks for another user than the agent's, which raw_exec cannot become")
+
+
+def _variables(context: TaskContext, directory: Path) -> dict[str, str]:
+    paths = {
+        "TASK_DIR": directory,
+        "ALLOC_DIR": directory.parent / "alloc",
+        "PAYLOAD_FILE": directory / "payload.json",
+        "RESULT_FILE": directory / "result.json",
+    }
+    own = task_variables(context, {name: str(path) for name, path in paths.items()})
+    return {name: expand(value, own, context) for name, value in context.env.items()} | own
+
+
+def _check_status(status: int) -> None:
+    if status > 0:
+        raise TaskError(f"it exited with status {status}", exit_code=status)
+    if status < 0:
+        raise TaskError(
+            f"it was ended by signal {-status} ({signal.strsignal(-status)})",
+            exit_code=128 - status,
+        )
+
+
+def _read_result(path: Path) -> Any:
+    if not path.is_file():
+        return None
+    if path.stat().st_size > MAX_RESULT_BYTES:
+        raise TaskError(f"its result file is larger than the limit of {MAX_RESULT_BYTES:,} bytes")
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        return msgspec.json.decode(text) if text.strip() else None
+    except (UnicodeDecodeError, msgspec.DecodeError, RecursionError) as error:
+        raise TaskError(f"its result file is not JSON in UTF-8: {error}") from None

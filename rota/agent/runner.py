@@ -1,0 +1,257 @@
+"""One allocation on its node, from claiming its start to reporting its end."""
+
+import asyncio
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+from rota.agent.contact import Contact
+from rota.agent.drivers import Driver, TaskContext, TaskError
+from rota.agent.group_run import Ending, GroupRun
+from rota.agent.health import health_policy, judge
+from rota.agent.link import Link
+from rota.agent.waiting import cancel, first_of, until
+from rota.eventstore import RotaError
+from rota.projections.allocations import Allocation, AllocationStatus
+from rota.projections.errors import ConflictError, InvalidInputError
+from rota.projections.jobs import Job
+from rota.projections.nodes import Node
+from rota.projections.reasons import Reason
+from rota.scheduler.clock import Clock
+from rota.scheduler.limits import MAX_RESULT_BYTES
+from rota.scheduler.node_work import NodeWork
+from rota.scheduler.plain_data import validate_data
+from rota.scheduler.runtime.tasks import Signal
+
+OWNER = "rota/agent"  # the node's annotation that names the agent in charge of it
+
+logger = logging.getLogger("rota.agent")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Site:
+    """What the runners of one agent share. `id` tells this agent from others under the name."""
+
+    id: str
+    node: Node
+    drivers: Mapping[str, Driver]
+    contact: Contact
+    clock: Clock
+
+    def is_in_charge(self, work: NodeWork) -> bool:
+        return work.node.annotations.get(OWNER) == self.id
+
+
+class Runner:
+    """Only the agent whose report moves an allocation from pending to running may start it."""
+
+    def __init__(self, site: Site, allocation: Allocation, on_change: Signal) -> None:
+        self.allocation = allocation
+        self.is_disowned = False  # the cluster has given it up, or has another agent for it
+        self.has_tasks = False
+        self._site, self._ask = site, site.contact.ask
+        self._on_change, self._changed = on_change, Signal()
+        self._job: Job | None = None
+        self._tasks: GroupRun | None = None
+        self._shutdown: str | None = None
+        self._stop_asked = False
+        self.task = asyncio.create_task(self._run(), name=f"rota-agent:{allocation.id}")
+        self.task.add_done_callback(self._on_done)
+
+    @property
+    def stop_on_client_after(self) -> timedelta | None:
+        group = self._job.group(self.allocation.group) if self._job else None
+        if group is None or group.disconnect is None or self._stop_asked or not self.has_tasks:
+            return None
+        return group.disconnect.stop_on_client_after or None
+
+    def update(self, allocation: Allocation) -> None:
+        if allocation != self.allocation:
+            self.allocation = allocation
+            self._changed.notify()
+        if not allocation.is_active:
+            self._stop()
+
+    def shut_down(self, why: str, *, hurry: bool = False) -> None:
+        """Stop it for a cause that lies with the node."""
+        if not self._stop_asked:
+            self._shutdown = why
+        self._stop(hurry=hurry)
+
+    def disown(self) -> None:
+        """Stop it and report nothing."""
+        self.is_disowned = True
+        self._stop(hurry=True)
+
+    def _stop(self, *, hurry: bool = False) -> None:
+        self._stop_asked = True
+        self._changed.notify()
+        if self._tasks is not None:
+            self._tasks.stop(hurry=hurry)
+
+    def _on_done(self, task: "asyncio.Task[None]") -> None:
+        self.has_tasks = False
+        self._on_change.notify()
+        if not task.cancelled() and (error := task.exception()):
+            trace = None if isinstance(error, RotaError) else error
+            logger.warning("allocation %s: %s", self.allocation.id, error, exc_info=trace)
+
+    async def _run(self) -> None:
+        news = await self._outcome()
+        self.has_tasks = False
+        self._on_change.notify()
+        await self._report_end(news)
+
+    async def _outcome(self) -> dict[str, Any]:
+        """The arguments of its last report."""
+        if not self.allocation.is_active:
+            return self._stopped()
+        if self.allocation.status is not AllocationStatus.PENDING:
+            return _shutdown("the agent that was running it is gone")
+        try:
+            tasks = await self._prepare()
+        except (TaskError, ConflictError, InvalidInputError) as error:
+            return _failed(TaskError(str(error)))
+        if self._shutdown is not None:
+            self.disown()  # never begun, so it is lost with the node at no cost to its budgets
+        if not self._stop_asked and not await self._claim():
+            return _shutdown("another agent started it, and is gone")
+        if self._stop_asked:
+            return self._stopped()
+        self._tasks, self.has_tasks = tasks, True
+        self._on_change.notify()
+        informing = asyncio.create_task(self._keep_informed(tasks))
+        try:
+            ending = await tasks.run()
+        finally:
+            await cancel(informing)
+        return self._stopped(ending) if ending.interrupted else _finished(ending)
+
+    async def _prepare(self) -> GroupRun:
+        site, allocation = self._site, self.allocation
+        self._job = job = await self._ask(lambda link: link.job_of(allocation.id))
+        if (group := job.group(allocation.group)) is None:
+            raise TaskError(f"its job has no group {allocation.group!r}")
+        context = TaskContext(
+            job=job,
+            group=group,
+            task=group.tasks[0],
+            allocation=allocation,
+            node=site.node,
+            clock=site.clock,
+        )
+        return GroupRun(context, site.drivers)
+
+    async def _claim(self) -> bool:
+        tries = 0
+
+        async def say_running(link: Link) -> bool:
+            nonlocal tries
+            tries += 1
+            return (await link.report(self.allocation.id, AllocationStatus.RUNNING)).changed
+
+        won = await self._ask(say_running)
+        if won and tries == 1:
+            return True
+        work = await self._ask(lambda link: link.node_work(self._site.node.name))
+        live = [each for each in work.allocations if each.id == self.allocation.id]
+        if not live or not self._site.is_in_charge(work):
+            self.disown()
+            return False
+        self.update(live[0])
+        return tries > 1  # a try whose answer was lost may be the one that won
+
+    async def _keep_informed(self, tasks: GroupRun) -> None:
+        try:
+            await first_of(self._answer_doubts(), self._watch_health(tasks))
+        except RotaError as error:  # the tasks can go on without
+            logger.warning("allocation %s: %s", self.allocation.id, error)
+
+    async def _answer_doubts(self) -> None:
+        """After a silence, the cluster waits to hear that the allocation still runs."""
+        while True:
+            await until(lambda: self.allocation.status is AllocationStatus.UNKNOWN, self._changed)
+            doubted = self.allocation
+            await self._report(AllocationStatus.RUNNING)
+            while self.allocation is doubted:
+                await self._changed.wait()
+
+    async def _watch_health(self, tasks: GroupRun) -> None:
+        """An update in place asks for a new verdict, by the new version's rules."""
+        version = self.allocation.version
+        while True:
+            judged = self.allocation
+            if judged.version != version:
+                version = judged.version
+                await self._reload_job()
+            await first_of(self._give_verdict(tasks, judged), self._updated(since=judged))
+
+    async def _reload_job(self) -> None:
+        try:
+            self._job = await self._ask(lambda link: link.job_of(self.allocation.id))
+        except ConflictError:  # redacted, so the old version's rules must do
+            return
+        self._on_change.notify()
+
+    async def _give_verdict(self, tasks: GroupRun, judged: Allocation) -> None:
+        policy = health_policy(self._job, judged) if self._job else None
+        if policy is not None and judged.healthy is None:
+            healthy = await judge(tasks, policy, self._site.clock)
+            if not self._stop_asked:
+                await self._report(AllocationStatus.RUNNING, healthy=healthy)
+        await self._updated(since=judged)
+
+    async def _updated(self, *, since: Allocation) -> None:
+        rollout = (since.version, since.deployment)
+        while (self.allocation.version, self.allocation.deployment) == rollout:
+            await self._changed.wait()
+
+    async def _report_end(self, news: dict[str, Any]) -> None:
+        try:
+            await self._report(**news)
+        except InvalidInputError as error:  # such as a result that a server finds too large
+            await self._report(**_failed(TaskError(f"its outcome was refused: {error}")))
+
+    async def _report(self, status: str, **news: Any) -> None:
+        async def unless_disowned(link: Link) -> None:
+            if not self.is_disowned:
+                await link.report(self.allocation.id, status, **news)
+
+        await self._ask(unless_disowned)
+
+    def _stopped(self, ending: Ending | None = None) -> dict[str, Any]:
+        if self._shutdown is not None:
+            return _shutdown(self._shutdown)
+        reason = self.allocation.reason or Reason.REQUESTED
+        if ending is not None and ending.error is not None:
+            return _failed(ending.error) | {"reason": reason}
+        return {"status": AllocationStatus.COMPLETE, "reason": reason}
+
+
+def _finished(ending: Ending) -> dict[str, Any]:
+    if ending.error is not None:
+        return _failed(ending.error)
+    try:
+        validate_data(ending.result, what="its result", limit=MAX_RESULT_BYTES)
+    except InvalidInputError as error:
+        return _failed(TaskError(str(error)))
+    return {
+        "status": AllocationStatus.COMPLETE,
+        "reason": Reason.COMPLETED,
+        "result": ending.result,
+    }
+
+
+def _failed(error: TaskError) -> dict[str, Any]:
+    return {
+        "status": AllocationStatus.FAILED,
+        "reason": Reason.TASK_FAILED,
+        "message": str(error),
+        "exit_code": error.exit_code,
+    }
+
+
+def _shutdown(why: str) -> dict[str, Any]:
+    return {"status": AllocationStatus.FAILED, "reason": Reason.NODE_SHUTDOWN, "message": why}

@@ -1,0 +1,42 @@
+"""Small tools for the agent's waits."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from datetime import timedelta
+from typing import Any
+
+import anyio
+
+from rota.scheduler.clock import Clock
+from rota.scheduler.runtime.tasks import Signal
+
+
+async def nap(clock: Clock, duration: timedelta) -> None:
+    """Wait on the clock, but no longer than that in real time: it may stand still or jump back."""
+    with anyio.move_on_after(duration.total_seconds()):
+        await clock.sleep_until(clock.now() + duration)
+
+
+async def until(condition: Callable[[], object], changed: Signal) -> None:
+    while not condition():
+        await changed.wait()
+
+
+async def first_of(*waits: Coroutine[Any, Any, object]) -> None:
+    """Return when one of them does, or raise what it raises. The others are cancelled."""
+    tasks = [asyncio.create_task(wait) for wait in waits]
+    try:
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        await cancel(*tasks)
+
+
+async def cancel(*tasks: "asyncio.Task[Any]") -> None:
+    """End the tasks. If one had failed, raise its error."""
+    with anyio.CancelScope(shield=True):
+        # Again and again, since a cancellation can be absorbed by a timeout that fires with it.
+        while running := [task for task in tasks if task.cancel()]:
+            await asyncio.wait(running, timeout=1)
+    for error in [task.exception() for task in tasks if not task.cancelled()]:
+        if error is not None:
+            raise error

@@ -1,0 +1,93 @@
+"""Keeping what runs on a node in step with what the cluster says should."""
+
+import asyncio
+from datetime import datetime
+
+from rota.agent.runner import Runner, Site
+from rota.agent.waiting import cancel, first_of, until
+from rota.projections.allocations import Allocation, AllocationStatus
+from rota.scheduler.node_work import NodeWork
+from rota.scheduler.runtime.tasks import Signal
+
+
+class Workload:
+    """A runner is kept for as long as its allocation is listed, so none is started twice."""
+
+    def __init__(self, site: Site, work: NodeWork) -> None:
+        self.work = work
+        self.changed = Signal()
+        self._site = site
+        self._runners: dict[tuple[str, datetime], Runner] = {}
+        self._closing = False
+
+    def follow(self, work: NodeWork) -> None:
+        self.work = work
+        live = {_key(each): each for each in work.allocations}
+        in_charge = self._site.is_in_charge(work)
+        for key, runner in self._runners.items():
+            if in_charge and key in live:
+                runner.update(live[key])
+            else:
+                runner.disown()
+        self.changed.notify()
+
+    async def keep_starting(self) -> None:
+        while True:
+            self._start_what_may()
+            await self.changed.wait()
+
+    async def stop_when_cut_off(self, since: datetime) -> None:
+        """Stop the groups that ask for it, each when its time since `since` has run out."""
+        clock = self._site.clock
+        while True:
+            deadlines = []
+            for runner in self._runners.values():
+                if (patience := runner.stop_on_client_after) is None:
+                    continue
+                if since + patience <= clock.now():
+                    runner.shut_down("its agent was out of contact for too long", hurry=True)
+                else:
+                    deadlines.append(since + patience)
+            alarm = [clock.sleep_until(min(deadlines))] if deadlines else []
+            await first_of(self.changed.wait(), *alarm)
+
+    def close(self) -> None:
+        """Start nothing more."""
+        self._closing = True
+
+    async def stop(self, why: str) -> None:
+        """Return when all tasks have ended. Their reports may still be on the way."""
+        for runner in self._runners.values():
+            runner.shut_down(why)
+        await until(
+            lambda: not any(each.has_tasks for each in self._runners.values()), self.changed
+        )
+
+    async def reported(self) -> None:
+        if self._runners:
+            await asyncio.wait([runner.task for runner in self._runners.values()])
+
+    async def abandon(self) -> None:
+        await cancel(*(each.task for each in self._runners.values() if not each.task.done()))
+
+    def _start_what_may(self) -> None:
+        live = {_key(each): each for each in self.work.allocations}
+        self._runners = {
+            key: runner
+            for key, runner in self._runners.items()
+            if key in live or not runner.task.done()
+        }
+        if not self._site.is_in_charge(self.work):
+            return
+        # The cluster counts the room of what it has given up as free, ports and devices included.
+        crowded = any(each.is_disowned and each.has_tasks for each in self._runners.values())
+        startable = () if crowded or self._closing else set(self.work.startable)
+        for key, allocation in live.items():
+            waits = allocation.is_active and allocation.status is AllocationStatus.PENDING
+            if key not in self._runners and (allocation.id in startable or not waits):
+                self._runners[key] = Runner(self._site, allocation, self.changed)
+
+
+def _key(allocation: Allocation) -> tuple[str, datetime]:
+    """A store that was restored from a backup gives ids out again."""
+    return allocation.id, allocation.placed_at
