@@ -37,6 +37,9 @@ class Roll(Struct, frozen=True, gc=False, eq=False):
             return NotImplemented
         return self.pages == other.pages or list(self) == list(other)
 
+    def __ne__(self, other: object) -> bool:
+        return not self == other  # a struct's own would compare identities
+
     def plus(self, newest: Allocation) -> "Roll":
         pages = self.pages
         if pages and len(pages[-1]) < _PAGE_SIZE:

@@ -27,6 +27,7 @@ from rota.eventstore.errors import StoreFormatError
 from rota.projections.allocations import Allocation
 from rota.projections.amounts import NOTHING, Amounts, claimed
 from rota.projections.config import Config
+from rota.projections.device_mix import DeviceMix, tallied
 from rota.projections.evaluations import Evaluation
 from rota.projections.frozen import Value
 from rota.projections.job_state import JobState
@@ -132,16 +133,19 @@ async def _decode(chunks: Sequence[bytes]) -> State:
     tables: dict[str, HashTrieMap[str, Any]] = dict.fromkeys(_KEYS, HashTrieMap())
     by_job: defaultdict[str, list[Allocation]] = defaultdict(list)
     by_node: defaultdict[str, list[Allocation]] = defaultdict(list)
+    mix: DeviceMix = HashTrieMap()
     for data in chunks[1:]:
         chunk = msgspec.json.decode(zlib.decompress(data), type=_Chunk)
         for each in chunk.allocations_by_id:
             by_job[each.job].append(each)
             by_node[each.node].append(each)
+        for job in chunk.jobs:
+            mix = tallied(mix, job.spec, 1)
         for table, key in _KEYS.items():
             if rows := getattr(chunk, table):
                 tables[table] = tables[table].update({getattr(row, key): row for row in rows})
         await checkpoint()
-    state = replace(State(**msgspec.structs.asdict(scalars)), **tables)
+    state = replace(State(**msgspec.structs.asdict(scalars)), device_mix=mix, **tables)
     return await _indexed_by_node(await _indexed_by_job(state, by_job), by_node)
 
 

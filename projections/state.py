@@ -12,6 +12,7 @@ from rpds import HashTrieMap, HashTrieSet
 from rota.projections.allocations import Allocation
 from rota.projections.amounts import NOTHING, Amounts
 from rota.projections.config import Config
+from rota.projections.device_mix import DeviceMix
 from rota.projections.errors import NotFoundError
 from rota.projections.evaluations import Evaluation
 from rota.projections.job_state import JobState
@@ -54,6 +55,7 @@ class State(Struct, frozen=True, gc=False, eq=False, kw_only=True):
     queue_use: HashTrieMap[str, Amounts] = HashTrieMap()
     rolls: HashTrieMap[str, Roll] = HashTrieMap()  # by job
     ended_on: HashTrieMap[str, HashTrieSet[str]] = HashTrieMap()  # by node; `node_use` has the rest
+    device_mix: DeviceMix = HashTrieMap()
     trail: Any = None
 
     def __eq__(self, other: object) -> bool:
@@ -61,6 +63,9 @@ class State(Struct, frozen=True, gc=False, eq=False, kw_only=True):
             return NotImplemented
         fields = (name for name in self.__struct_fields__ if name != "trail")
         return all(getattr(self, name) == getattr(other, name) for name in fields)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other  # a struct's own would compare identities
 
     def __repr__(self) -> str:
         return (

@@ -67,7 +67,7 @@ class BuiltinScheduler:
             unplaced=tuple(placed.unplaced),
             rollouts=tuple(changes.rollouts),
             deployment_done=bool(deployment and deployment.is_running and changes.rolled_out),
-            more=placed.cut,
+            more=placed.cut or changes.overshoots,
             hold=hold,
         )
 

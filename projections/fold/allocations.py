@@ -178,8 +178,10 @@ def _reschedule_decided(state: State, event: events.RescheduleDecided) -> State:
 
 @folds(events.RescheduleAnnotated)
 def _reschedule_annotated(state: State, event: events.RescheduleAnnotated) -> State:
-    tracker = replace(_of(state, event).tracker, annotation=event.annotation)
-    return change_allocation(state, event.allocation, tracker=tracker)
+    old = _of(state, event)
+    tracker = replace(old.tracker, annotation=event.annotation)
+    version = old.version if event.version is None else event.version
+    return change_allocation(state, old.id, tracker=tracker, version=version)
 
 
 @folds(events.PreemptionRetryDecided)

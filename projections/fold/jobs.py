@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from rota.projections import events
 from rota.projections.deployments import Deployment, DeploymentStatus, GroupProgress
+from rota.projections.device_mix import tallied
 from rota.projections.fold.registry import folds
 from rota.projections.fold.tables import change_allocation, change_job, drop_allocations
 from rota.projections.job_state import JobState, JobVersion
@@ -44,7 +45,8 @@ def _submitted(state: State, event: events.JobSubmitted) -> State:
         )
     if event.spec.type is JobType.SYSTEM and id not in state.system_jobs:
         state = replace(state, system_jobs=(*state.system_jobs, id))
-    return replace(state, jobs=state.jobs.insert(id, job))
+    mix = state.device_mix if old is None else tallied(state.device_mix, old.spec, -1)
+    return replace(state, jobs=state.jobs.insert(id, job), device_mix=tallied(mix, event.spec, 1))
 
 
 @folds(events.JobStopped)
@@ -82,7 +84,8 @@ def _redacted(state: State, event: events.JobRedacted) -> State:
 @folds(events.JobRetired)
 def _retired(state: State, event: events.JobRetired) -> State:
     state = drop_allocations(state, [each.id for each in state.allocations(event.job)])
-    return replace(state, jobs=state.jobs.remove(event.job))
+    mix = tallied(state.device_mix, state.jobs[event.job].spec, -1)
+    return replace(state, jobs=state.jobs.remove(event.job), device_mix=mix)
 
 
 @folds(events.LaunchDecided)

@@ -86,7 +86,7 @@ class Workers:
             command = partial(record_failure, error=_describe(error))
         else:
             command = partial(apply_plan, plan=plan)
-        if journal.generation == generation:
+        if journal.has_kept(state.position, generation):
             self._leadership.propose(partial(command, request=request, scheduler=scheduler), ACTOR)
             self._watch_for_loops(request)
 
