@@ -1,5 +1,52 @@
-from rota.cli.options import Commands
+"""`rota serve`."""
+
+import os
+import sys
+from argparse import Namespace
+from pathlib import Path
+
+from rota.cli.options import Commands, add_command
+from rota.cli.output import say
+from rota.engine import Engine
+from rota.projections.errors import InvalidInputError
+
+_VARIABLE = "ROTA_TOKEN"
 
 
 def register(commands: Commands) -> None:
-    pass
+    parser = add_command(commands, "serve", _serve, json=False)
+    parser.add_argument("--host", default="127.0.0.1", help="default: %(default)s")
+    parser.add_argument("--port", type=int, default=4747, help="default: %(default)s; 0 picks one")
+    parser.add_argument(
+        "--tokens",
+        metavar="FILE",
+        type=Path,
+        help=f"a TOML file of tokens. Without it, ${_VARIABLE} or a new one is the admin's token",
+    )
+
+
+async def _serve(options: Namespace) -> int:
+    """Run the scheduler on a store, and serve its HTTP API and its page."""
+    from rota.server import Role, Token, create_app
+    from rota.server.running import listen, serve, url_of
+    from rota.server.tokens import load_tokens, new_secret
+
+    made = None
+    if options.tokens is not None:
+        tokens = load_tokens(options.tokens)
+    else:
+        if not (secret := os.environ.get(_VARIABLE, "").strip()):
+            secret = made = new_secret()
+        try:
+            tokens = [Token("admin", secret, role=Role.ADMIN)]
+        except InvalidInputError as error:
+            raise InvalidInputError(f"${_VARIABLE}: {error}") from None
+    with listen(options.host, options.port) as listener:
+        async with Engine(options.store) as engine:
+            app = create_app(engine, tokens=tokens, stream_seconds=None)
+            say(f"serving on {url_of(listener)}")
+            if made is not None:
+                say(f"admin token, shown only now: {made}")
+            sys.stdout.flush()
+            await serve(app, listener)
+    return 0

@@ -1,0 +1,136 @@
+"""The client."""
+
+from collections.abc import AsyncIterator, Collection, Mapping
+from typing import Self
+
+import httpx
+
+from rota.client import wire
+from rota.client.commands import Commands
+from rota.client.connection import Connection, decode
+from rota.client.following import follow
+from rota.projections.errors import InvalidInputError
+from rota.projections.frozen import EMPTY
+from rota.projections.jobs import Job
+from rota.projections.records import Record
+from rota.scheduler import arguments as check
+from rota.scheduler.limits import MAX_SPEC_BYTES
+from rota.scheduler.node_work import NodeWork
+from rota.scheduler.outcome import Outcome
+from rota.scheduler.plain_data import validate_data, validate_text
+from rota.scheduler.preview import Preview
+from rota.scheduler.validation import validate_job
+
+
+class Client(Commands):
+    """A server's engine, with the engine's methods and errors.
+
+    `url` includes the prefix that the app is mounted under. `timeout` is how many seconds the
+    server may stay silent. A `transport` brings its own TLS or proxy settings.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        token: str | None = None,
+        timeout: float = 30,
+        transport: httpx.AsyncBaseTransport | None = None,
+    ) -> None:
+        self._connection = Connection(url, token, _seconds(timeout), transport)
+
+    async def __aenter__(self) -> Self:
+        self._connection.open()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._connection.close()
+
+    async def submit_text(
+        self,
+        text: str,
+        *,
+        source: str = "<text>",
+        variables: Mapping[str, str] = EMPTY,
+        if_version: int | None = None,
+        key: str | None = None,
+    ) -> wire.Submission:
+        """Have the server read HCL, YAML or JSON as `parse_jobs` does, and submit each job."""
+        validate_data(dict(variables), what="variables", limit=MAX_SPEC_BYTES)
+        body = wire.SubmitText(
+            validate_text(text, what="the text", limit=MAX_SPEC_BYTES),
+            check.name(source, "the source"),
+            dict(variables),
+            check.optional_number(if_version, "if_version"),
+            key=check.optional_name(key, "the key"),
+        )
+        return decode(await self._connection.post("v1/submit_text", body), wire.Submission)
+
+    async def plan(self, job: Job) -> Preview:
+        """What `submit` would place, stop and preempt. Nothing is appended."""
+        answer = await self._connection.post("v1/plan", wire.PlanJob(validate_job(job)))
+        return decode(answer, Preview)
+
+    async def wait(self, job: str, *, results: bool = True) -> Outcome:
+        """How the job ends. Results are for admins, so a reader passes `results=False`."""
+        query = {"job": check.name(job, "the job's id"), "results": check.flag(results, "results")}
+        while True:
+            if answer := await self._connection.get("v1/wait", query, held=True):
+                return decode(answer, Outcome)
+
+    async def heartbeat(self, node: str) -> None:
+        """Say that the node is alive."""
+        body = wire.Heartbeat(check.name(node, "the node's name"))
+        await self._connection.post("v1/heartbeat", body)
+
+    async def node_work(self, node: str, *, after: int = 0, timeout: float = 30) -> NodeWork:
+        """The node's live allocations, once they or the node have changed past `after`.
+
+        The work as it stands comes after `timeout` seconds, or sooner if the server holds less.
+        """
+        query = {
+            "node": check.name(node, "the node's name"),
+            "after": check.whole_number(after, "after"),
+            "timeout": min(_seconds(timeout), wire.HOLD_SECONDS),
+        }
+        return decode(await self._connection.get("v1/node_work", query, held=True), NodeWork)
+
+    async def job_of(self, allocation: str) -> Job:
+        """The version of its job that a live allocation runs, with config, env and payload."""
+        query = {"allocation": check.name(allocation, "the allocation's id")}
+        return decode(await self._connection.get("v1/job_of", query), Job)
+
+    def subscribe(
+        self,
+        *,
+        after: int = 0,
+        job: str | None = None,
+        node: str | None = None,
+        allocation: str | None = None,
+        types: Collection[str] | None = None,
+    ) -> AsyncIterator[Record]:
+        """Every record past `after` that passes the filters, and then each new one.
+
+        It reconnects for as long as the client is open, and never skips or repeats a record.
+        """
+        filters = _filters(job, node, allocation, types)
+        return follow(self._connection, check.whole_number(after, "after"), filters)
+
+
+def _filters(
+    job: str | None, node: str | None, allocation: str | None, types: Collection[str] | None
+) -> dict[str, object]:
+    if isinstance(types, str) or (types is not None and not types):
+        raise InvalidInputError("types must be a list of at least one name")
+    return {
+        "job": check.optional_name(job, "the job's id"),
+        "node": check.optional_name(node, "the node's name"),
+        "allocation": check.optional_name(allocation, "the allocation's id"),
+        "type": None if types is None else [check.name(each, "a type") for each in types],
+    }
+
+
+def _seconds(timeout: object) -> float:
+    if isinstance(timeout, bool) or not isinstance(timeout, int | float) or not timeout >= 0:
+        raise InvalidInputError("timeout must be a number of seconds, and not negative")
+    return timeout

@@ -1,0 +1,109 @@
+"""The ASGI app."""
+
+import math
+from collections.abc import Awaitable, Callable, Iterable, MutableMapping
+from typing import Any, cast
+
+from litestar import Litestar
+from litestar.datastructures import ResponseHeader
+from litestar.types import ControllerRouterHandler
+
+from rota.client.wire import HOLD_SECONDS
+from rota.engine import Engine
+from rota.history import History
+from rota.projections.errors import InvalidInputError
+from rota.scheduler.limits import MAX_SPEC_BYTES
+from rota.server.access import HOST_SCOPE, Gate, Guard
+from rota.server.bodies import StrictRequest, answer_failure
+from rota.server.commands import command_routes
+from rota.server.holds import Holds
+from rota.server.log import log_routes
+from rota.server.service import service_routes
+from rota.server.source import Source
+from rota.server.tokens import Keyring, Token
+from rota.server.work import agent_routes, wait_route
+
+Scope = MutableMapping[str, Any]
+
+_HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+
+
+class App:
+    """An ASGI app. It owns no task and needs no lifespan, so it can be mounted anywhere."""
+
+    def __init__(self, litestar: Litestar, holds: Holds) -> None:
+        self._litestar, self._holds = litestar, holds
+
+    async def __call__(
+        self,
+        scope: Scope,
+        receive: Callable[[], Awaitable[Any]],
+        send: Callable[[Any], Awaitable[None]],
+    ) -> None:
+        own = scope if scope["type"] == "lifespan" else _own_scope(scope)
+        await self._litestar(cast(Any, own), receive, send)
+
+    def end_streams(self) -> None:
+        """End event streams and waiting requests, and refuse new ones, ahead of a shutdown."""
+        self._holds.end()
+
+
+def create_app(
+    source: Engine | History,
+    *,
+    tokens: Iterable[Token] = (),
+    guard: Guard | None = None,
+    max_body_bytes: int = MAX_SPEC_BYTES + 2**20,
+    stream_seconds: float | None = HOLD_SECONDS,
+) -> App:
+    """Serve an engine, or a history with the reading routes only. The host opens and closes it.
+
+    `guard` is asked about each request that brings none of `tokens`. It gets the ASGI scope, and
+    returns a `Caller` or None. An event stream is ended after `stream_seconds` and its reader
+    reconnects, because a web server waits for every open request before it shuts down. A host
+    that calls `end_streams` first can pass None.
+    """
+    if not isinstance(source, Engine | History):
+        raise InvalidInputError("create_app serves an Engine or a History")
+    keyring, holds = Keyring(tokens), Holds()
+    if not keyring and guard is None:
+        raise InvalidInputError("whoever can submit a job can run code, so give tokens or a guard")
+    seconds = math.inf if stream_seconds is None else stream_seconds
+    if not (max_body_bytes > 0 and seconds > 0):
+        raise InvalidInputError("max_body_bytes and stream_seconds must be above 0")
+    litestar = Litestar(
+        _routes(Source(source), holds, seconds),
+        guards=[Gate(keyring, guard).admit],
+        request_class=StrictRequest,
+        request_max_body_size=max_body_bytes,
+        response_headers=[ResponseHeader(name, value=value) for name, value in _HEADERS.items()],
+        exception_handlers={Exception: answer_failure},
+        openapi_config=None,
+        # Left alone, these would replace the host's logging and obey LITESTAR_ variables.
+        logging_config=None,
+        debug=False,
+        pdb_on_exception=False,
+    )
+    return App(litestar, holds)
+
+
+def _routes(source: Source, holds: Holds, stream_seconds: float) -> list[ControllerRouterHandler]:
+    routes: list[ControllerRouterHandler] = [
+        *service_routes(source, holds),
+        *log_routes(source, holds, stream_seconds),
+    ]
+    if (engine := source.engine) is not None:
+        routes += [*command_routes(engine), *agent_routes(engine, holds), wait_route(engine, holds)]
+    return routes
+
+
+def _own_scope(scope: Scope) -> Scope:
+    """A copy for Litestar, which overwrites entries that the host's middleware still needs."""
+    path, root = scope["path"], scope.get("root_path", "")
+    # Behind a proxy that strips the host's own prefix, the path starts with just the mount's.
+    mount = root.removeprefix(scope.get("app_root_path", ""))
+    for prefix in (root, mount):
+        if f"{path}/".startswith(f"{prefix}/"):
+            path = path.removeprefix(prefix)
+            break
+    return {**scope, "path": root + path, "path_params": {}, "state": {}, HOST_SCOPE: scope}

@@ -1,0 +1,72 @@
+"""The routes that agents use to learn their work, and the one that waits for its outcome."""
+
+from litestar import Response, get, post
+from litestar.handlers import HTTPRouteHandler
+from litestar.params import JSONBody
+from msgspec.structs import replace
+
+from rota.client import wire
+from rota.client.errors import AccessError
+from rota.engine import Engine
+from rota.projections.jobs import Job
+from rota.scheduler.node_work import NodeWork
+from rota.scheduler.outcome import Outcome
+from rota.server.access import AGENTS, READERS, check_allocation, check_node
+from rota.server.bodies import Call
+from rota.server.holds import Holds
+from rota.server.parameters import Flag, Name, Position, Seconds
+from rota.server.tokens import Role
+
+
+def agent_routes(engine: Engine, holds: Holds) -> list[HTTPRouteHandler]:
+    @post("/v1/heartbeat", status_code=204, opt=AGENTS)
+    async def heartbeat(request: Call, data: JSONBody[wire.Heartbeat]) -> None:
+        """Say that the node is alive."""
+        check_node(request.user, data.node)
+        await engine.heartbeat(data.node)
+
+    @get("/v1/node_work", opt=AGENTS)
+    async def node_work(
+        request: Call, node: Name, after: Position = 0, timeout: Seconds = wire.HOLD_SECONDS
+    ) -> NodeWork:
+        """The node's live allocations, once they or the node have changed past `after`."""
+        check_node(request.user, node)
+        with holds.holding(float("inf")):  # the engine keeps the time, and then answers
+            return await engine.node_work(
+                node, after=after, timeout=min(timeout, wire.HOLD_SECONDS)
+            )
+
+    @get("/v1/job_of", opt=AGENTS)
+    async def job_of(request: Call, allocation: Name) -> Job:
+        """The job that a live allocation runs, with the config, env and payload that it needs."""
+        await check_allocation(request.user, engine, allocation)
+        own = engine.state.allocation(allocation)
+        job = await engine.job_of(allocation)
+        if request.user.role is Role.ADMIN:
+            return job
+        # The job's other groups run elsewhere, and their secrets are not this node's business.
+        return replace(job, groups=[group for group in job.groups if group.name == own.group])
+
+    return [heartbeat, node_work, job_of]
+
+
+def wait_route(engine: Engine, holds: Holds) -> HTTPRouteHandler:
+    @get("/v1/wait", opt=READERS)
+    async def wait(
+        request: Call, job: Name, results: Flag = False, timeout: Seconds = wire.HOLD_SECONDS
+    ) -> Response[Outcome | None]:
+        """How the job ended, or 204 if it has not within `timeout`. Results are for admins."""
+        if results and request.user.role is not Role.ADMIN:
+            raise AccessError("only an admin gets a job's results; ask without them")
+        current = (await engine.refresh()).jobs.get(job)
+        outcome = None
+        if current is None or current.outcome is not None:  # even a timeout of 0 gets this answer
+            outcome = await engine.wait(job)
+        else:
+            with holds.holding(min(timeout, wire.HOLD_SECONDS)):
+                outcome = await engine.wait(job)
+        if outcome is None:
+            return Response(None, status_code=204)
+        return Response(outcome if results else replace(outcome, results={}))
+
+    return wait
