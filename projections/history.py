@@ -163,9 +163,6 @@ class LogReader:
         fields = {name: await self.attachment(digest) for name, digest in carrier.sealed.items()}
         return replace(carrier, **fields, sealed={})
 
-    async def _position(self, at: When) -> int:
-        return await self.position_at(at)
-
     async def _travel(self, start: State, goal: int, progress: Progress | None) -> State:
         state, stops, kept = start, waypoints(start.position, goal), []
         for stop in stops:

@@ -129,7 +129,7 @@ async def _runs(options: Namespace) -> int:
 
 
 async def _bisect(options: Namespace) -> int:
-    """Find where a condition on the state became true. It exits with 1 if it finds one."""
+    """Find where a condition on the state became true."""
     holds, after, until = _load_condition(options.condition), options.after, options.until
     async with History(options.store) as history:
         if options.all:
@@ -137,7 +137,7 @@ async def _bisect(options: Namespace) -> int:
                 found = history.scan(holds, after=after, until=until, progress=report)
                 spans = [span async for span in found]
             (print_json if options.json else text.print_spans)(spans)
-            return int(bool(spans))
+            return 0
         with progress("Bisecting") as report:
             position = await history.bisect(holds, after=after, until=until, progress=report)
         record = await history.record(position) if position else None
@@ -154,7 +154,7 @@ async def _bisect(options: Namespace) -> int:
             say(f"The condition is true at position {position} already, where the range begins.")
         else:
             say(f"It became true at position {position}: {sentence(record.event, names)}")
-    return int(position is not None)
+    return 0
 
 
 async def _reach(history: History, at: str | None) -> State:
@@ -187,7 +187,7 @@ async def _selected(history: History, options: Namespace) -> AsyncIterator[Recor
 
 async def _matching(history: History, options: Namespace, **span: Any) -> AsyncIterator[Record]:
     """An allocation's id is indexed. A name is shared by a line, and is found through its job."""
-    job, id, name = options.job, None, None
+    job, node, id, name = options.job, options.node, None, None
     if options.allocation is not None:
         found = await find_allocation(history, options.allocation, await history.position_at())
         if found is None:
@@ -196,8 +196,9 @@ async def _matching(history: History, options: Namespace, **span: Any) -> AsyncI
             id = found.allocation
         else:
             job, name = job or found.job, name_of(found)
+            node = node or (None if options.allocation == name else found.node)  # NAME@NODE
     types = options.type and [kind for each in options.type for kind in each.split(",")]
-    filters = {"job": job, "node": options.node, "allocation": id, "actor": options.actor}
+    filters = {"job": job, "node": node, "allocation": id, "actor": options.actor}
     async for record in history.records(**filters, types=types, **span):
         own = getattr(record.event, "allocation", "")
         if name is None or (await history.names([record])).get(own) == name:

@@ -1,5 +1,8 @@
 """How states, records and answers look on a terminal."""
 
+import shutil
+import sys
+import textwrap
 from collections.abc import Iterable, Sequence
 
 from rota.cli.output import plain, print_table, say
@@ -59,18 +62,19 @@ def print_diff(diff: Diff) -> None:
 
 
 def print_explanation(answer: Explanation) -> None:
-    say(answer.summary)
+    _wrapped("", answer.summary)
     for finding in answer.findings:
         if finding.sentence != answer.summary:
-            say(f"- {finding.sentence}" + (f" [{finding.position}]" if finding.position else ""))
+            where = f" [{finding.position}]" if finding.position else ""
+            _wrapped("- ", finding.sentence + where)
     width, day = len(str(answer.position)), None
     for step in answer.steps:
         if step.time.date() != day:
-            day = step.time.date()
-            say(f"On {day} (UTC):")
-        say(f"  {step.position:>{width}}  {step.time:%H:%M:%S}  {step.sentence}")
+            opening = "On" if day else f"Up to position {answer.position}, on"
+            say(f"{opening} {(day := step.time.date())} (UTC):")
+        _wrapped(f"  {step.position:>{width}}  {step.time:%H:%M:%S}  ", step.sentence)
     if answer.earlier:
-        say("Older events are left out; see --steps, `rota runs` and `rota log`.")
+        say("Some events are left out; see --steps, `rota runs` and `rota log`.")
 
 
 def print_runs(runs: Sequence[Run]) -> None:
@@ -89,6 +93,13 @@ def print_spans(spans: Sequence[Span]) -> None:
         (s.start, moment(s.start_time), s.end, s.end_time and moment(s.end_time)) for s in spans
     ]
     _table(("from", "time", "until", "time"), rows)
+
+
+def _wrapped(lead: str, text: str) -> None:
+    """A terminal gets a hanging indent, and a pipe whole lines."""
+    room = shutil.get_terminal_size().columns - len(lead) if sys.stdout.isatty() else 0
+    lines = textwrap.wrap(plain(text), room, break_on_hyphens=False) if room > 20 else [plain(text)]
+    print(lead + f"\n{' ' * len(lead)}".join(lines))
 
 
 def _node_row(state: State, node: NodeState) -> Sequence[object]:
@@ -112,7 +123,7 @@ def _allocation_row(each: Allocation) -> Sequence[object]:
 
 
 def _run_row(run: Run) -> Sequence[object]:
-    reason = f"{run.reason} by {run.preempted_by}" if run.preempted_by else run.reason
+    reason = f"{run.reason} (by {run.preempted_by})" if run.preempted_by else run.reason
     if run.exit_code:
         reason = f"{reason}, exit {run.exit_code}"
     verdict = run.charged and f"{run.charged}: {run.verdict}"

@@ -3,6 +3,7 @@
 from rota.explain.codes import score_clause
 from rota.explain.results import Finding
 from rota.explain.views import spelt_out
+from rota.explain.words import listed
 from rota.projections import events
 from rota.projections.allocations import Allocation
 from rota.projections.history import LogReader
@@ -40,7 +41,10 @@ async def why_this_node(log: LogReader, job: JobState, allocation: Allocation) -
     scores = placement.scores if placement else ()
     own = next((each for each in scores if each.node == allocation.node), None)
     second = next((each for each in scores if each is not own), None)
+    evicts = placement.evicts if placement else ()
     text = f"{allocation.id} went to {allocation.node}"
+    if evicts:
+        text += f" (in the room of {listed(evicts)})"
     if runs_on_every_node(job.spec):
         text += f", as a {job.spec.type} job runs on every node that suits it"
     elif own is None:
@@ -56,6 +60,7 @@ async def why_this_node(log: LogReader, job: JobState, allocation: Allocation) -
         "node": allocation.node,
         "second": second.node if second else None,
         "scores": spelt_out(scores),
+        "evicts": list(evicts),
         "scheduler": proposed.scheduler,
     }
     return [Finding("chosen", f"{text}.", position, facts)]

@@ -2,13 +2,11 @@
 
 import re
 from collections.abc import Collection, Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 from rota.projections import events
 from rota.projections.history import LogReader
 from rota.projections.records import Record
-
-E = TypeVar("E", bound=events.Event)
 
 _ALLOCATION_ID = re.compile(r"a([1-9][0-9]{0,17})")
 
@@ -37,16 +35,12 @@ async def last_position(
     return next((each.position for each in await latest(log, until, kinds, **filters)), None)
 
 
-async def event_at(log: LogReader, position: int, kind: type[E]) -> E | None:
-    event = (await log.record(position)).event
-    return event if isinstance(event, kind) else None
-
-
 async def placement_of(log: LogReader, id: str, until: int) -> events.AllocationPlaced | None:
     """An allocation's id holds the position of its placement."""
     if (match := _ALLOCATION_ID.fullmatch(id)) is None or int(match[1]) > until:
         return None
-    return await event_at(log, int(match[1]), events.AllocationPlaced)
+    event = (await log.record(int(match[1]))).event
+    return event if isinstance(event, events.AllocationPlaced) else None
 
 
 def name_of(placed: events.AllocationPlaced) -> str:

@@ -14,9 +14,9 @@ from rota.projections import events as ev
 from rota.projections.allocations import Allocation
 from rota.projections.history import LogReader
 from rota.projections.job_state import JobState
-from rota.projections.jobs import Group
+from rota.projections.jobs import Group, runs_on_every_node
 from rota.projections.plans import NodeScore, Placement
-from rota.projections.reasons import Check, Misfit
+from rota.projections.reasons import Check, Misfit, Reason
 from rota.projections.state import State
 from rota.scheduler.builtin import NAME as BUILTIN
 from rota.scheduler.demand import demand_of
@@ -62,6 +62,10 @@ async def when_placed(log: LogReader, allocation: Allocation, node: str) -> Find
         scores.setdefault(node, outcome.scores[0])
     rival, own = scores.get(node), scores.get(allocation.node)
     code, clause = _defeat(proposed.scheduler, outcome, allocation, rival, own)
+    if choices.is_builtin(proposed.scheduler) and (
+        preference := _preference(state, proposed.evaluation, allocation, node)
+    ):
+        code, clause = "passed_over", preference
     details = {**facts, "score": spelt_out(rival), "chosen": spelt_out(own)}
     return Finding(code, f"{node} could take {what}, but {clause}.", position, details)
 
@@ -106,7 +110,7 @@ def _try(board: Board, want: Want, node: str, fellows: Sequence[str]) -> Placeme
     """`fellows` are nodes of the job's other members, with which a gang's node must agree."""
     state, spec = board.state, board.job.spec_of(want.version)
     if node not in state.nodes:
-        return _Refused(Misfit(Check.UNKNOWN_NODE, "it was not registered then"))
+        return _Refused(Misfit(Check.UNKNOWN_NODE), " at that point in the log")
     if (group := spec.group(want.group)) is None:
         return _Refused(Misfit(Check.UNKNOWN_GROUP))
     if spec.gang and (label := spec.gang.uniform_label) is not None:
@@ -146,6 +150,22 @@ def _refusal(state: State, opening: str, refused: _Refused, facts: dict[str, str
     return Finding("refused", f"{opening}: {clause}{refused.figures}.", state.position, details)
 
 
+def _preference(state: State, evaluation: str, allocation: Allocation, node: str) -> str | None:
+    """What decided between the two nodes before any score was compared."""
+    job = state.jobs[allocation.job]
+    group = job.spec_of(allocation.version).group(allocation.group)
+    previous = state.allocations_by_id.get(allocation.replaces or "")
+    if runs_on_every_node(job.spec):
+        return f"a {job.spec.type} job has one for each node, and this is {allocation.node}'s"
+    if group and group.sticky and previous and previous.node == allocation.node:
+        return f"its group is sticky, and its predecessor ran on {allocation.node}"
+    if previous and previous.node == node and previous.reason == Reason.NODE_SHUTDOWN:
+        return "was left for last, as it was shutting down"
+    if evaluation in state.evaluations and node in state.evaluations[evaluation].avoid:
+        return "was left for last, as an earlier plan had been refused there"
+    return None
+
+
 def _defeat(
     scheduler: str,
     trial: Placement,
@@ -159,10 +179,7 @@ def _defeat(
     if rival is None or own is None:
         return "not_chosen", f"the scheduler {scheduler} chose {chosen}, by rules of its own"
     if rival.score < own.score:
-        return "outscored", f"scored {score_clause(rival)} to {score_clause(own)} for {chosen}"
+        return "outscored", f"scored {score_clause(rival)}; {chosen} scored {score_clause(own)}"
     if rival.score == own.score:
         return "tied", f"lost a tie with {chosen} at {score_clause(own)}"
-    return "passed_over", (
-        f"{chosen} was preferred, though it scored {own.score:.3f} to {rival.score:.3f}: "
-        "stickiness, a system job's own node, and nodes to avoid all count before scores"
-    )
+    return "passed_over", f"{chosen} was preferred, with {own.score:.3f} to {rival.score:.3f}"

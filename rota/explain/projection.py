@@ -14,8 +14,8 @@ V = TypeVar("V")
 class Projection(Generic[V]):
     """`History.project` makes one. Entering it catches up, and leaving it stops the following.
 
-    `value` and `position` move together, by whole commits. If the fold raises, the projection
-    stops, and `value` and `reach` raise that error.
+    `value` and `position` move together, by whole commits. If the fold or the store raises, the
+    projection stops, and `value`, `reach` and leaving it raise that error.
     """
 
     def __init__(

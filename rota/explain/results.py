@@ -38,7 +38,7 @@ class Step(Struct, frozen=True):
 class Explanation(Struct, frozen=True, kw_only=True):
     """How things stand at `position`, and the `steps` that led there, oldest first.
 
-    `earlier` says that older steps were left out, to keep it short.
+    `earlier` says that steps were left out, to keep it short.
     """
 
     kind: SubjectKind

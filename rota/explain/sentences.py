@@ -116,8 +116,7 @@ def _retry(e: ev.PreemptionRetryDecided) -> str:
     if not e.verdict.retries:
         allowed = counted(e.limit, "retry", "retries")
         return f"will not run again: this was preemption {e.count}, and {source} allows {allowed}"
-    retry = f"preemption retry {e.count} of the {e.limit} that {source} allows"
-    return f"is to run again{when}: {retry}, leaving {e.limit - e.count}"
+    return f"is to run again{when}: preemption retry {e.count} of {e.limit}, as set by {source}"
 
 
 _word_with_names(ev.AllocationPlaced, _placed)
@@ -159,7 +158,7 @@ def _evaluation(e: ev.EvaluationEvent) -> str:
 def _created(e: ev.EvaluationCreated) -> str:
     if e.wait_until is None:
         return f"{_evaluation(e)} was created, as {codes.TRIGGERS[e.trigger]}"
-    return f"Follow-up evaluation {e.evaluation} of {e.job} was set for {moment(e.wait_until)}"
+    return f"Follow-up {e.evaluation} of {e.job} was set for {moment(e.wait_until)}"
 
 
 def _woken(e: ev.EvaluationWoken) -> str:

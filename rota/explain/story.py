@@ -1,6 +1,7 @@
 """Gathering the few records that tell how something came about."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from typing import Any
 
 from rota.explain.lookup import NameCache, latest
 from rota.explain.results import Step
@@ -12,7 +13,7 @@ from rota.projections.records import Record
 
 # From a placement through one spell of waiting, and on to the failure before it.
 _LONGEST_CHAIN = 8
-_MOST_OF_ONE_ALLOCATION = 16
+_LENGTH_OF_A_LIFE = 16  # more records than an allocation usually has
 _BOOKKEEPING = (
     ev.PlanApplied,
     ev.EvaluationMerged,
@@ -53,11 +54,9 @@ class Story:
 
     async def add_line(self, allocation: str) -> None:
         """The allocation's life, and those of as many predecessors as there is room for."""
-        id, told = allocation, 0
+        id, told, most = allocation, 0, max(self._limit, _LENGTH_OF_A_LIFE)
         while told < self._limit:
-            records = await latest(
-                self._log, self._until, allocation=id, most=_MOST_OF_ONE_ALLOCATION
-            )
+            records = await latest(self._log, self._until, allocation=id, most=most)
             placement = await self._at(int(id[1:]))
             await self.add([*records, placement])
             for record in records:
@@ -68,13 +67,19 @@ class Story:
             id = previous
         self._cut = True
 
-    def note_more(self) -> None:
-        self._cut = True
+    async def add_latest(
+        self, kinds: Collection[type[ev.Event]], *, reach: int = _LONGEST_CHAIN, **filters: Any
+    ) -> None:
+        """The last records of these kinds, to fill at most half of the story."""
+        most = max(1, self._limit // 2)
+        recent = await latest(self._log, self._until, kinds, most=most + 1, **filters)
+        await self.add(recent[:most], reach=reach)
+        self._cut |= len(recent) > most
 
     async def steps(self, names: NameCache) -> tuple[tuple[Step, ...], bool]:
-        """The steps, oldest first, and whether older ones were left out."""
+        """The steps, oldest first, and whether any were left out."""
         telling = [r for _, r in sorted(self._records.items()) if self._is_telling(r)]
-        ranked = sorted(telling, key=lambda each: (each.position in self._pinned, each.position))
+        ranked = sorted(telling, key=self._worth)
         kept = sorted(ranked[-self._limit :], key=lambda each: each.position)
         known = await names.names(kept)
         steps = tuple(
@@ -82,6 +87,11 @@ class Story:
             for r in kept
         )
         return steps, self._cut or len(kept) < len(telling)
+
+    def _worth(self, record: Record) -> tuple[bool, bool, int]:
+        """A story that is too long loses routine news first, and then its oldest steps."""
+        routine = isinstance(record.event, ev.AllocationStarted)
+        return record.position in self._pinned, not routine, record.position
 
     async def _at(self, position: int) -> Record:
         return self._records.get(position) or await self._log.record(position)
@@ -100,11 +110,18 @@ class Story:
         match event := record.event:
             case ev.EvaluationCreated():
                 return event.wait_until is not None
+            case ev.AllocationStarted():
+                return not self._was_replaced(event.allocation)
             case ev.AllocationStopped():
                 return event.reason is not Reason.RESCHEDULED
+            case ev.AllocationHealthReported():
+                return not event.healthy
             case ev.PlanProposed():
                 return not self._is_own(event) or self._led_to_annotation(record.position)
         return not isinstance(event, _BOOKKEEPING)
+
+    def _was_replaced(self, allocation: str) -> bool:
+        return any(getattr(r.event, "replaces", None) == allocation for r in self._records.values())
 
     def _led_to_annotation(self, plan: int) -> bool:
         return any(

@@ -15,6 +15,7 @@ from rota.projections.history import LogReader
 from rota.projections.job_state import JobState
 from rota.projections.jobs import JobType, reschedule_policy, runs_on_every_node, runs_to_completion
 from rota.projections.reasons import Reason
+from rota.projections.records import Record
 from rota.projections.state import State
 from rota.scheduler.preemption_retry import retry_policy
 from rota.scheduler.slots import fills_slot, gang_is_waiting, held_by_deployment
@@ -119,8 +120,19 @@ async def _interruption(log: LogReader, state: State, allocation: Allocation) ->
         if isinstance(event, ev.AllocationStopped) and event.reason is not Reason.RESCHEDULED:
             text = f"{allocation.id} was told to stop, as {codes.reason_clause(event.reason)}."
             facts = {"allocation": allocation.id, "reason": event.reason.value}
-            return [Finding("stopped", text, record.position, facts)]
+            stopped = Finding("stopped", text, record.position, facts)
+            return [stopped, *await _fellow_preempted(log, record)]
     return []
+
+
+async def _fellow_preempted(log: LogReader, stop: Record) -> list[Finding]:
+    """A gang is stopped whole when one member is preempted."""
+    causes = [await log.record(position) for position in stop.causes]
+    return [
+        await _preempted(log, cause.position, cause.event)
+        for cause in causes
+        if isinstance(cause.event, ev.AllocationPreempted)
+    ]
 
 
 async def _preempted(log: LogReader, position: int, event: ev.AllocationPreempted) -> Finding:

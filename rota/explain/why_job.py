@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from rota.explain import choices, codes, waiting, why_allocation
-from rota.explain.lookup import last_position, latest
+from rota.explain.lookup import last_position
 from rota.explain.results import Finding
 from rota.explain.sentences import sentence
 from rota.explain.story import Story
@@ -12,14 +12,13 @@ from rota.explain.views import spelt_out
 from rota.explain.words import counted, listed, moment
 from rota.projections import events as ev
 from rota.projections.allocations import Allocation, AllocationStatus, Slot
-from rota.projections.deployments import Deployment, DeploymentStatus
+from rota.projections.deployments import Deployment, DeploymentStatus, GroupProgress
 from rota.projections.history import LogReader
 from rota.projections.job_state import JobState, JobStatus
 from rota.projections.jobs import is_template
 from rota.projections.state import State
 
 _MOST_SITUATIONS = 3
-_MOST_MILESTONES = 6
 _MILESTONES = (
     ev.JobSubmitted,
     ev.JobStopped,
@@ -66,7 +65,9 @@ async def findings(log: LogReader, state: State, job: JobState, story: Story) ->
     if rest := sum(map(len, situations[_MOST_SITUATIONS:])):
         text = f"The job has {counted(rest, 'more allocation')}; ask about one by its name."
         found.append(Finding("more_allocations", text, facts={"count": rest}))
-    await _add_milestones(log, state, job, story)
+    await story.add_positions(job.life, pin=True)
+    await story.add_latest(_MILESTONES, reach=1, job=job.id, after=job.life)
+    await add_waiting(state, job, story)
     return found
 
 
@@ -74,17 +75,6 @@ async def add_waiting(state: State, job: JobState, story: Story) -> None:
     for id in filter(None, (job.evaluation, *job.follow_ups[:1])):
         evaluation = state.evaluations[id]
         await story.add_positions(evaluation.requested_position, evaluation.changed_position)
-
-
-async def _add_milestones(log: LogReader, state: State, job: JobState, story: Story) -> None:
-    await story.add_positions(job.life, pin=True)
-    await add_waiting(state, job, story)
-    recent = await latest(
-        log, state.position, _MILESTONES, job=job.id, after=job.life, most=_MOST_MILESTONES + 1
-    )
-    await story.add(recent[:_MOST_MILESTONES], reach=1)
-    if len(recent) > _MOST_MILESTONES:
-        story.note_more()
 
 
 def _situations(state: State, job: JobState) -> list[list[Allocation]]:
@@ -157,11 +147,16 @@ def _progress(deployment: Deployment) -> str:
     clauses = []
     for each in deployment.groups:
         if each.is_behind:
-            goal = counted(each.canaries, "canary", "canaries") if each.awaits_promotion else None
-            by = f" (deadline {moment(each.deadline)})" if each.deadline else ""
-            clauses.append(
-                f"has {each.healthy} of {goal or each.desired} healthy in {each.group}{by}"
-            )
+            clauses.append(_health(each))
         elif each.awaits_promotion:
             clauses.append(f"waits for the healthy canaries of {each.group} to be promoted")
     return listed(clauses) or "has all that it needs healthy, and is about to end"
+
+
+def _health(group: GroupProgress) -> str:
+    goal = (
+        counted(group.canaries, "canary", "canaries") if group.awaits_promotion else group.desired
+    )
+    unhealthy = f", with {group.unhealthy} unhealthy" if group.unhealthy else ""
+    deadline = f" (deadline {moment(group.deadline)})" if group.deadline else ""
+    return f"has {group.healthy} of {goal} healthy in {group.group}{unhealthy}{deadline}"

@@ -20,14 +20,14 @@ OWN_EVENTS = tuple(ev.NodeEvent.__subclasses__())
 
 _COMINGS_AND_GOINGS = (
     ev.AllocationPlaced,
-    ev.AllocationEnded,
+    ev.AllocationCompleted,
+    ev.AllocationFailed,
     ev.AllocationLost,
     ev.AllocationStopped,
     ev.AllocationPreempted,
     ev.AllocationDisconnected,
     ev.PlanRejected,
 )
-_MOST_OF_EACH = 8
 
 
 def summary(state: State, name: str) -> str:
@@ -40,12 +40,8 @@ def summary(state: State, name: str) -> str:
 
 
 async def findings(log: LogReader, state: State, name: str, story: Story) -> list[Finding]:
-    traffic = [kind for each in _COMINGS_AND_GOINGS for kind in each.__subclasses__() or [each]]
-    for kinds in (OWN_EVENTS, traffic):
-        recent = await latest(log, state.position, kinds, node=name, most=_MOST_OF_EACH + 1)
-        await story.add(recent[:_MOST_OF_EACH])
-        if len(recent) > _MOST_OF_EACH:
-            story.note_more()
+    await story.add_latest(OWN_EVENTS, node=name)
+    await story.add_latest(_COMINGS_AND_GOINGS, node=name)
     if (node := state.nodes.get(name)) is None:
         return []
     found = [*await _barriers(log, state, node), *_holds(state, node), _use(state, node)]
@@ -66,7 +62,7 @@ async def _barriers(log: LogReader, state: State, node: NodeState) -> list[Findi
         kinds = (ev.NodeEligibilityChanged, ev.NodeDrainStarted)
         for record in await latest(log, until, kinds, node=name):
             drained = isinstance(record.event, ev.NodeDrainStarted)
-            how = "A drain left it" if drained else f"{record.actor} made it"
+            how = "A drain left it" if drained else f"The actor {record.actor} made it"
             text = f"{how} ineligible, until it is made eligible again."
             found.append(Finding("ineligible", text, record.position, {"by_drain": drained}))
     if node.colliding_ports:

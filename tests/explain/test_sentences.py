@@ -1,0 +1,73 @@
+import json
+from datetime import timedelta
+
+import pytest
+
+from rota import Reason
+from rota.explain import codes
+from rota.explain.sentences import WORDINGS, misfit_sentence, sentence, shortfall_sentence
+from rota.explain.views import record_json, state_json
+from rota.explain.words import duration, listed
+from rota.projections import Check, DeploymentReason, Misfit, Rejection, Shortfall, Trigger, events
+from rota.projections.fold import EVENT_TYPES
+from tests.explain.runs_at_random import run_at_random
+
+
+def test_no_event_and_no_code_lacks_its_words():
+    assert set(WORDINGS) == set(EVENT_TYPES)
+    assert set(codes.CHECKS) == set(Check)
+    assert set(codes.REASONS) == set(Reason)
+    assert set(codes.TRIGGERS) == set(Trigger)
+    assert set(codes.ORIGINS) == set(events.Origin)
+    assert set(codes.NODE_CAUSES) == set(events.NodeCause)
+    assert set(codes.DEPLOYMENT_REASONS) == set(DeploymentReason)
+    assert set(codes.POLICY_SOURCES) == set(events.PolicySource)
+
+
+def test_an_allocation_goes_by_its_name_if_that_is_known():
+    failed = events.AllocationFailed("web", "n1", "a7", reason="oom", exit_code=137, message="{x}")
+    rest = 'failed on n1 with exit code 137, as its node gave the reason "oom": "{x}".'
+    assert sentence(failed) == f"a7 {rest}"
+    assert sentence(failed, {"a7": "web.app[0]"}) == f"web.app[0] (a7) {rest}"
+
+
+def test_checks():
+    assert misfit_sentence(Misfit(Check.PORT, "80", 80, "a7")) == "Port 80 is held by a7."
+    assert misfit_sentence(Misfit(Check.PORT, "22 reserved", 22)) == "Port 22 is reserved."
+    rejections = (Rejection(Check.CONSTRAINT, 2, "${meta.a} = b"), Rejection(Check.CPU, 1))
+    assert shortfall_sentence(Shortfall("app", 3, None, rejections)) == (
+        "No node for 3 of group app: fails the constraint ${meta.a} = b (2 nodes); "
+        "not enough free cpu (1 node)."
+    )
+
+
+@pytest.mark.parametrize(("seconds", "text"), [(0, "0s"), (0.25, "0.25s"), (5400, "1h30m")])
+def test_durations(seconds, text):
+    assert duration(timedelta(seconds=seconds)) == text
+
+
+def test_lists():
+    assert [listed("abcdef"[:n]) for n in (0, 1, 2, 4, 6)] == [
+        "",
+        "a",
+        "a and b",
+        "a, b, c and d",
+        "a, b, c and 3 more",
+    ]
+
+
+async def test_views_are_plain_json_with_defaults_and_without_indexes(cluster, monkeypatch):
+    await run_at_random(cluster, 4, 40, monkeypatch)
+    history = cluster.engine.history
+    async for record in history.records():
+        view = record_json(record, await history.names([record]))
+        assert json.loads(json.dumps(view)) == view
+        assert set(view["event"]) == {"type", *record.event.__struct_fields__}
+        assert "None" not in view["sentence"]
+    view = state_json(cluster.state)
+    assert json.loads(json.dumps(view)) == view
+    assert list(view)[4:] == ["nodes", "jobs", "allocations", "evaluations"]
+    assert [(each["name"], each["status"], each["ports"]) for each in view["allocations"]] == [
+        (each.name, each.status, each.ports) for each in cluster.state.allocations()
+    ]
+    assert "opened_position" not in json.dumps(view)
