@@ -1,7 +1,11 @@
 """An event-sourced cluster scheduler that embeds in an asyncio service."""
 
+from rota.agent import Agent, RawExec, TaskContext, TaskError
+from rota.audit.findings import Verification
 from rota.engine import Engine
 from rota.eventstore import RotaError, StoreError
+from rota.explain.projection import Projection
+from rota.explain.results import Diff, Explanation, Run, Span
 from rota.history import History
 from rota.jobfiles import load_jobs, parse_jobs
 from rota.jobfiles.errors import JobFileError, JobFileWarning
@@ -52,6 +56,7 @@ from rota.scheduler.preview import Preview
 
 __all__ = [
     "Affinity",
+    "Agent",
     "Algorithm",
     "Allocation",
     "AllocationStatus",
@@ -64,8 +69,10 @@ __all__ = [
     "DesiredStatus",
     "Device",
     "DeviceRequest",
+    "Diff",
     "Disconnect",
     "Engine",
+    "Explanation",
     "Gang",
     "Group",
     "HealthCheck",
@@ -95,21 +102,28 @@ __all__ = [
     "PreemptionRetry",
     "Preview",
     "PriorityClass",
+    "Projection",
     "Queue",
+    "RawExec",
     "Reason",
     "Receipt",
     "Reconcile",
     "Record",
     "Reschedule",
     "RotaError",
+    "Run",
+    "Span",
     "Spread",
     "State",
     "StoreError",
     "Taint",
     "TaintEffect",
     "Task",
+    "TaskContext",
+    "TaskError",
     "Toleration",
     "Update",
+    "Verification",
     "events",
     "load_jobs",
     "parse_jobs",

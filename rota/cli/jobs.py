@@ -14,7 +14,6 @@ from rota.eventstore import open_store
 from rota.explain.sentences import shortfall_sentence
 from rota.explain.views import allocation_json
 from rota.jobfiles import load_jobs
-from rota.jobfiles.nomad.summary import summarize
 from rota.projections.jobs import Job
 from rota.projections.receipts import Receipt
 from rota.projections.state import State
@@ -60,6 +59,8 @@ def _load(options: Namespace) -> list[Job]:
 
 async def _inspect(options: Namespace) -> int:
     """Show what Rota reads from a job file."""
+    from rota.jobfiles.nomad.summary import summarize  # the HCL parser is slow to import
+
     summaries = [summarize(job) for job in _load(options)]
     if options.json:
         print_json(summaries)
