@@ -3,6 +3,9 @@
 from functools import cached_property
 
 from rota.history import History
+from rota.projections.errors import ConflictError, NotFoundError
+from rota.projections.jobs import Job
+from rota.scheduler import arguments as check
 from rota.scheduler.engine import EngineCore
 
 
@@ -16,4 +19,18 @@ class Engine(EngineCore):
     @cached_property
     def history(self) -> History:
         """The store's past, for as long as the engine is open."""
-        return History._over(self._store)
+        return History._over(self._store, lambda: self._exits is not None)
+
+    async def job_of(self, allocation: str) -> Job:
+        """The version of its job that a live allocation runs, with config, env and payload.
+
+        `ConflictError` means that the allocation has ended, or that the job was redacted.
+        """
+        id = check.name(allocation, "the allocation's id")
+        state = await self.refresh()
+        if not (found := state.allocation(id)).is_live:
+            raise ConflictError(f"the allocation {id!r} has ended")
+        try:
+            return await self.history.unseal(state.job(found.job).spec_of(found.version))
+        except NotFoundError:
+            raise ConflictError(f"job {found.job!r} was redacted, so it cannot run") from None

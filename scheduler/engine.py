@@ -11,13 +11,7 @@ import msgspec
 
 from rota.eventstore import EventStore, StoreError, open_store
 from rota.projections.config import Config
-from rota.projections.errors import (
-    ClosedError,
-    ConflictError,
-    InvalidInputError,
-    NotFoundError,
-    NotSettledError,
-)
+from rota.projections.errors import ClosedError, InvalidInputError, NotFoundError, NotSettledError
 from rota.projections.jobs import Job
 from rota.projections.node_state import NodeStatus
 from rota.projections.receipts import Receipt
@@ -29,7 +23,7 @@ from rota.scheduler.clock import Clock, SystemClock
 from rota.scheduler.commands import jobs, nodes, platform
 from rota.scheduler.contract import Scheduler
 from rota.scheduler.decide import decide
-from rota.scheduler.node_work import NodeWork, unseal_job, work_of
+from rota.scheduler.node_work import NodeWork, work_of
 from rota.scheduler.outcome import Outcome, last_outcome
 from rota.scheduler.preview import Preview, preview
 from rota.scheduler.runtime.heartbeats import Beats
@@ -152,17 +146,6 @@ class EngineCore(Calls):
                     break
                 await changed.wait()
         return work_of(self.state, name)
-
-    async def job_of(self, allocation: str) -> Job:
-        """The version of its job that a live allocation runs, with config, env and payload.
-
-        `ConflictError` means that the allocation has ended, or that the job was redacted.
-        """
-        id = check.name(allocation, "the allocation's id")
-        state = await self.refresh()
-        if not (found := state.allocation(id)).is_live:
-            raise ConflictError(f"the allocation {id!r} has ended")
-        return await unseal_job(self._store, state.job(found.job).spec_of(found.version))
 
     async def plan(self, job: Job) -> Preview:
         """What `submit` would place, stop and preempt. Nothing is appended."""

@@ -14,6 +14,7 @@ _LEAVING = "rota/agent-leaving"
 async def arrive(site: Site, link: Link) -> NodeWork:
     name = site.node.name
     await link.register_node(site.node)
+    await link.heartbeat(name)  # after a crash, the node may be about to lapse
     await link.annotate(OWNER, site.id, node=name)
     work = await link.node_work(name)
     await _lift_cordon(link, work)  # the last agent may have died while it was leaving

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +15,7 @@ from rota.agent.drivers import TaskError
 from rota.scheduler.runtime.tasks import to_the_end
 
 _POLL_SECONDS = 0.05
+_SHORT_SECONDS = 2.0  # too short for pids to be given out again
 
 
 class ProcessRun:
@@ -21,7 +23,7 @@ class ProcessRun:
 
     def __init__(self, record: Path, directory: Path, stop_signal: signal.Signals) -> None:
         self._record, self._directory, self._stop_signal = record, directory, stop_signal
-        self._older = frozenset(psutil.pids())
+        self._began, self._pids_before = time.monotonic(), frozenset(psutil.pids())
         self._sessions: set[int] = set()
         self._process: asyncio.subprocess.Process | None = None
 
@@ -35,6 +37,11 @@ class ProcessRun:
             raise
         finally:
             await to_the_end(self._kill())
+
+    @property
+    def _older(self) -> frozenset[int]:
+        """Pids that cannot be the task's. Skipping them keeps short tasks cheap."""
+        return self._pids_before if time.monotonic() - self._began < _SHORT_SECONDS else frozenset()
 
     async def _start(self, command: Sequence[str], env: Mapping[str, str], cwd: Path) -> None:
         with (

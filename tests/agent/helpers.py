@@ -1,6 +1,8 @@
 import asyncio
 from datetime import timedelta
 
+import psutil
+
 from rota import Group, Job, Node, Reschedule, StoreError
 from rota.agent import Agent
 
@@ -20,6 +22,13 @@ async def eventually(condition):
         while not (found := condition()):
             await asyncio.sleep(0.005)
     return found
+
+
+def is_alive(pid):
+    try:
+        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 def agent(link, driver, name="n1", **fields):

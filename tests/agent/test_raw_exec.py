@@ -9,7 +9,7 @@ import pytest
 from rota import ConflictError, Device, DeviceRequest, InvalidInputError, Node, Port, Task
 from rota.agent import Agent, RawExec, processes
 from rota.agent.machine import this_machine
-from tests.agent.helpers import advance, batch, eventually, of_tasks, outcome, seconds
+from tests.agent.helpers import advance, batch, eventually, is_alive, of_tasks, outcome, seconds
 
 NODE = Node(
     "n1",
@@ -31,13 +31,6 @@ def sh(script, *arguments):
 
 def read(directory, name):
     return "".join(path.read_text() for path in directory.glob(f"allocations/*/*/{name}"))
-
-
-def is_alive(pid):
-    try:
-        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 async def test_a_process_gets_its_variables_and_none_of_the_agents(

@@ -1,0 +1,76 @@
+"""`rota agent` and `rota submit` beside a running server."""
+
+import asyncio
+
+import psutil
+import pytest
+
+from rota import History
+from rota.cli import main
+from tests.agent.helpers import is_alive
+from tests.cluster.processes import Cluster, eventually
+
+JOB = """
+job "web" {
+  group "g" {
+    network {
+      port "http" {}
+    }
+    task "t" {
+      driver = "raw_exec"
+      config {
+        command = "sh"
+        args    = ["-c", "echo $$ ${NOMAD_PORT_http} >> %s; exec sleep 600"]
+      }
+    }
+  }
+}
+"""
+
+
+async def test_an_agent_that_is_killed_or_ended_leaves_nothing_running(tmp_path):
+    runs, jobfile = tmp_path / "runs", tmp_path / "web.nomad"
+    runs.touch()
+    jobfile.write_text(JOB % runs)
+
+    async def run_number(number):
+        lines = await eventually(lambda: runs.read_text().splitlines()[number:])
+        return lines[0].split()
+
+    async with Cluster(tmp_path / "cluster.db", tmp_path) as cluster:
+        server = await cluster.server()
+        agent = await cluster.agent("n1", [server])
+        assert await asyncio.to_thread(main, ["submit", cluster.store, str(jobfile)]) == 0
+        first, port = await run_number(0)
+        agent.kill()
+        await eventually(lambda: not is_alive(first))
+
+        agent = await cluster.agent("n1", [server])
+        second, _ = await run_number(1)
+        agent.terminate()
+        assert await agent.wait() == 0
+        assert not is_alive(second)
+        assert cluster.complaints() == ""
+
+    async with History(cluster.store) as history:
+        state = await history.state_at()
+    allocations, node = state.allocations("web"), state.node("n1")
+    assert [each.reason for each in allocations] == 2 * ["node_shutdown"]
+    assert allocations[0].ports == {"http": int(port)}
+    assert node.status == "down"
+    assert 0 < node.spec.memory_mb <= psutil.virtual_memory().total // 2**20
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ([], "has no driver"),
+        (["--driver", "x=no_such_module:run"], "No module named"),
+        (["--driver", "x=asyncio:sleep", "--device", "a/b/c=many"], "not a count"),
+        (["--driver", "x=asyncio:sleep"], "$ROTA_TOKEN"),
+    ],
+)
+def test_bad_options_are_named(options, cause, capsys, monkeypatch):
+    monkeypatch.delenv("ROTA_TOKEN", raising=False)
+    assert main(["agent", "http://127.0.0.1:1", *options]) == 2
+    assert cause in capsys.readouterr().err
