@@ -153,7 +153,7 @@ def _refusal(state: State, opening: str, refused: _Refused, facts: dict[str, str
 def _preference(state: State, evaluation: str, allocation: Allocation, node: str) -> str | None:
     """What decided between the two nodes before any score was compared."""
     job = state.jobs[allocation.job]
-    group = job.spec_of(allocation.version).group(allocation.group)
+    group = job.spec.group(allocation.group)
     previous = state.allocations_by_id.get(allocation.replaces or "")
     if runs_on_every_node(job.spec):
         return f"a {job.spec.type} job has one for each node, and this is {allocation.node}'s"

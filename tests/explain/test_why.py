@@ -106,6 +106,16 @@ async def test_not_on_counts_what_the_same_plan_placed_first(cluster):
     assert found(await why(cluster, "j.main[0]", not_on="n2"), "tied")
 
 
+async def test_not_on_goes_by_the_version_that_was_placed(cluster):
+    engine = await cluster.start("n1", "n2")
+    await cluster.submit(Job.single("web"))
+    await engine.scale("web", "main", 2)
+    await engine.settle()
+    first = cluster.state.allocations("web")[0]
+    assert first.version == 1
+    assert found(await why(cluster, first.id, not_on="n2"), "tied")
+
+
 async def test_not_on_names_who_holds_a_port(cluster):
     await cluster.start("n1")
     await cluster.submit(*(batch(id, ports=[Port("http", static=80)]) for id in "ab"))
