@@ -2,9 +2,11 @@
 
 import asyncio
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import anyio
 from msgspec.structs import asdict
 
 from rota.cli.options import Commands, add_command
@@ -21,6 +23,7 @@ from rota.scheduler.commands.jobs import submit
 from rota.scheduler.preview import Preview
 from rota.scheduler.transaction import Transaction
 
+_PATIENCE_SECONDS = 60
 _CHANGES = {"placed": "place", "updated": "update", "stopped": "stop", "preempted": "preempt"}
 
 
@@ -96,7 +99,7 @@ async def _submit(options: Namespace) -> int:
             submit(Transaction(engine.state, engine.clock.now()), job)
         receipts = await asyncio.gather(*(engine.submit(job, actor=options.actor) for job in jobs))
         if not options.detach:
-            await engine.settle()
+            await _until_evaluated(engine, [job.id for job in jobs])
     rows = [_submitted(engine.state, receipt) for receipt in receipts]
     if options.json:
         print_json(rows)
@@ -107,6 +110,21 @@ async def _submit(options: Namespace) -> int:
         for shortfall in engine.state.job(row["job"]).shortfalls:
             say(f"  {shortfall_sentence(shortfall)}")
     return 0
+
+
+async def _until_evaluated(engine: Engine, ids: Sequence[str]) -> None:
+    """Beside a busy service the engine never settles, so only these jobs are waited for."""
+
+    def waiting() -> bool:
+        state = engine.state
+        current = (state.evaluations.get(state.job(id).evaluation or "") for id in ids)
+        return not state.config.paused and any(each and each.is_ready for each in current)
+
+    with anyio.move_on_after(_PATIENCE_SECONDS):
+        while waiting():
+            await anext(engine.subscribe(after=engine.state.position))
+        return
+    warn(f"the jobs are recorded, but were not evaluated within {_PATIENCE_SECONDS} s")
 
 
 def _submitted(state: State, receipt: Receipt) -> dict[str, Any]:
