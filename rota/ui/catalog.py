@@ -1,0 +1,112 @@
+"""What the whole log holds: its jobs, its nodes, and the marks where something went wrong.
+
+It reads only a few types of event, through the store's index, and each of them once.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections import Counter
+from dataclasses import dataclass, field
+from itertools import pairwise
+from sys import intern
+
+import anyio
+
+from rota.eventstore import Entry
+from rota.history import History
+from rota.projections.records import decode_event
+
+MARKS = {
+    "AllocationFailed": "failure",
+    "AllocationLost": "failure",
+    "SchedulerFailed": "failure",
+    "AllocationPreempted": "preemption",
+    "PlanRejected": "refusal",
+    "PortCollisionDetected": "collision",
+}
+_BEGINNINGS, _ENDS = ("JobSubmitted", "NodeRegistered"), ("JobFinished", "NodeRemoved")
+_MOST_MESSAGES, _MESSAGE_LENGTH = 10_000, 200
+
+
+@dataclass(slots=True)
+class Life:
+    """From the first use of a name until the end of its last, if that has come."""
+
+    start: int
+    end: int | None = None
+
+    def overlaps(self, low: int, high: int) -> bool:
+        return self.start <= high and (self.end is None or self.end >= low)
+
+
+@dataclass(slots=True)
+class _Marks:
+    positions: list[int] = field(default_factory=list)
+    subjects: list[tuple[str, ...]] = field(default_factory=list)
+
+
+class Catalog:
+    """Call `catch_up` before asking."""
+
+    def __init__(self, history: History) -> None:
+        self._history, self._reading, self._position = history, anyio.Lock(), 0
+        self._marks = {kind: _Marks() for kind in MARKS.values()}
+        self.lives: dict[str, dict[str, Life]] = {"job": {}, "node": {}}
+        self.messages: dict[str, int] = {}  # of failures, each with its latest position
+
+    async def catch_up(self) -> int:
+        """Read to the end of the log, and return that position."""
+        async with self._reading:
+            end, types = await self._history.position_at(), [*MARKS, *_BEGINNINGS, *_ENDS]
+            # Raw entries, as their subjects say enough, and decoding every job is slow.
+            pages = self._history._store.scan(after=self._position, until=end, types=types)
+            async for page in pages:
+                for entry in page:
+                    self._take(entry)
+                    self._position = entry.position
+            self._position = end
+            return end
+
+    def clusters(self, end: int, buckets: int) -> dict[str, list[tuple[int, int]]]:
+        """For each kind of mark, the first position and the count in each bucket that has any."""
+        edges = [1 + end * number // buckets for number in range(buckets + 1)]
+        found = {}
+        for kind, marks in self._marks.items():
+            cuts = [bisect_left(marks.positions, edge) for edge in edges]
+            spans = pairwise(cuts)
+            found[kind] = [(marks.positions[a], b - a) for a, b in spans if a < b]
+        return found
+
+    def mark_beside(self, position: int, *, forward: bool) -> int | None:
+        lists = [marks.positions for marks in self._marks.values()]
+        if forward:
+            later = (each[at] for each in lists if (at := bisect_right(each, position)) < len(each))
+            return min(later, default=None)
+        earlier = (each[at - 1] for each in lists if (at := bisect_left(each, position)))
+        return max(earlier, default=None)
+
+    def troubles(self, low: int, high: int) -> Counter[str]:
+        """How many marks each subject has in a range."""
+        counts: Counter[str] = Counter()
+        for marks in self._marks.values():
+            first, last = bisect_left(marks.positions, low), bisect_right(marks.positions, high)
+            counts.update(each for subjects in marks.subjects[first:last] for each in subjects)
+        return counts
+
+    def _take(self, entry: Entry) -> None:
+        if entry.type in MARKS:
+            self._mark(entry)
+            return
+        kind, _, name = entry.subjects[0].partition(":")
+        life = self.lives[kind].setdefault(name, Life(entry.position))
+        life.end = entry.position if entry.type in _ENDS else None
+
+    def _mark(self, entry: Entry) -> None:
+        if message := getattr(decode_event(entry), "message", "")[:_MESSAGE_LENGTH]:
+            self.messages.pop(message, None)
+            self.messages[message] = entry.position
+            if len(self.messages) > _MOST_MESSAGES:
+                del self.messages[next(iter(self.messages))]
+        marks = self._marks[MARKS[entry.type]]
+        owners = (intern(each) for each in entry.subjects if not each.startswith("allocation:"))
+        marks.positions.append(entry.position)
+        marks.subjects.append(tuple(owners))

@@ -1,0 +1,122 @@
+"""The cluster at one point: its totals, a page of nodes, and a page of the jobs that wait."""
+
+from collections.abc import Sequence
+
+from rota.explain.codes import TRIGGERS
+from rota.explain.sentences import shortfall_sentence
+from rota.explain.views import Json
+from rota.explain.words import moment
+from rota.projections.amounts import offered
+from rota.projections.evaluations import EvaluationStatus
+from rota.projections.job_state import JobState
+from rota.projections.node_state import NodeState, NodeStatus
+from rota.projections.reasons import Trigger
+from rota.projections.state import State
+from rota.ui.paging import natural, page_of
+
+_NODES, _WAITING, _PORTS_IN_A_ROW, _REASONS = 20, 5, 4, 3
+_WAITS = ("blocked", "backoff", "due")
+
+
+def cluster(
+    state: State, job: str | None, node: str | None, node_page: int, waiting_page: int
+) -> Json:
+    nodes = _nodes(state, job, node)
+    shown, paging = page_of(nodes, node_page, _NODES)
+    waiting, waiting_paging = page_of(_waiting_jobs(state, job), waiting_page, _WAITING)
+    return {
+        "position": state.position,
+        "totals": _totals(state, nodes),
+        "nodes": [node_row(state, each, _PORTS_IN_A_ROW) for each in shown],
+        "paging": paging,
+        "waiting": [_waiting_row(state, each) for each in waiting],
+        "waiting_paging": waiting_paging,
+    }
+
+
+def node_row(state: State, node: NodeState, most_ports: int) -> Json:
+    """Each resource is a pair of what is used and what there is. Devices are in thousandths."""
+    use, has = state.use(node.name), offered(node.spec)
+    holders = {port: [hold.holder for hold in holds] for port, holds in use.ports.items()}
+    for port in node.spec.reserved_ports:
+        holders.setdefault(port, []).append(None)
+    colliding = set(node.colliding_ports)
+    ports = sorted(holders, key=lambda port: (port not in colliding, not holders[port][0], port))
+    return {
+        "name": node.name,
+        "standing": _standing(node),
+        "allocations": len(use.holders),
+        "cpu": (use.cpu, has.cpu),
+        "memory_mb": (use.memory_mb, has.memory_mb),
+        "disk_mb": (use.disk_mb, has.disk_mb),
+        "devices": (sum(use.devices.values()), has.devices),
+        "ports": [
+            {"port": port, "holders": holders[port], "collides": port in colliding}
+            for port in ports[:most_ports]
+        ],
+        "hidden_ports": max(0, len(ports) - most_ports),
+    }
+
+
+def _standing(node: NodeState) -> str:
+    if node.status is not NodeStatus.READY:
+        return node.status.value
+    if node.colliding_ports:
+        return "collision"
+    if node.drain is not None:
+        return "draining"
+    return "ready" if node.eligible else "ineligible"
+
+
+def _nodes(state: State, job: str | None, node: str | None) -> list[NodeState]:
+    """Those that take no work come first."""
+    if node is None and job is None:
+        nodes = list(state.nodes.values())
+    else:
+        used = {each.node for each in state.allocations(job) if each.is_live} if job else set()
+        names = used if node is None else {node}
+        nodes = [state.nodes[name] for name in names if name in state.nodes]
+    return sorted(nodes, key=lambda each: (_standing(each) == "ready", natural(each.name)))
+
+
+def _totals(state: State, nodes: Sequence[NodeState]) -> Json:
+    uses = [state.use(each.name) for each in nodes]
+    return {
+        "nodes": len(nodes),
+        "allocations": sum(len(use.holders) for use in uses),
+        "cpu": (sum(use.cpu for use in uses), sum(each.spec.cpu for each in nodes)),
+        "memory_mb": (sum(use.memory_mb for use in uses), sum(e.spec.memory_mb for e in nodes)),
+    }
+
+
+def _waiting_jobs(state: State, only: str | None) -> list[JobState]:
+    jobs = state.jobs.values() if only is None else filter(None, [state.jobs.get(only)])
+    waiting = [job for job in jobs if job.evaluation or job.follow_ups]
+    return sorted(waiting, key=lambda job: (_WAITS.index(_wait(state, job)), natural(job.id)))
+
+
+def _wait(state: State, job: JobState) -> str:
+    if job.evaluation is None:
+        return "backoff"
+    is_blocked = state.evaluations[job.evaluation].status is EvaluationStatus.BLOCKED
+    return "blocked" if is_blocked else "due"
+
+
+def _waiting_row(state: State, job: JobState) -> Json:
+    wait = _wait(state, job)
+    reasons = [shortfall_sentence(each) for each in job.shortfalls] if wait == "blocked" else []
+    if wait == "due":
+        trigger = TRIGGERS[state.evaluations[job.evaluation or ""].trigger]
+        paused = " Scheduling is paused." if state.config.paused else ""
+        reasons.append(f"It waits for the scheduler, as {trigger}.{paused}")
+    follow_ups = [state.evaluations[id] for id in job.follow_ups]
+    if timed := [(each.wait_until, each.trigger) for each in follow_ups if each.wait_until]:
+        time, cause = min(timed)
+        reasons.append(f"{_next(cause)} at {moment(time)}.")
+    return {"job": job.id, "wait": wait, "reasons": reasons[:_REASONS]}
+
+
+def _next(trigger: Trigger) -> str:
+    if trigger in (Trigger.ALLOC_FAILURE, Trigger.ALLOC_RESCHEDULE, Trigger.PREEMPTION):
+        return "A replacement is due"
+    return "It is evaluated again"

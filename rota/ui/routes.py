@@ -1,0 +1,97 @@
+"""The debugger's routes. Those under /ui are private to the page, and may change in any release."""
+
+from typing import Annotated
+
+from litestar import Router, get
+from litestar.handlers import HTTPRouteHandler
+from litestar.params import QueryParameter
+
+from rota.explain.results import SubjectKind
+from rota.explain.views import Json
+from rota.history import History
+from rota.scheduler.limits import MAX_INTEGER
+from rota.ui import page
+from rota.ui.catalog import Catalog
+from rota.ui.cluster import cluster
+from rota.ui.events import about_event, events_around
+from rota.ui.search import TYPE_NAMES, search
+from rota.ui.subjects import about_subject
+from rota.ui.timeline import Grouping, Timeline, Window
+
+Number = Annotated[int, QueryParameter(ge=0, le=MAX_INTEGER)]
+Text = Annotated[str, QueryParameter(max_length=2000)]
+Filter = Annotated[str | None, QueryParameter(min_length=1, max_length=2000)]
+Flag = Annotated[bool, QueryParameter()]
+By = Annotated[Grouping, QueryParameter()]
+Kind = Annotated[SubjectKind, QueryParameter()]
+
+_BUCKETS = 120
+
+
+def router(history: History) -> Router:
+    """The app that includes it checks the tokens: all but the page's own files need a reader's."""
+    catalog = Catalog(history)
+    data = [*_whole_log(history, catalog), *_one_point(history)]
+    private = Router("/ui/data", route_handlers=data, opt={"private": True})
+    return Router("/", route_handlers=[page.page, page.static, private], include_in_schema=False)
+
+
+def _whole_log(history: History, catalog: Catalog) -> list[HTTPRouteHandler]:
+    lines = Timeline(history, catalog)
+
+    @get("/position")
+    async def position(when: Text = "end") -> Json:
+        return {"position": await history.position_at(when)}
+
+    @get("/outline")
+    async def outline() -> Json:
+        end = await catalog.catch_up()
+        times = [(await history.record(at)).time for at in (1, end)] if end else []
+        marks = catalog.clusters(end, _BUCKETS)
+        return {"end": end, "times": times, "marks": marks, "types": TYPE_NAMES}
+
+    @get("/mark")
+    async def mark(at: Number, forward: Flag) -> Json:
+        await catalog.catch_up()
+        return {"position": catalog.mark_beside(at, forward=forward)}
+
+    @get("/timeline")
+    async def timeline(
+        low: Number,
+        high: Number,
+        by: By = "job",
+        job: Filter = None,
+        node: Filter = None,
+        page: Number = 0,
+    ) -> Json:
+        return await lines.page(Window(low, high, by, job, node), page)
+
+    @get("/search")
+    async def find(at: Number, text: Text = "") -> list[Json]:
+        return await search(history, catalog, text, at)
+
+    return [position, outline, mark, timeline, find]
+
+
+def _one_point(history: History) -> list[HTTPRouteHandler]:
+    @get("/cluster")
+    async def nodes(
+        at: Number, job: Filter = None, node: Filter = None, page: Number = 0, waiting: Number = 0
+    ) -> Json:
+        return cluster(await history.state_at(at), job, node, page, waiting)
+
+    @get("/events")
+    async def events(
+        at: Number, job: Filter = None, node: Filter = None, type: Filter = None
+    ) -> Json:
+        return await events_around(history, at, job, node, type)
+
+    @get("/event")
+    async def event(at: Number) -> Json:
+        return await about_event(history, at)
+
+    @get("/why")
+    async def why(at: Number, kind: Kind, id: Text) -> Json:
+        return await about_subject(history, kind, id, at)
+
+    return [nodes, events, event, why]

@@ -1,0 +1,60 @@
+// The nodes at the point, and the jobs that wait for them.
+
+import { address } from "./api.js";
+import { button, fill, h } from "./dom.js";
+import { counted } from "./format.js";
+import { Panel, note, pager } from "./panel.js";
+import { meters, ports } from "./resources.js";
+import { WAITS, badge } from "./signs.js";
+import { onChange, select, view } from "./view.js";
+
+const panel = new Panel("cluster", draw);
+const pages = { page: 0, waiting: 0 };
+
+function update() {
+  panel.show(address("cluster", { at: view.at, job: view.job, node: view.node, ...pages }));
+}
+
+const turn = (list) => (next) => {
+  pages[list] = next;
+  update();
+};
+
+function draw({ totals, nodes, paging, waiting, waiting_paging: waitingPaging }) {
+  fill(panel.aside, `${counted(totals.nodes, "node")} · ${counted(totals.allocations, "allocation")}`);
+  const none = view.job || view.node ? "No node passes the filters" : "There are no nodes";
+  fill(panel.body,
+    waiting.length > 0 && [
+      h("h3", {}, "Waiting", pager(waitingPaging, "jobs", turn("waiting"))),
+      h("ul.waiting", {}, waiting.map(waitingRow)),
+    ],
+    nodes.length ? [
+      h("h3", {}, "Nodes", pager(paging, "nodes", turn("page"))),
+      h("ul.nodes", {},
+        totals.nodes > 1 && h("li.total", {}, h("div.name", {}, "Together"), meters(totals)),
+        nodes.map(nodeRow)),
+    ] : note(`${none} at this point.`));
+}
+
+function name(kind, id) {
+  const subject = `${kind}:${id}`;
+  const attributes = { title: id, "aria-pressed": String(view.select === subject) };
+  return button(".plain", subject, () => select(subject), attributes, id);
+}
+
+function waitingRow({ job, wait, reasons }) {
+  return h("li", {},
+    h("div.name", {}, name("job", job), badge(wait, WAITS[wait])),
+    reasons.map((reason) => h("p", {}, reason)));
+}
+
+function nodeRow(node) {
+  return h("li", {},
+    h("div.name", {}, name("node", node.name), node.standing === "ready"
+      ? h("span.faint", {}, counted(node.allocations, "allocation"))
+      : badge(node.standing)),
+    meters(node),
+    ports(node));
+}
+
+onChange(update);

@@ -1,0 +1,54 @@
+// The keyboard. One table serves both the shortcuts and their list.
+
+import { byId, fill, h } from "./dom.js";
+import { focusJump, step, stepToMark, toggleLive } from "./scrubber.js";
+import { focusSearch } from "./search.js";
+import { toggleGrouping, zoom } from "./timeline.js";
+import { scrub, select, view } from "./view.js";
+
+const help = () => byId("keys").showModal();
+const stride = (event) => (event.shiftKey ? 10 : 1);
+
+const SHORTCUTS = [
+  [["←", "→"], "Step by one event, or by ten with Shift", {
+    ArrowLeft: (event) => step(-stride(event)),
+    ArrowRight: (event) => step(stride(event)),
+  }],
+  [["[", "]"], "Previous or next mark", {
+    "[": () => stepToMark(false),
+    "]": () => stepToMark(true),
+  }],
+  [["Home", "End"], "First or last event", { Home: () => scrub(1), End: () => scrub(view.end) }],
+  [["J"], "Jump to a time or position", { j: focusJump }],
+  [["L"], "Follow live", { l: toggleLive }],
+  [["/"], "Search", { "/": focusSearch }],
+  [["G"], "Group by job or by node", { g: toggleGrouping }],
+  [["+", "-"], "Zoom the timeline", {
+    "+": () => zoom(1 / 3),
+    "=": () => zoom(1 / 3),
+    "-": () => zoom(3),
+  }],
+  [["Esc"], "Clear the selection", { Escape: () => select("") }],
+  [["?"], "This list", { "?": help }],
+];
+const ACTIONS = Object.assign({}, ...SHORTCUTS.map(([, , actions]) => actions));
+
+function onKey(event) {
+  // Many layouts type [ and ] with AltGr or Option, so Alt bars only the browser's own arrows.
+  const isBrowsers = event.metaKey || (event.ctrlKey && !event.altKey) ||
+    (event.altKey && !"[]".includes(event.key));
+  if (isBrowsers || document.querySelector("dialog[open]")) return;
+  if (event.target.matches("input:not([type=range]), select")) {
+    if (event.key === "Escape") byId("slider").focus();
+    return;
+  }
+  const action = ACTIONS[event.key] ?? ACTIONS[event.key.toLowerCase()];
+  if (!action) return;
+  event.preventDefault();
+  action(event);
+}
+
+fill(byId("keys").querySelector("dl"), SHORTCUTS.map(([keys, meaning]) =>
+  [h("dt", {}, keys.map((key) => h("kbd", {}, key))), h("dd", {}, meaning)]));
+document.addEventListener("keydown", onKey);
+byId("help").addEventListener("click", help);

@@ -1,0 +1,65 @@
+"""All about a job, an allocation or a node at one point."""
+
+from collections.abc import Sequence
+
+from rota.explain.lookup import name_of, placement_of
+from rota.explain.results import SubjectKind
+from rota.explain.views import Json, spelt_out
+from rota.history import History
+from rota.projections.allocations import Allocation, AllocationStatus, Slot
+from rota.projections.errors import NotFoundError
+from rota.projections.state import State
+from rota.ui.catalog import MARKS
+from rota.ui.cluster import node_row
+
+_STEPS, _ALLOCATIONS, _PORTS = 24, 24, 40
+
+
+async def about_subject(history: History, kind: SubjectKind, id: str, at: int) -> Json:
+    """One that comes later in the log has only `begins`, the position at which it does."""
+    await history.position_at(at)
+    about = await _identity(history, kind, id)
+    if about["begins"] > at:
+        return about
+    explanation = await history.why(f"{kind}:{id}", at=at, steps=_STEPS)
+    about |= spelt_out(explanation)
+    for step in about["steps"]:
+        step["mark"] = MARKS.get(step["code"])
+    return about | _holdings(await history.state_at(at), kind, id)
+
+
+async def _identity(history: History, kind: SubjectKind, id: str) -> Json:
+    about = {"kind": kind, "id": id, "title": id, "subjects": []}
+    if kind != "allocation":
+        job, node = (id, None) if kind == "job" else (None, id)
+        async for record in history.records(job=job, node=node):
+            return about | {"begins": record.position}
+    elif (placed := await placement_of(history, id, await history.position_at())) is not None:
+        others = [each for each in placed.subjects() if each != f"allocation:{id}"]
+        return about | {"title": name_of(placed), "subjects": others, "begins": int(id[1:])}
+    raise NotFoundError(f"there is no {kind} {id!r} in this log")
+
+
+def _holdings(state: State, kind: SubjectKind, id: str) -> Json:
+    if kind == "job":
+        return _listed(
+            [e for e in state.allocations(id) if e.slot is not Slot.RELEASED or e.is_live]
+        )
+    if kind == "node" and id in state.nodes:
+        return {"node": node_row(state, state.nodes[id], _PORTS), **_listed(state.holders(id))}
+    if kind == "allocation" and (allocation := state.allocations_by_id.get(id)) is not None:
+        return {"claim": spelt_out(allocation.claim), "status": allocation.status}
+    return {}
+
+
+def _listed(allocations: Sequence[Allocation]) -> Json:
+    """Those in trouble come first."""
+    calm = (AllocationStatus.RUNNING, AllocationStatus.COMPLETE)
+    shown = sorted(allocations, key=lambda each: each.status in calm)[:_ALLOCATIONS]
+    return {
+        "allocations": [
+            {"id": each.id, "name": each.name, "node": each.node, "status": each.status}
+            for each in shown
+        ],
+        "hidden_allocations": len(allocations) - len(shown),
+    }

@@ -1,0 +1,210 @@
+"""The lives of one job's or one node's allocations, as positions in the log.
+
+A track holds the future of every point too, so the page can step along it without asking again.
+"""
+
+from collections import OrderedDict
+from dataclasses import dataclass, field
+from datetime import datetime
+
+import anyio
+
+from rota.history import History
+from rota.projections import events as ev
+from rota.projections.allocations import Slot, TrackerAnnotation
+from rota.projections.records import Record
+
+# Each holds from its position until the next. None is a time of nothing.
+Phases = list[tuple[int, str | None]]
+
+_TYPES = (
+    "AllocationPlaced",
+    "AllocationStarted",
+    "AllocationCompleted",
+    "AllocationFailed",
+    "AllocationLost",
+    "AllocationDisconnected",
+    "AllocationReconnected",
+    "AllocationStopped",
+    "AllocationReleased",
+    "AllocationPreempted",
+    "RescheduleDecided",
+    "RescheduleAnnotated",
+    "PreemptionRetryDecided",
+    "EvaluationWoken",
+    "EvaluationBlocked",
+    "EvaluationCompleted",
+    "EvaluationCanceled",
+    "EvaluationFailed",
+    "JobFinished",
+)
+_MOST_TRACKS, _MOST_BARS = 256, 200_000
+
+
+@dataclass(slots=True)
+class Bar:
+    """One allocation. `waits` tells how its replacement waited: backoff, due or blocked."""
+
+    id: str
+    job: str
+    group: str
+    index: int
+    node: str
+    replaces: str | None
+    start: int
+    phases: Phases
+    waits: Phases = field(default_factory=list)
+    end: int | None = None
+    outcome: str | None = None
+    due_at: datetime | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.job}.{self.group}[{self.index}]"
+
+    @property
+    def last(self) -> float:
+        """Where both it and the wait for its replacement are over."""
+        if self.end is None or _current(self.waits):
+            return float("inf")
+        return max(self.end, self.waits[-1][0]) if self.waits else self.end
+
+
+class Track:
+    """A node's track does not see how waits end, as replacements go elsewhere. A job's does."""
+
+    def __init__(self, job: str | None) -> None:
+        self._job, self._owed = job, dict[str, Bar]()
+        self._blocked_evaluation: str | None = None
+        self.position = 0
+        self.bars: dict[str, Bar] = {}
+        self.blocked: Phases = []
+
+    def take(self, record: Record) -> None:
+        event, self.position = record.event, record.position
+        if not isinstance(event, ev.JobEvent) or self._job not in (None, event.job):
+            return  # a preemption by this job
+        if isinstance(event, ev.AllocationPlaced):
+            self._place(event)
+        elif isinstance(event, ev.AllocationEvent):
+            self._follow_run(self.bars[event.allocation], event)
+            self._follow_slot(self.bars[event.allocation], event, record.time)
+        else:
+            self._follow_job(event, record.time)
+
+    def _place(self, e: ev.AllocationPlaced) -> None:
+        at = self.position
+        self.bars[e.allocation] = Bar(
+            e.allocation, e.job, e.group, e.index, e.node, e.replaces, at, [(at, "pending")]
+        )
+        if (previous := self.bars.get(e.replaces or "")) is not None:
+            self._wait(previous, None)
+
+    def _follow_run(self, bar: Bar, event: ev.AllocationEvent) -> None:
+        if bar.end is not None:
+            return
+        told = next((phase for _, phase in bar.phases if phase in ("stopping", "evicting")), None)
+        match event:
+            case ev.AllocationStarted() | ev.AllocationReconnected():
+                _enter(bar.phases, self.position, told or "running")
+            case ev.AllocationDisconnected():
+                _enter(bar.phases, self.position, "unknown")
+            case ev.AllocationPreempted():
+                _enter(bar.phases, self.position, "evicting")
+            case ev.AllocationStopped():
+                _enter(bar.phases, self.position, told or "stopping")
+            case ev.AllocationEnded() | ev.AllocationLost():
+                bar.end, bar.outcome = self.position, _outcome(event, told)
+
+    def _follow_slot(self, bar: Bar, event: ev.AllocationEvent, now: datetime) -> None:
+        match event:
+            case ev.RescheduleDecided() | ev.PreemptionRetryDecided():
+                self._owe(bar, event.verdict.retries, event.due_at, now)
+            case ev.AllocationLost():
+                self._owe(bar, event.slot is Slot.OWED, event.due_at, now)
+            case ev.AllocationStopped():
+                self._owe(bar, event.slot is Slot.OWED, bar.due_at, now)
+            case ev.AllocationReleased() | ev.AllocationReconnected(kept=True):
+                self._owe(bar, False, None, now)
+            case ev.RescheduleAnnotated(annotation=TrackerAnnotation.NO_PLACEMENT):
+                self._wait(bar, "blocked")
+
+    def _follow_job(self, event: ev.JobEvent, now: datetime) -> None:
+        due = [bar for bar in self._owed.values() if bar.due_at is None or bar.due_at <= now]
+        match event:
+            case ev.EvaluationWoken():
+                for bar in due:
+                    if _current(bar.waits) == "backoff":
+                        self._wait(bar, "due")
+            case ev.EvaluationBlocked():
+                self._blocked_evaluation = event.evaluation
+                _enter(self.blocked, self.position, "blocked")
+                groups = {each.group for each in event.unplaced}
+                for bar in due:
+                    self._wait(bar, "blocked" if bar.group in groups else "due")
+            case ev.JobFinished():
+                _enter(self.blocked, self.position, None)
+                for bar in list(self._owed.values()):
+                    self._wait(bar, None)
+            case ev.EvaluationEvent() if event.evaluation == self._blocked_evaluation:
+                _enter(self.blocked, self.position, None)
+
+    def _owe(self, bar: Bar, owed: bool, due_at: datetime | None, now: datetime) -> None:
+        bar.due_at = due_at
+        if not owed:
+            self._wait(bar, None)
+        elif due_at is not None and due_at > now:
+            self._wait(bar, "backoff")
+        elif _current(bar.waits) != "blocked":
+            self._wait(bar, "due")
+
+    def _wait(self, bar: Bar, kind: str | None) -> None:
+        _enter(bar.waits, self.position, kind)
+        if kind is None:
+            self._owed.pop(bar.id, None)
+        else:
+            self._owed[bar.id] = bar
+
+
+class Tracks:
+    """The tracks asked for lately. The log only grows, so one that is kept reads only the rest."""
+
+    def __init__(self, history: History) -> None:
+        self._history, self._reading = history, anyio.Lock()
+        self._kept: OrderedDict[tuple[str, str], Track] = OrderedDict()
+
+    async def of(self, kind: str, name: str, end: int) -> Track:
+        job, node = (name, None) if kind == "job" else (None, name)
+        async with self._reading:
+            track = self._kept.pop((kind, name), None) or Track(job)
+            if track.position < end:
+                async for record in self._history.records(
+                    after=track.position, until=end, job=job, node=node, types=_TYPES
+                ):
+                    track.take(record)
+                track.position = end
+            self._make_room()
+            self._kept[kind, name] = track
+            return track
+
+    def _make_room(self) -> None:
+        bars = sum(len(each.bars) for each in self._kept.values())
+        while len(self._kept) >= _MOST_TRACKS or bars > _MOST_BARS:
+            bars -= len(self._kept.popitem(last=False)[1].bars)
+
+
+def _outcome(event: ev.AllocationEvent, told: str | None) -> str:
+    if told == "evicting":
+        return "preempted"
+    if isinstance(event, ev.AllocationCompleted):
+        return "stopped" if told else "completed"
+    return "lost" if isinstance(event, ev.AllocationLost) else "failed"
+
+
+def _current(phases: Phases) -> str | None:
+    return phases[-1][1] if phases else None
+
+
+def _enter(phases: Phases, position: int, phase: str | None) -> None:
+    if _current(phases) != phase:
+        phases.append((position, phase))
