@@ -1,6 +1,6 @@
 """The client."""
 
-from collections.abc import AsyncIterator, Collection, Mapping
+from collections.abc import Mapping
 from typing import Self
 
 import httpx
@@ -8,11 +8,10 @@ import httpx
 from rota.client import wire
 from rota.client.commands import Commands
 from rota.client.connection import Connection, decode
-from rota.client.following import follow
+from rota.client.reading import Reading
 from rota.projections.errors import InvalidInputError
 from rota.projections.frozen import EMPTY
 from rota.projections.jobs import Job
-from rota.projections.records import Record
 from rota.scheduler import arguments as check
 from rota.scheduler.limits import MAX_SPEC_BYTES
 from rota.scheduler.node_work import NodeWork
@@ -22,7 +21,7 @@ from rota.scheduler.preview import Preview
 from rota.scheduler.validation import validate_job
 
 
-class Client(Commands):
+class Client(Commands, Reading):
     """A server's engine, with the engine's methods and errors.
 
     `url` includes the prefix that the app is mounted under. `timeout` is how many seconds the
@@ -99,35 +98,6 @@ class Client(Commands):
         """The version of its job that a live allocation runs, with config, env and payload."""
         query = {"allocation": check.name(allocation, "the allocation's id")}
         return decode(await self._connection.get("v1/job_of", query), Job)
-
-    def subscribe(
-        self,
-        *,
-        after: int = 0,
-        job: str | None = None,
-        node: str | None = None,
-        allocation: str | None = None,
-        types: Collection[str] | None = None,
-    ) -> AsyncIterator[Record]:
-        """Every record past `after` that passes the filters, and then each new one.
-
-        It reconnects for as long as the client is open, and never skips or repeats a record.
-        """
-        filters = _filters(job, node, allocation, types)
-        return follow(self._connection, check.whole_number(after, "after"), filters)
-
-
-def _filters(
-    job: str | None, node: str | None, allocation: str | None, types: Collection[str] | None
-) -> dict[str, object]:
-    if isinstance(types, str) or (types is not None and not types):
-        raise InvalidInputError("types must be a list of at least one name")
-    return {
-        "job": check.optional_name(job, "the job's id"),
-        "node": check.optional_name(node, "the node's name"),
-        "allocation": check.optional_name(allocation, "the allocation's id"),
-        "type": None if types is None else [check.name(each, "a type") for each in types],
-    }
 
 
 def _seconds(timeout: object) -> float:

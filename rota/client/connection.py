@@ -19,6 +19,7 @@ Query = Mapping[str, Any]
 # Held requests must not make others queue. Idle connections are dropped before uvicorn drops
 # them at 5 s, or a command could be sent into one that is closing.
 _LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=3)
+_OWN_TYPES = ("application/json", "text/event-stream")
 
 
 class Connection:
@@ -97,14 +98,15 @@ class Connection:
             raise UnreachableError(f"no answer from {self._url}: {cause}") from error
 
     async def _check(self, response: httpx.Response) -> None:
-        if response.is_success:
+        kind = response.headers.get("Content-Type", "").partition(";")[0]
+        if response.status_code == 204 or (response.is_success and kind in _OWN_TYPES):
             return
         try:
             problem = msgspec.json.decode(await response.aread(), type=Failure).error
         except msgspec.DecodeError:  # a proxy or the host answered, and not Rota
-            kind = UnreachableError if response.is_server_error else RotaError
+            error = UnreachableError if response.is_server_error else RotaError
             status = f"{response.status_code} {response.reason_phrase}"
-            raise kind(f"{self._url} answered {status}, and not as a Rota server does") from None
+            raise error(f"{self._url} answered {status}, and not as a Rota server does") from None
         raise from_problem(problem)
 
 

@@ -177,3 +177,11 @@ class Submission(Struct, frozen=True):
 
     receipts: tuple[Receipt, ...]
     warnings: tuple[str, ...]
+
+
+class Page(Struct, frozen=True):
+    """Rows as of `position`. `next` is the `after` of the following page, or null at the end."""
+
+    position: int
+    items: list[dict[str, Any]]
+    next: int | str | None

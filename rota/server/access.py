@@ -98,9 +98,7 @@ async def _check_own_cordon(caller: Caller, engine: Engine, node: str) -> None:
     """An agent makes its node ineligible to shut down. It may undo that, but not an admin's act."""
     if (await engine.refresh()).node(node).eligible:
         return
-    changes = engine.history.records(
-        node=node, types=("NodeEligibilityChanged", "NodeDrainStarted")
-    )
-    actors = [record.actor async for record in changes]
-    if actors[-1:] != [caller.name]:
+    kinds = ("NodeEligibilityChanged", "NodeDrainStarted")
+    last = await anext(engine.history.records(node=node, types=kinds, newest_first=True), None)
+    if last is None or last.actor != caller.name:
         raise ConflictError(f"node {node!r} was made ineligible by another; an admin can undo that")

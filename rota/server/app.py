@@ -18,10 +18,14 @@ from rota.server.bodies import StrictRequest, answer_failure
 from rota.server.commands import command_routes
 from rota.server.holds import Holds
 from rota.server.log import log_routes
+from rota.server.questions import question_routes
+from rota.server.schema import schema_route
 from rota.server.service import service_routes
 from rota.server.source import Source
+from rota.server.states import state_routes
 from rota.server.tokens import Keyring, Token
 from rota.server.work import agent_routes, wait_route
+from rota.ui.routes import router
 
 Scope = MutableMapping[str, Any]
 
@@ -88,13 +92,15 @@ def create_app(
 
 
 def _routes(source: Source, holds: Holds, stream_seconds: float) -> list[ControllerRouterHandler]:
-    routes: list[ControllerRouterHandler] = [
+    routes = [
         *service_routes(source, holds),
+        *state_routes(source),
+        *question_routes(source.history),
         *log_routes(source, holds, stream_seconds),
     ]
     if (engine := source.engine) is not None:
         routes += [*command_routes(engine), *agent_routes(engine, holds), wait_route(engine, holds)]
-    return routes
+    return [*routes, schema_route(routes), router(source.history)]
 
 
 def _own_scope(scope: Scope) -> Scope:

@@ -35,7 +35,7 @@ _COUNTED: dict[type[events.Event], tuple[str, str]] = {
 }
 _ANSWERS = (events.EvaluationCompleted, events.EvaluationBlocked, events.EvaluationFailed)
 _TIMED = (events.EvaluationCreated, events.EvaluationWoken, events.EvaluationCanceled, *_ANSWERS)
-_TYPES = [kind.__name__ for kind in (*_COUNTED, *_TIMED)]
+_TYPES = [kind.__name__ for kind in _COUNTED] + [kind.__name__ for kind in _TIMED]
 
 
 class Metrics:

@@ -1,4 +1,4 @@
-"""The routes about the service itself: health, metrics and the description of the API."""
+"""The routes about the service itself: health and metrics."""
 
 import anyio
 from litestar import Response, get

@@ -1,0 +1,45 @@
+"""The routes that put a question to the history."""
+
+from typing import Annotated
+
+import msgspec
+from litestar import get
+from litestar.handlers import HTTPRouteHandler
+from litestar.params import QueryParameter
+
+from rota.explain.reader import STEPS
+from rota.explain.results import Diff, Explanation, Run
+from rota.history import History
+from rota.server.access import ADMINS, READERS
+from rota.server.parameters import Name, OptionalName, Point
+
+Steps = Annotated[int, QueryParameter()]
+Digest = Annotated[str, QueryParameter(pattern="^[0-9a-f]{64}$")]
+
+
+def question_routes(history: History) -> list[HTTPRouteHandler]:
+    @get("/v1/why", opt=READERS)
+    async def why(
+        name: Name, at: Point = None, not_on: OptionalName = None, steps: Steps = STEPS
+    ) -> Explanation:
+        """How a job, an allocation or a node stands, and the chain of causes that led there."""
+        return await history.why(name, at=at, not_on=not_on, steps=steps)
+
+    @get("/v1/runs", opt=READERS)
+    async def runs(job: Name, at: Point = None) -> list[Run]:
+        """Every run that the job had up to `at`, oldest first."""
+        return await history.runs(job, at=at)
+
+    @get("/v1/diff", opt=READERS)
+    async def diff(
+        before: Name, after: Point = None, job: OptionalName = None, node: OptionalName = None
+    ) -> Diff:
+        """What differs between the states at two points."""
+        return await history.diff(before, after, job=job, node=node)
+
+    @get("/v1/attachment", opt=ADMINS, media_type="application/json")
+    async def attachment(digest: Digest) -> bytes:
+        """The JSON that a digest in an event or in the state stands for."""
+        return msgspec.json.encode(await history.attachment(digest))
+
+    return [why, runs, diff, attachment]

@@ -1,0 +1,55 @@
+"""The OpenAPI description of the routes."""
+
+from collections.abc import Sequence
+from functools import cache, partial
+from typing import Any
+
+import anyio
+import msgspec
+from litestar import Litestar, get
+from litestar.handlers import HTTPRouteHandler
+from litestar.openapi import OpenAPIConfig
+from litestar.openapi.spec import Components, SecurityScheme, Server
+
+from rota.client.errors import Failure
+from rota.server.access import READERS
+
+_COMPONENT = "#/components/schemas/{name}"
+
+
+def schema_route(routes: Sequence[HTTPRouteHandler]) -> HTTPRouteHandler:
+    describe = cache(partial(_describe, routes))
+
+    @get("/v1/openapi.json", opt=READERS)
+    async def openapi() -> dict[str, Any]:
+        return await anyio.to_thread.run_sync(describe)
+
+    return openapi
+
+
+def _describe(routes: Sequence[HTTPRouteHandler]) -> dict[str, Any]:
+    """It takes an app of its own, which is never served, since a schema brings Litestar's pages."""
+    config = OpenAPIConfig(
+        title="Rota",
+        version="1",
+        use_handler_docstrings=True,
+        operation_id_creator=lambda handler, *_: handler.handler_name,
+        servers=[Server(url="..")],
+        components=Components(security_schemes={"token": SecurityScheme("http", scheme="bearer")}),
+        security=[{"token": []}],
+    )
+    schema = Litestar(routes, openapi_config=config, logging_config=None).openapi_schema.to_schema()
+    schema["paths"]["/health"]["get"]["security"] = []
+    _describe_failures(schema)
+    return schema
+
+
+def _describe_failures(schema: dict[str, Any]) -> None:
+    """Rota's form of errors replaces Litestar's."""
+    (failure,), components = msgspec.json.schema_components([Failure], ref_template=_COMPONENT)
+    schema["components"]["schemas"].update(components)
+    refusal = {"description": "An error", "content": {"application/json": {"schema": failure}}}
+    for operations in schema["paths"].values():
+        for operation in operations.values():
+            operation["responses"].pop("400", None)
+            operation["responses"]["default"] = refusal

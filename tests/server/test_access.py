@@ -1,0 +1,217 @@
+"""Who may call what. The routes are read from the app, so a new one is tested or fails here."""
+
+import re
+
+import pytest
+
+from rota import ConflictError, Group, Job, Node, NotFoundError, Task
+from rota.client import AccessError
+from rota.server import create_app
+from tests.server.harness import ROLES, SECRETS, TOKENS, bearer, http_for
+
+READERS, AGENTS, ADMINS = {"read", "admin"}, {"agent", "admin"}, {"admin"}
+READS = """state nodes jobs allocations evaluations node job allocation why runs diff records events
+    wait openapi.json"""
+AGENT_CALLS = "register_node heartbeat mark_down set_eligible annotate report node_work job_of"
+ADMIN_CALLS = """submit submit_text plan scale revert stop_job evaluate promote dispatch redact
+    stop_allocation drain cancel_drain remove_node configure attachment"""
+ALLOWED = {
+    "/metrics": READERS,
+    **{f"/v1/{name}": READERS for name in READS.split()},
+    **{f"/v1/{name}": AGENTS for name in AGENT_CALLS.split()},
+    **{f"/v1/{name}": ADMINS for name in ADMIN_CALLS.split()},
+}
+OPEN = {"/health", "/", "/ui/static/{name:str}"}
+CANARY = "canary-7f3a"
+
+
+def handlers(app):
+    for route in app._litestar.routes:
+        for method, (handler, _) in route.route_handler_map.items():
+            yield method, route.path, handler
+
+
+def is_of_the_page(handler):
+    return handler.fn.__module__.startswith("rota.ui.")
+
+
+def guarded(app):
+    """Each method and path that needs a token, with the roles that it is for."""
+    for method, path, handler in handlers(app):
+        concrete = re.sub(r"\{.*?\}", "x", path)
+        if method == "OPTIONS":
+            yield method, concrete, ADMINS
+        elif path not in OPEN:
+            yield method, concrete, READERS if is_of_the_page(handler) else ALLOWED[path]
+
+
+def test_every_route_is_listed(app):
+    own = {p for m, p, h in handlers(app) if m != "OPTIONS" and not is_of_the_page(h)}
+    assert own == ALLOWED.keys() | {"/health"}
+    assert {p for _, p, handler in handlers(app) if handler.opt.get("public")} == OPEN
+
+
+WRONG_HEADERS = [
+    None,
+    "Bearer not-one-of-the-tokens",
+    f"Bearer {SECRETS['ops'][:-1]}",
+    f"Basic {SECRETS['ops']}",
+    b"Bearer \xff\xfe",
+    "Bearer",
+]
+
+
+async def test_each_route_refuses_a_missing_or_wrong_token(app, engine):
+    for header in WRONG_HEADERS:
+        before, headers = engine.state, {} if header is None else {"Authorization": header}
+        async with http_for(app) as http:
+            for method, path, _ in guarded(app):
+                answer = await http.request(method, path, headers=headers, json={})
+                assert (method, path, answer.status_code) == (method, path, 401)
+                assert answer.headers["WWW-Authenticate"] == "Bearer"
+                assert "secret-of" not in answer.text
+            assert (await http.get("/health", headers=headers)).json() == {
+                "status": "ok",
+                "leader": True,
+            }
+        assert engine.state is before
+
+
+@pytest.mark.parametrize("name", ["ops", "viewer", "n1"])
+async def test_each_route_admits_just_its_roles(app, name):
+    async with http_for(app, name) as http:
+        for method, path, roles in guarded(app):
+            status = (await http.request(method, path, json={})).status_code
+            expected = {200, 204, 400, 404} if ROLES[name] in roles else {403}
+            assert status in expected, (method, path)
+
+
+@pytest.fixture
+async def placed(engine):
+    """The id of the allocation on each node. Each runs its own group of one job."""
+    groups = []
+    for name in ("n1", "n2"):
+        await engine.register_node(Node(name, drivers=[name]))
+        task = Task("t", driver=name, env={"KEY": f"{CANARY}-{name}"}, config={"c": CANARY})
+        groups.append(Group(f"for-{name}", tasks=[task]))
+    await engine.submit(Job("web", type="batch", groups=groups, payload=CANARY))
+    await engine.settle()
+    return {each.node: each.id for each in engine.state.allocations()}
+
+
+AGENT_ACTS = [
+    lambda agent, node, _: agent.register_node(Node(node, drivers=[node], cpu=5000)),
+    lambda agent, node, _: agent.heartbeat(node),
+    lambda agent, node, _: agent.set_eligible(node, False),
+    lambda agent, node, _: agent.set_eligible(node, True),
+    lambda agent, node, _: agent.annotate("rota/agent", "x", node=node),
+    lambda agent, node, _: agent.node_work(node),
+    lambda agent, _, id: agent.job_of(id),
+    lambda agent, _, id: agent.report(id, "running"),
+    lambda agent, node, _: agent.mark_down(node),
+]
+
+
+async def test_an_agent_acts_for_its_own_node_only(connect, engine, placed):
+    agent = await connect("n1")
+    for call in AGENT_ACTS:
+        await engine.settle()
+        before = engine.state
+        with pytest.raises(AccessError, match="only for the node 'n1'"):
+            await call(agent, "n2", placed["n2"])
+        assert engine.state is before
+        await call(agent, "n1", placed["n1"])
+
+
+async def test_an_agent_annotates_only_under_its_own_names(connect, placed):
+    agent = await connect("n1")
+    for name, subject in [
+        ("owner", {"node": "n1"}),
+        ("rota/agent", {"job": "web"}),
+        ("rota/agent", {"allocation": placed["n1"]}),
+        ("rota/agent", {"node": "n1", "job": "web"}),
+        ("rota/agent", {}),
+    ]:
+        with pytest.raises(AccessError):
+            await agent.annotate(name, "x", **subject)
+
+
+async def test_an_agent_lifts_its_own_cordon_but_not_an_admins(connect, admin, engine, placed):
+    agent = await connect("n1")
+    await agent.set_eligible("n1", False)
+    assert (await agent.set_eligible("n1", True)).changed
+    await admin.set_eligible("n1", False)
+    await agent.set_eligible("n1", False)
+    with pytest.raises(ConflictError, match="by another"):
+        await agent.set_eligible("n1", True)
+    assert not engine.state.node("n1").eligible
+
+
+async def test_an_unknown_allocation_is_not_found_rather_than_forbidden(connect):
+    with pytest.raises(NotFoundError):
+        await (await connect("n1")).report("a999", "running")
+
+
+async def test_an_agent_cannot_use_up_an_admins_key(connect, admin, placed):
+    agent = await connect("n1")
+    first = await agent.report(placed["n1"], "running", key="deploy-1")
+    assert await agent.report(placed["n1"], "running", key="deploy-1") == first
+    assert (await admin.stop_job("web", key="deploy-1")).changed
+
+
+async def test_an_agent_gets_the_secrets_of_its_own_group_only(connect, admin, engine, placed):
+    job = await (await connect("n1")).job_of(placed["n1"])
+    assert job.payload == CANARY
+    assert [group.tasks[0].env for group in job.groups] == [{"KEY": f"{CANARY}-n1"}]
+    assert await admin.job_of(placed["n1"]) == await engine.job_of(placed["n1"])
+
+
+async def test_a_reader_sees_no_attachment_on_any_route(app, engine, placed):
+    for id in placed.values():
+        await engine.report(id, "complete", result=CANARY)
+    ids = {"/v1/job": "web", "/v1/allocation": placed["n1"]}
+    async with http_for(app, "viewer") as http:
+        for path in (path for path, roles in ALLOWED.items() if roles is READERS):
+            query = {"job": "web", "before": 0, "id": ids.get(path, "")}
+            query["name"] = "n1" if path == "/v1/node" else "web"
+            answer = await http.get(path, params=query)
+            assert (path, answer.status_code) == (path, 200)
+            assert CANARY not in answer.text, path
+
+
+async def test_results_and_attachments_are_for_admins_who_ask(connect, admin, http, engine, placed):
+    for id in placed.values():
+        await engine.report(id, "complete", result=CANARY)
+    viewer, digest = await connect("viewer"), engine.state.job("web").spec.sealed["payload"]
+    assert (await http.get("/v1/wait?job=web")).json()["results"] == {}
+    assert list((await admin.wait("web")).results.values()) == [CANARY, CANARY]
+    assert await admin.attachment(digest) == CANARY
+    assert (await viewer.wait("web", results=False)).status == "succeeded"
+    with pytest.raises(AccessError, match="results"):
+        await viewer.wait("web")
+    for caller in (viewer, await connect("n1")):
+        with pytest.raises(AccessError):
+            await caller.attachment(digest)
+        # A job that names another's digest would have its content handed to an agent.
+        for send in (caller.submit, caller.plan):
+            with pytest.raises(AccessError):
+                await send(Job.single("copy", sealed={"payload": digest}))
+
+
+async def test_the_actor_is_the_tokens_name_and_no_secret_is_logged(admin, http, engine):
+    receipt = await admin.register_node(Node("n1"), actor="somebody-else")
+    assert (await engine.history.record(receipt.position)).actor == "ops"
+    forged = await http.post("/v1/mark_down", json={"node": "n1", "actor": "somebody-else"})
+    assert "unknown field `actor`" in forged.json()["error"]["message"]
+    assert "secret-of" not in repr([record async for record in engine.history.records()] + TOKENS)
+
+
+async def test_a_body_is_not_read_before_the_token_is_known(engine):
+    async def body():
+        raise AssertionError("the body was read")
+        yield b""
+
+    async with http_for(create_app(engine, tokens=TOKENS)) as http:
+        assert (await http.post("/v1/submit", content=body())).status_code == 401
+        answer = await http.post("/v1/submit", content=body(), headers=bearer("viewer"))
+        assert answer.status_code == 403

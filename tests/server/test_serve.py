@@ -1,0 +1,127 @@
+"""`rota serve`, and the tokens that it is given."""
+
+import asyncio
+import os
+import signal
+import sys
+from contextlib import asynccontextmanager
+from subprocess import PIPE
+
+import pytest
+
+from rota import History, InvalidInputError, Job, Node, RotaError
+from rota.cli import main
+from rota.client import AccessError, Client
+from rota.client.extra import require
+from rota.server import Caller, Token
+from rota.server.running import listen
+from rota.server.tokens import Keyring, load_tokens
+
+SECRET, OTHER = "hunter2-hunter2-hunter2", "hunter2-the-other-secret"
+
+
+@asynccontextmanager
+async def rota_serve(store, token):
+    process = await asyncio.create_subprocess_exec(
+        *(sys.executable, "-m", "rota", "serve", store, "--port", "0"),
+        env={**os.environ, "ROTA_TOKEN": token},
+        stdout=PIPE,
+        stderr=PIPE,
+    )
+    try:
+        async with asyncio.timeout(60):
+            yield process, await last_word(process)
+    finally:
+        if process.returncode is None:
+            process.kill()
+            await process.wait()
+
+
+async def last_word(process):
+    return (await process.stdout.readline()).decode().split()[-1]
+
+
+@pytest.mark.parametrize(("given", "stop"), [("", signal.SIGTERM), (SECRET, signal.SIGINT)])
+async def test_it_serves_prints_only_its_own_token_and_stops_cleanly(tmp_path, given, stop):
+    store = tmp_path / "c.db"
+    async with rota_serve(store, given) as (process, url):
+        token = given or await last_word(process)
+        async with Client(url) as stranger:
+            with pytest.raises(AccessError):
+                await stranger.state()
+        async with Client(url, token=token) as client:
+            await client.register_node(Node("n1"))
+            await client.submit(Job.single("web"))
+            stream = client.subscribe(types=["AllocationPlaced"])
+            assert (await anext(stream)).event.node == "n1"
+            process.send_signal(stop)  # with the stream still open
+            assert await process.communicate() == (b"", b"")
+            await stream.aclose()
+    assert process.returncode == 0
+    assert all(token.encode() not in file.read_bytes() for file in tmp_path.iterdir())
+    async with History(store) as history:
+        assert [r.actor async for r in history.records(types=["JobSubmitted"])] == ["admin"]
+
+
+def test_bad_options_get_one_message_and_make_no_store(tmp_path, capsys, monkeypatch):
+    def refusal(*options):
+        assert main(["serve", str(tmp_path / "c.db"), *options]) == 2
+        out, err = capsys.readouterr()
+        assert (out, err.count("\n")) == ("", 1)
+        return err
+
+    monkeypatch.setenv("ROTA_TOKEN", SECRET)
+    with listen("127.0.0.1", 0) as taken:
+        assert "already in use" in refusal("--port", str(taken.getsockname()[1]))
+    assert "65535" in refusal("--port", "70000")
+    assert "none.toml: No such file" in refusal("--tokens", str(tmp_path / "none.toml"))
+    monkeypatch.setenv("ROTA_TOKEN", "hunter2")
+    assert (
+        refusal() == "rota: $ROTA_TOKEN: the secret of 'admin' must have at least 16 characters\n"
+    )
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_tokens_file_as_windows_saves_it(tmp_path):
+    text = (
+        f'[ops]\nrole = "admin"\nsecret = "{SECRET}"\n["n.1"]\nrole = "agent"\nsecret = "{OTHER}"'
+    )
+    (tmp_path / "t.toml").write_text(text, encoding="utf-8-sig", newline="\r\n")
+    keyring = Keyring(load_tokens(tmp_path / "t.toml"))
+    assert keyring.find(SECRET) == Caller("ops", role="admin")
+    assert keyring.find(OTHER) == Caller("n.1", role="agent", node="n.1")
+    assert keyring.find("") is None
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "holds no token"),
+        (f"[a]\nsecret = {SECRET}", "line 2"),
+        (f'a = "{SECRET}"', "must be a table"),
+        (f'[a]\nsecret = "{SECRET}"', "must be a table"),
+        (f'[n.1]\nsecret = "{SECRET}"\nrole = "agent"', "needs quotes"),
+        (f'[a]\nsecret = "admin"\nrole = "{SECRET}"', "one of read, agent, admin"),
+        (f'[a]\nsecret = "{SECRET} x"\nrole = "read"', "letters, digits"),
+        (f'[a]\nsecret = "{SECRET}"\nrole = "admin"\nnode = "n1"', "only the role agent"),
+        (
+            f'a = {{secret="{SECRET}", role="read"}}\nb = {{secret="{SECRET}", role="admin"}}',
+            "same",
+        ),
+    ],
+)
+def test_a_bad_tokens_file_names_the_cause_and_no_secret(tmp_path, text, cause):
+    (tmp_path / "t.toml").write_text(text)
+    with pytest.raises(InvalidInputError, match=rf"t\.toml: .*{cause}") as caught:
+        load_tokens(tmp_path / "t.toml")
+    assert "hunter2" not in str(caught.value)
+
+
+def test_a_token_keeps_no_secret():
+    assert SECRET not in repr(vars(Token("ops", SECRET, role="admin")))
+
+
+def test_a_missing_extra_names_the_install_command(monkeypatch):
+    monkeypatch.setitem(sys.modules, "litestar", None)
+    with pytest.raises(RotaError, match=r'needs litestar: run `pip install "\.\[server\]"`'):
+        require("httpx", "litestar")
