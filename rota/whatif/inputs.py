@@ -10,6 +10,7 @@ from rota.projections.events import Origin, Verdict
 from rota.projections.node_state import NodeStatus
 from rota.projections.records import Record
 from rota.scheduler.commands import jobs, nodes, platform
+from rota.scheduler.reactions.triggers import evaluate_for_node
 from rota.scheduler.reactions.versions import add_version
 from rota.scheduler.transaction import Transaction
 
@@ -38,7 +39,7 @@ _WITHOUT_EFFECT = (events.Annotated, events.KeyRemembered)
 class Call(Struct, frozen=True):
     """A recorded command, by the event that says most about it. It keeps its time.
 
-    `turn` counts the engine's commits before it. Inputs of one turn came with no plan between.
+    A `turn` is a series of calls, or of reports, with no commit of the engine's between them.
     """
 
     time: datetime
@@ -76,6 +77,9 @@ def _call_on_node(tx: Transaction, event: events.NodeEvent) -> None:
     match event:
         case events.NodeRegistered():
             nodes.register_node(tx, event.spec)
+            if not tx.events:  # only its heartbeat_ttl changed, which a replay leaves out
+                tx.emit(event)
+                evaluate_for_node(tx, gained=False)
         case events.NodeRemoved():
             nodes.remove_node(tx, event.node)
         case events.NodeStatusChanged(status=NodeStatus.READY):

@@ -58,7 +58,7 @@ class Recording:
         self.calls: list[Call] = []
         self.scripts: dict[str, Script] = {}
         self._runs = Runs()
-        self._turn = 0
+        self._turn, self._hearing = 0, False
         self._submissions: dict[str, int] = {}
         self._delays: defaultdict[object, list[timedelta]] = defaultdict(list)
         self._usual: dict[object, timedelta] = {}
@@ -67,12 +67,13 @@ class Recording:
     def add(self, commit: Sequence[Record]) -> None:
         first, outside = commit[0], is_from_outside(commit[0])
         self.end, self.end_position = first.time, commit[-1].position
-        self._turn += not outside
+        report = _report_in(commit) if outside else None
+        self._turn += not outside or self._hearing != (report is not None)
+        self._hearing = report is not None
         if outside and (event := telling_event(commit)) is not None:
             self.calls.append(Call(first.time, first.position, self._turn, first.actor, event))
             if isinstance(event, events.JobSubmitted | events.JobStopped):
                 self._submissions[event.job] = first.position
-        report = _report_in(commit) if outside else None
         for record in commit:
             if report is not None and record is report[0]:
                 self._note_report(*report)

@@ -7,6 +7,7 @@ from rota.projections import events
 from rota.projections.allocations import Slot
 from rota.projections.events import Verdict
 from rota.projections.jobs import reschedule_policy
+from rota.projections.reasons import Reason
 from rota.projections.state import State
 
 _PRIORITY_GAP = 10
@@ -18,6 +19,9 @@ def check(step: Step) -> Breaches:
     match event:
         case events.AllocationPlaced() if event.replaces is not None:
             yield from _check_succession(before, event, event.replaces, after)
+        case events.AllocationStopped(slot=Slot.OWED) if event.reason is not Reason.UPDATED:
+            if before.allocations_by_id[event.allocation].slot is Slot.DENIED:
+                yield "budget", f"{event.allocation} is to be replaced, but its retries are spent"
         case events.AllocationPreempted():
             yield from _check_victim(before, event)
         case events.RescheduleDecided() if event.verdict is Verdict.RETRY:
