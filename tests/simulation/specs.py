@@ -1,0 +1,274 @@
+"""Random settings, nodes and jobs, small enough that they are often in each other's way.
+
+Each seed uses only some of the features, because a few that meet often find more than all of
+them meeting rarely.
+"""
+
+from datetime import timedelta
+
+from msgspec.structs import replace
+
+from rota.projections.config import Algorithm, Config, Preemption, PriorityClass, Queue
+from rota.projections.jobs import DeviceRequest, Group, Job, JobType, Lifecycle, Port, Task
+from rota.projections.nodes import Device, HostNetwork, Node
+from rota.projections.policies import (
+    DelayFunction,
+    Disconnect,
+    Gang,
+    HealthCheck,
+    Migrate,
+    Parameterized,
+    Periodic,
+    PreemptionRetry,
+    Reconcile,
+    Reschedule,
+    Update,
+)
+from rota.projections.preferences import Affinity, Constraint, Spread, Taint, Toleration
+
+FEATURES = (
+    "constraints",
+    "deployments",
+    "devices",
+    "disconnects",
+    "drains",
+    "gangs",
+    "launches",
+    "ports",
+    "preemption",
+    "queues",
+    "retirement",
+    "system jobs",
+    "updates",
+)
+SECRET = "hunter2"
+LONGEST_DELAY = timedelta(seconds=100)  # of any timer that a run waits for
+RACK = "${meta.rack}"
+_STATIC_PORTS = (80, 443)
+_CONSTRAINTS = (
+    Constraint(RACK, "=", "r0"),
+    Constraint(RACK, "!=", "r1"),
+    Constraint("${node.unique.name}", "regexp", "^n[0-2]$"),
+    Constraint("${attr.cores}", ">", "4"),
+    Constraint(operator="distinct_hosts"),
+    Constraint(operator="distinct_hosts"),
+    Constraint(RACK, "distinct_property", "1"),
+    Constraint(RACK, "distinct_property", "2"),
+)
+
+
+class Specs:
+    def __init__(self, random, features):
+        self._random, self._features = random, features
+        self._pick = random.choice
+        self._roominess = self._pick([1, 1, 3])
+
+    def config(self):
+        preempts = [self._uses("preemption", 0.9) for _ in JobType]
+        limits = self._pick([{"max_cpu": 2000}, {"max_memory_mb": 1536}, {"max_devices": 1}])
+        queues = {"a": Queue(weight=2, **limits), "b": Queue(max_cpu=self._pick([None, 3000]))}
+        return Config(
+            algorithm=self._pick(list(Algorithm)),
+            preemption=Preemption(**dict(zip(JobType, preempts, strict=True))),
+            preemption_retry=self._retry() if self._chance(0.3) else PreemptionRetry(),
+            queues=queues if self._uses("queues", 0.9) else {},
+            priority_classes={"urgent": PriorityClass(priority=90, preemptible=False)},
+            gang_patience=self._seconds(None, 0, 20, 60),
+            system_deployments=self._chance(0.8),
+            retire_after=self._seconds(1, 30) if self._uses("retirement") else None,
+            scheduler_timeout=timedelta(seconds=3),
+            leader_lease=timedelta(seconds=3),
+        )
+
+    def node(self, name):
+        choosy = self._uses("constraints")
+        reserves = self._uses("ports", 0.3)
+        return Node(
+            name,
+            cpu=self._pick([1000, 2000, 2000, 3000, 4000]) * self._roominess,
+            memory_mb=self._pick([1024, 2048, 4096]) * self._roominess,
+            disk_mb=self._pick([None, None, 1000]),
+            cores=self._pick([None, 4]),
+            datacenter=self._pick(["dc1", "dc1", "dc2"]),
+            pool="spare" if choosy and self._chance(0.1) else "default",
+            attributes={"cores": self._pick(["2", "16", "16"])},
+            meta={"rack": self._pick(["r0", "r1", "r2"])} if self._chance(0.93) else {},
+            drivers=["exec"] if choosy and self._chance(0.15) else [],
+            devices=self._some("devices", 0.7, Device("acme/gpu/x1", count=self._pick([1, 2]))),
+            reserved_ports=[self._pick([*_STATIC_PORTS, 20000])] if reserves else [],
+            dynamic_ports=(20000, self._pick([20001, 20003, 20100])),
+            host_networks=self._some("ports", 0.5, HostNetwork("lan", addresses=["a", "b"])),
+            taints=self._some("constraints", 0.15, Taint("gpu")),
+            heartbeat_ttl=self._seconds(None, None, 60),
+        )
+
+    def job(self, id):
+        kinds = ["service", "batch"] * 2 + ["system", "sysbatch"] * self._uses("system jobs")
+        kind = self._pick(kinds + ["service"] * 3 * self._uses("deployments"))
+        counted, finite = kind in ("service", "batch"), kind.endswith("batch")
+        gang = counted and self._uses("gangs", 0.4)
+        reschedule = self._reschedule() if counted else None
+        names = self._pick(["x", "x", "x", "xy"])
+        launcher = self._pick(["cron", "call"]) if finite and self._uses("launches", 0.4) else None
+        periodic = Periodic(crons=["* * * * *"], prohibit_overlap=self._chance(0.7))
+        annotated = {"armadaproject.io/preemptionRetryCountMax": "1"}
+        return Job(
+            id,
+            type=kind,
+            groups=[self._group(name, kind, gang, reschedule) for name in names],
+            priority=self._priority(),
+            priority_class="urgent" if self._chance(0.05) else None,
+            preemptible=self._chance(0.9),
+            datacenters=["dc1"] if self._uses("constraints", 0.2) else ["*"],
+            pool="all" if self._uses("constraints", 0.2) else "default",
+            constraints=self._some("constraints", 0.25, self._pick(_CONSTRAINTS)),
+            all_at_once=self._chance(0.1),
+            queue=self._queue(),
+            queue_priority=self._pick([0, 0, 1]),
+            preemption_retry=self._retry() if self._chance(0.5) else None,
+            annotations=annotated if self._chance(0.15) else {},
+            gang=Gang(uniform_label=self._pick([None, None, "rack"])) if gang else None,
+            periodic=periodic if launcher == "cron" else None,
+            parameterized=Parameterized() if launcher == "call" else None,
+        )
+
+    def changed(self, job):
+        """Another version of the job. Its reschedule policy stays, as budgets are judged by it."""
+        groups = list(job.groups)
+        at = self._random.randrange(len(groups))
+        old, pick = groups[at], self._pick
+        other = self._group(old.name, job.type, job.gang is not None, old.reschedule)
+        match pick(["tasks", "tasks", "tasks", "group", "count", "groups", "job", "job"]):
+            case "tasks":
+                groups[at] = replace(old, tasks=other.tasks)
+            case "group":
+                groups[at] = other
+            case "count":
+                groups[at] = replace(old, count=other.count, constraints=other.constraints)
+            case "groups" if len(groups) > 1:
+                del groups[at]
+            case "groups":
+                groups.append(replace(other, name="y" if old.name == "x" else "x"))
+            case _:
+                return self._with_other_field(job)
+        return replace(job, groups=groups)
+
+    def _with_other_field(self, job):
+        options = [
+            {"priority": self._priority()},
+            {"queue": self._queue()},
+            {"preemptible": not job.preemptible},
+            {"constraints": self._some("constraints", 0.7, self._pick(_CONSTRAINTS))},
+        ]
+        plain = not any(group.update or group.disconnect for group in job.groups)
+        if plain and job.type in ("service", "batch") and self._uses("gangs"):
+            options.append({"gang": None if job.gang else Gang()})
+        return replace(job, **self._pick(options))
+
+    def _group(self, name, kind, gang, reschedule):
+        counted = kind in ("service", "batch")
+        watched = not gang and kind in ("service", "system") and self._uses("deployments", 0.8)
+        prefers = counted and self._uses("constraints")
+        spread = Spread(RACK, targets=self._pick([{}, {"r0": 70}]))
+        either = [[_CONSTRAINTS[0]], [_CONSTRAINTS[1], _CONSTRAINTS[3]]]
+        return Group(
+            name,
+            tasks=self._tasks(),
+            count=self._pick([1, 1, 2, 2, 3, 4]) if counted else 1,
+            ports=self._ports(),
+            disk_mb=self._pick([100, 300]),
+            sticky=self._chance(0.15),
+            constraints=self._some("constraints", 0.3, self._pick(_CONSTRAINTS)),
+            affinities=[Affinity(RACK, "=", "r1")] if prefers and self._chance(0.3) else [],
+            spreads=[spread] if prefers and self._chance(0.3) else [],
+            any_of=either if self._uses("constraints", 0.1) else [],
+            tolerations=self._some("constraints", 0.5, Toleration("gpu")),
+            reschedule=reschedule,
+            update=self._update(kind) if watched else None,
+            migrate=Migrate(max_parallel=self._pick([1, 2]), health_check=self._health_check()),
+            disconnect=self._disconnect() if not gang and self._uses("disconnects", 0.7) else None,
+        )
+
+    def _tasks(self):
+        pick = self._pick
+        gpus = pick([{}, {"count": 2}, {"share": 300}, {"share": 500}, {"share": 700}])
+        main = Task(
+            "main",
+            driver=pick(["exec", "docker"]),
+            env={"PASSWORD": f"{SECRET}-{self._random.randrange(99)}"},
+            cpu=pick([250, 500, 500, 1000, 1500]),
+            cores=int(self._chance(0.05)),
+            memory_mb=pick([128, 256, 512]),
+            devices=self._some("devices", 0.5, DeviceRequest("gpu", **gpus)),
+        )
+        if self._chance(0.85):
+            return [main]
+        return [main, Task("aide", cpu=pick([100, 600]), lifecycle=pick(list(Lifecycle)))]
+
+    def _ports(self):
+        network = self._pick(["default", "default", "default", "lan"])
+        static = Port(
+            "web",
+            static=self._pick(_STATIC_PORTS),
+            host_network=network,
+            ignore_collision=self._chance(0.1),
+        )
+        return [*self._some("ports", 0.4, static), *self._some("ports", 0.4, Port("admin"))]
+
+    def _reschedule(self):
+        return Reschedule(
+            attempts=self._pick([0, 1, 1, 2, 3, "unlimited", "unlimited"]),
+            interval=self._seconds(70, 86_400, 86_400),
+            delay=self._seconds(1, 8, 15),
+            delay_function=self._pick(list(DelayFunction)),
+            max_delay=timedelta(seconds=60),
+        )
+
+    def _retry(self):
+        return PreemptionRetry(
+            enabled=self._pick([None, True, True, False]),
+            max_retries=self._pick([None, 0, 1, 1, 2, "unlimited"]),
+            delay=self._seconds(None, None, 10),
+        )
+
+    def _update(self, kind):
+        return Update(
+            max_parallel=self._pick([1, 1, 2]),
+            canary=self._pick([0, 50] if kind == "system" else [0, 1, 1, 2]),
+            auto_promote=self._chance(0.5),
+            auto_revert=self._chance(0.5),
+            health_check=self._health_check(),
+            healthy_deadline=timedelta(seconds=20),
+            progress_deadline=self._seconds(0, 40, 100, 100),
+        )
+
+    def _disconnect(self):
+        if self._chance(0.2):
+            return Disconnect(stop_on_client_after=self._seconds(10))
+        return Disconnect(
+            lost_after=self._seconds(20, 100),
+            replace=self._chance(0.7),
+            reconcile=self._pick(list(Reconcile)),
+        )
+
+    def _health_check(self):
+        return self._pick([HealthCheck.RUNNING, HealthCheck.CHECKS])
+
+    def _priority(self):
+        return self._pick([20, 45, 50, 50, 70, 90])
+
+    def _queue(self):
+        return self._pick(["a", "a", "b", "default"]) if self._uses("queues") else "default"
+
+    def _seconds(self, *options):
+        chosen = self._pick(options)
+        return None if chosen is None else timedelta(seconds=chosen)
+
+    def _some(self, feature, rate, item):
+        return [item] if self._uses(feature, rate) else []
+
+    def _uses(self, feature, rate=1.0):
+        return feature in self._features and self._chance(rate)
+
+    def _chance(self, rate):
+        return self._random.random() < rate

@@ -1,0 +1,46 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.simulation.planted import PLANTED, first_catch
+from tests.simulation.runs import play
+from tests.simulation.script import script_of
+
+ROOT = Path(__file__).parents[2]
+REPEATED = range(4)
+
+
+@pytest.mark.parametrize("seed", range(50))
+def test_every_guarantee_holds(seed):
+    if failure := play(script_of(seed), verify=True).failure:
+        raise failure
+
+
+def test_a_seed_gives_the_same_log_and_verifies_in_a_process_that_hashes_differently():
+    program = f"""
+from tests.simulation.runs import play
+from tests.simulation.script import script_of
+for seed in {REPEATED}:
+    world = play(script_of(seed), verify=True)
+    print(world.failure, world.entries[-1].hash.hex())
+"""
+    other = "2" if os.environ.get("PYTHONHASHSEED") == "1" else "1"
+    environment = {**os.environ, "PYTHONHASHSEED": other}
+    output = subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, env=environment)
+    hashes = [play(script_of(seed)).entries[-1].hash.hex() for seed in REPEATED]
+    assert output.decode().splitlines() == [f"None {each}" for each in hashes]
+
+
+@pytest.mark.parametrize("name", PLANTED)
+def test_a_planted_mistake_is_caught(name):
+    first = PLANTED[name].caught_by
+    assert first_catch(name, range(first, first + 500)) is not None
+
+
+def test_the_checker_imports_neither_the_scheduler_nor_the_fold():
+    for path in (ROOT / "tests/simulation/checker").glob("*.py"):
+        imports = [line.split()[1] for line in path.read_text().splitlines() if "import " in line]
+        assert {each for each in imports if each.startswith("rota")} <= {"rota.projections.config"}
