@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from rota.projections import events
 from rota.projections.allocations import Allocation, AllocationStatus, DesiredStatus, Slot
+from rota.projections.amounts import claimed
 from rota.projections.deployments import DeploymentReason, DeploymentStatus
 from rota.projections.job_state import JobState
 from rota.projections.jobs import runs_on_every_node
@@ -15,6 +16,7 @@ from rota.scheduler.applier.roster import Roster
 from rota.scheduler.changes import is_destructive
 from rota.scheduler.feasibility import label_target, may_stay, requirements_of
 from rota.scheduler.operators import resolve
+from rota.scheduler.queues import over_limit
 from rota.scheduler.reactions.deployments import record_health, set_deadline, update_policy
 from rota.scheduler.reactions.retries import about, dismiss
 from rota.scheduler.reactions.triggers import evaluate
@@ -53,6 +55,9 @@ def apply_update(tx: Transaction, job: JobState, id: str) -> Misfit | None:
         or not may_stay(requirements_of(job.spec, group), tx.state.nodes[allocation.node].spec)
     ):
         return Misfit(Check.NOT_IN_PLACE)
+    moves = allocation.queue != job.spec.queue
+    if moves and (misfit := over_limit(tx.state, job.spec.queue, claimed(allocation.claim))):
+        return misfit
     deployment = watching(tx.state.jobs[job.id], group.name, job.version)
     tx.emit(
         events.AllocationUpdated(*about(allocation), version=job.version, deployment=deployment)
@@ -105,6 +110,8 @@ def check_gang(tx: Transaction, job: JobState, roster: Roster, *, grew: bool) ->
     size = sum(group.count for group in job.spec.groups)
     if whole < len(members) or (grew and whole < size):
         return Misfit(Check.GANG, f"{whole} of {size}")
+    if grew and any(is_destructive(job, each.group, each.version) for each in running):
+        return Misfit(Check.GANG, "members of two versions")
     if grew and (label := job.spec.gang.uniform_label) is not None:
         target, nodes = label_target(label), tx.state.nodes
         values = {resolve(target, nodes[each.node].spec) for each in running}

@@ -32,7 +32,7 @@ from rota.scheduler.feasibility import (
 from rota.scheduler.fit import fit
 from rota.scheduler.operators import resolve
 from rota.scheduler.queues import held_back, over_limit
-from rota.scheduler.reactions.retries import about, charge_preemption, policy_of
+from rota.scheduler.reactions.retries import about, charge_preemption, dismiss, policy_of
 from rota.scheduler.rescheduling import handed_on
 from rota.scheduler.slots import wants_replacement
 from rota.scheduler.transaction import Transaction
@@ -55,7 +55,7 @@ class PlacementApplier:
         self._tx, self._job, self._roster = tx, job, roster
         self._per_node = runs_on_every_node(job.spec)
         self._shapes: dict[tuple[str, int], _Shape] = {}
-        self._named: set[str] = set()  # leaving allocations whose room this plan has asked for
+        self._named: set[str] = set()  # allocations whose room this plan has asked for so far
 
     def apply(self, placement: Placement) -> Misfit | None:
         key = self._roster.key(placement.group, placement.index, placement.node, placement.canary)
@@ -73,6 +73,9 @@ class PlacementApplier:
             return room
         if misfit := self._check_queue(room[0], previous):
             return misfit
+        if leftover := self._roster.take_leftover(key):  # it ended after the plan was made
+            current = leftover.version == self._job.version
+            dismiss(self._tx, leftover, Reason.COMPLETED if current else Reason.UPDATED)
         self._commit(placement, shape, previous, *room)
         return None
 
@@ -184,10 +187,9 @@ class PlacementApplier:
             if previous is not None and each.id == previous.id and _gives_way(previous):
                 leaving.append(each)
             elif not each.is_active:
-                own = each.job == spec.id and (spec.gang is not None or self._per_node)
-                if own or each.id in self._named or self._was_active(each):
+                if each.job == spec.id or each.id in self._named or self._was_active(each):
                     leaving.append(each)
-            elif each.id in placement.evicts:
+            elif each.id in self._named:
                 if not (may_preempt(state, spec) and may_evict(state, spec, each)):
                     return Misfit(Check.VICTIM, holder=each.id)
                 victims.append(each)

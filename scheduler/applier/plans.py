@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from rota.projections import events
+from rota.projections.evaluations import EvaluationStatus
 from rota.projections.job_state import JobState
 from rota.projections.plans import Plan, Refusal
 from rota.projections.reasons import Check, Misfit
@@ -65,7 +66,7 @@ def apply_plan(tx: Transaction, request: PlanRequest, plan: Plan, scheduler: Sch
         counts = {"placed": tally.placed, "stopped": tally.stopped, "updated": tally.updated}
         tx.emit(events.PlanApplied(job.id, asked.id, **counts))
     review_deployment(tx, job.id, done=plan.deployment_done and not tally.refusals)
-    if plan.more and tally.placed and not tally.refusals:
+    if plan.more and (tally.placed or tally.updated) and not tally.refusals:
         return
     missed = missed_replacements(tx, request, roster.occupants())
     annotate(tx, missed)
@@ -87,9 +88,11 @@ def record_failure(tx: Transaction, request: PlanRequest, scheduler: Scheduler, 
 
 
 def _still_there(tx: Transaction, request: PlanRequest) -> JobState | None:
-    """The job, unless it or the evaluation was retired while the scheduler was at work."""
-    asked = request.evaluation
-    return tx.state.jobs.get(asked.job) if asked.id in tx.state.evaluations else None
+    """The job, unless its evaluation was retired meanwhile, or blocked by another leader."""
+    evaluation = tx.state.evaluations.get(request.evaluation.id)
+    if evaluation is None or evaluation.status is EvaluationStatus.BLOCKED:
+        return None
+    return tx.state.jobs.get(evaluation.job)
 
 
 def _apply_parts(tx: Transaction, job: JobState, plan: Plan) -> tuple[_Tally, Roster]:

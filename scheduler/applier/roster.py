@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from rota.projections.allocations import Allocation
+from rota.projections.allocations import Allocation, Slot
 from rota.projections.jobs import runs_on_every_node
 from rota.projections.plans import Placement
 from rota.scheduler.operators import resolve
@@ -19,6 +19,7 @@ class Roster:
         self._per_node = runs_on_every_node(job.spec)
         self._slots: dict[SlotKey, str] = {}
         self._last: dict[tuple[str, str], str] = {}
+        self._leftovers: dict[SlotKey, str] = {}
         self._filled = Counter[tuple[str, bool]]()
         self._values: dict[tuple[str | None, str], Counter[str | None]] = {}
         for each in tx.state.allocations(job_id):
@@ -26,6 +27,8 @@ class Roster:
                 self._seat(each)
             elif self._per_node and not each.is_active and each.replaced_by is None:
                 self._last[each.group, each.node] = each.id
+            elif each.slot is not Slot.RELEASED:
+                self._leftovers[self._key_of(each)] = each.id
 
     def key(self, group: str, index: int, node: str, canary: bool) -> SlotKey:
         return (group, node, False) if self._per_node else (group, index, canary)
@@ -37,6 +40,11 @@ class Roster:
     def last_on(self, placement: Placement) -> str | None:
         """What a system job last ran on the node, if that gave its slot up."""
         return self._last.get((placement.group, placement.node))
+
+    def take_leftover(self, key: SlotKey) -> Allocation | None:
+        """One that has ended and no longer fills the slot, but has not been released from it."""
+        id = self._leftovers.pop(key, None)
+        return None if id is None else self._tx.state.allocations_by_id[id]
 
     def occupants(self) -> list[Allocation]:
         return [self._tx.state.allocations_by_id[id] for id in self._slots.values()]

@@ -22,7 +22,8 @@ class Want:
 class Changes:
     """`rolled_out` says that the job's deployment has nothing left to wait for.
 
-    `overshoots` says that placing all that is wanted leaves a surplus, for another plan to stop.
+    `overshoots` says that another plan must follow: to stop the surplus that placing all that is
+    wanted leaves, or to place what was put off.
     """
 
     wants: list[Want] = field(default_factory=list)

@@ -42,7 +42,18 @@ def reconcile(
             changes.add(reconcile_counted(state, job, group, own, now))
     if job.spec.gang and gang_is_waiting(job, allocations, now):
         changes.wants.clear()
+    if changes.wants and _moves_into_limits(state, job, changes.updates):
+        # What its queue has left for placements is known only once the move is made.
+        changes.wants.clear()
+        changes.overshoots = True
     return changes
+
+
+def _moves_into_limits(state: State, job: JobState, updates: Sequence[str]) -> bool:
+    queue = job.spec.queue
+    return queue in state.config.queues and any(
+        state.allocations_by_id[id].queue != queue for id in updates
+    )
 
 
 def _replaced_but_running(state: State, job: JobState, original: Allocation) -> Changes:

@@ -5,7 +5,7 @@ from datetime import datetime
 from math import ceil
 from operator import attrgetter
 
-from rota.projections.allocations import Allocation
+from rota.projections.allocations import Allocation, AllocationStatus
 from rota.projections.job_state import JobState
 from rota.projections.jobs import Group, JobType
 from rota.projections.plans import Stop
@@ -30,7 +30,12 @@ def reconcile_per_node(
     takes_work = set(open_nodes)
     staying, vacant, misplaced = _sort_by_node(state, job, group, members, now)
     in_place, destructive = sort_outdated(state, job, group, staying)
-    destructive = [each for each in destructive if each.node in takes_work]
+    # One that is still unreachable cannot be told to go, and a node never runs two.
+    destructive = [
+        each
+        for each in destructive
+        if each.node in takes_work and each.status is not AllocationStatus.UNKNOWN
+    ]
     occupied = {each.node for each in members}
     starts = [
         *(_want(job, group, each.node, each) for each in vacant if each.node in takes_work),

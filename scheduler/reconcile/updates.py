@@ -4,12 +4,14 @@ from collections import Counter
 from collections.abc import Sequence
 
 from rota.projections.allocations import Allocation
+from rota.projections.amounts import NOTHING, claimed
 from rota.projections.job_state import JobState
 from rota.projections.jobs import Group
 from rota.projections.state import State
 from rota.scheduler.changes import is_destructive
 from rota.scheduler.feasibility import DistinctRule, distinct_rules, may_stay, requirements_of
 from rota.scheduler.operators import resolve
+from rota.scheduler.queues import over_limit
 
 
 def sort_outdated(
@@ -22,15 +24,31 @@ def sort_outdated(
     changed = {v: is_destructive(job, group.name, v) for v in {each.version for each in outdated}}
     needs = requirements_of(job.spec, group)
     crowding = _Crowding(state, job, group)
+    admitted = _queue_takes_all(state, job)
     in_place: list[Allocation] = []
     destructive: list[Allocation] = []
     for each in reversed(outdated):  # where too many share a node, the lowest indexes move
         if changed[each.version]:
             destructive.append(each)
         elif each.is_active:
-            stays = may_stay(needs, state.nodes[each.node].spec) and crowding.admit(each)
+            stays = (
+                (admitted or each.queue == job.spec.queue)
+                and may_stay(needs, state.nodes[each.node].spec)
+                and crowding.admit(each)
+            )
             (in_place if stays else destructive).append(each)
     return in_place[::-1], destructive[::-1]
+
+
+def _queue_takes_all(state: State, job: JobState) -> bool:
+    """Whether all that the job runs in other queues could move to its own, within the limits."""
+    if job.spec.queue not in state.config.queues:
+        return True
+    moving = NOTHING
+    for each in state.allocations(job.id):
+        if each.is_active and each.queue != job.spec.queue:
+            moving = moving.plus(claimed(each.claim))
+    return over_limit(state, job.spec.queue, moving) is None
 
 
 class _Crowding:
