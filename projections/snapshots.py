@@ -35,6 +35,7 @@ from rota.projections.node_state import UNUSED, NodeState
 from rota.projections.receipts import RememberedKey
 from rota.projections.roll import Roll
 from rota.projections.state import State
+from rota.projections.trail import Trail
 
 CHUNK_ROWS = 250
 _HEADER_BYTES = 64
@@ -145,7 +146,8 @@ async def _decode(chunks: Sequence[bytes]) -> State:
             if rows := getattr(chunk, table):
                 tables[table] = tables[table].update({getattr(row, key): row for row in rows})
         await checkpoint()
-    state = replace(State(**msgspec.structs.asdict(scalars)), device_mix=mix, **tables)
+    state = State(**msgspec.structs.asdict(scalars), device_mix=mix, trail=Trail.afresh())
+    state = replace(state, **tables)
     return await _indexed_by_node(await _indexed_by_job(state, by_job), by_node)
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from datetime import UTC, datetime
 from operator import attrgetter
-from typing import Any, TypeAlias
 
 from msgspec import Struct
 from rpds import HashTrieMap, HashTrieSet
@@ -19,12 +18,9 @@ from rota.projections.job_state import JobState
 from rota.projections.node_state import UNUSED, NodeState, NodeUse
 from rota.projections.receipts import RememberedKey
 from rota.projections.roll import NOBODY, Roll
+from rota.projections.trail import Trail
 
 BEGINNING = datetime(1970, 1, 1, tzinfo=UTC)
-
-# The nodes that changed lately, newest first, as (name, length, rest). It lets a cache that was
-# built for an earlier state catch up without looking at every node.
-Trail: TypeAlias = "tuple[str, int, Trail] | None"
 
 _by_position = attrgetter("position")
 
@@ -56,7 +52,7 @@ class State(Struct, frozen=True, gc=False, eq=False, kw_only=True):
     rolls: HashTrieMap[str, Roll] = HashTrieMap()  # by job
     ended_on: HashTrieMap[str, HashTrieSet[str]] = HashTrieMap()  # by node; `node_use` has the rest
     device_mix: DeviceMix = HashTrieMap()
-    trail: Any = None
+    trail: Trail = Trail()
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, State):

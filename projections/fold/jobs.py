@@ -8,7 +8,12 @@ from rota.projections import events
 from rota.projections.deployments import Deployment, DeploymentStatus, GroupProgress
 from rota.projections.device_mix import tallied
 from rota.projections.fold.registry import folds
-from rota.projections.fold.tables import change_allocation, change_job, drop_allocations
+from rota.projections.fold.tables import (
+    change_allocation,
+    change_job,
+    drop_allocations,
+    stir_nodes_of,
+)
 from rota.projections.job_state import JobState, JobVersion
 from rota.projections.jobs import JobType
 from rota.projections.state import State
@@ -30,6 +35,7 @@ def _submitted(state: State, event: events.JobSubmitted) -> State:
             next_launch=event.next_launch,
         )
     else:
+        state = stir_nodes_of(state, id)
         job = replace(
             old,
             spec=event.spec,

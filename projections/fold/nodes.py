@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from rota.projections import events
 from rota.projections.amounts import offered
 from rota.projections.fold.registry import folds
-from rota.projections.fold.tables import change_node, touched
+from rota.projections.fold.tables import change_node
 from rota.projections.node_state import NodeState, NodeStatus
 from rota.projections.state import State
 
@@ -65,4 +65,4 @@ def _swap(state: State, name: str, new: NodeState | None) -> State:
         if node is not None and node.status is NodeStatus.READY:
             capacity = capacity.plus(offered(node.spec), times)
     nodes = state.nodes.remove(name) if new is None else state.nodes.insert(name, new)
-    return replace(state, nodes=nodes, capacity=capacity, trail=touched(state.trail, name))
+    return replace(state, nodes=nodes, capacity=capacity, trail=state.trail.plus(name))

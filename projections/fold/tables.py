@@ -8,20 +8,14 @@ from typing import Any
 from msgspec.structs import replace
 from rpds import HashTrieMap, HashTrieSet
 
-from rota.projections.allocations import Allocation
+from rota.projections.allocations import Allocation, AllocationStatus
 from rota.projections.amounts import NOTHING, Amounts, claimed
 from rota.projections.node_state import UNUSED
 from rota.projections.roll import NOBODY
-from rota.projections.state import State, Trail
+from rota.projections.state import State
 
-_TRAIL_LENGTH = 8192
+_UNKNOWN = AllocationStatus.UNKNOWN
 _NO_IDS: HashTrieSet[str] = HashTrieSet()
-
-
-def touched(trail: Trail, node: str) -> Trail:
-    if trail is None or trail[1] >= _TRAIL_LENGTH:
-        return (node, 1, None)
-    return (node, trail[1] + 1, trail)
 
 
 def change_job(state: State, id: str, /, **changes: Any) -> State:
@@ -30,7 +24,15 @@ def change_job(state: State, id: str, /, **changes: Any) -> State:
 
 def change_node(state: State, name: str, /, **changes: Any) -> State:
     nodes = state.nodes.insert(name, replace(state.nodes[name], **changes))
-    return replace(state, nodes=nodes, trail=touched(state.trail, name))
+    return replace(state, nodes=nodes, trail=state.trail.plus(name))
+
+
+def stir_nodes_of(state: State, job: str) -> State:
+    """Put the nodes on which the job has live allocations on the trail."""
+    trail = state.trail
+    for node in dict.fromkeys([each.node for each in state.allocations(job) if each.is_live]):
+        trail = trail.plus(node)
+    return replace(state, trail=trail)
 
 
 def add_allocation(state: State, new: Allocation) -> State:
@@ -42,7 +44,7 @@ def add_allocation(state: State, new: Allocation) -> State:
         rolls=state.rolls.insert(new.job, state.rolls.get(new.job, NOBODY).plus(new)),
         node_use=state.node_use.insert(node, state.node_use.get(node, UNUSED).plus(id, new.claim)),
         queue_use=_charge(state.queue_use, new, 1),
-        trail=touched(state.trail, node),
+        trail=state.trail.plus(node),
     )
 
 
@@ -54,6 +56,8 @@ def change_allocation(state: State, id: str, /, **changes: Any) -> State:
         allocations_by_id=state.allocations_by_id.insert(id, new),
         rolls=state.rolls.insert(new.job, state.rolls[new.job].changed(new)),
     )
+    if old.desired is not new.desired or (old.status is _UNKNOWN) != (new.status is _UNKNOWN):
+        state = replace(state, trail=state.trail.plus(new.node))
     if old.is_active and not new.is_active:
         queue_use = _charge(state.queue_use, old, -1)
         state = replace(state, queue_use=queue_use, eased_position=state.position)

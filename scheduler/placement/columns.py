@@ -1,32 +1,68 @@
 """How full the nodes are, as columns that follow the state from one evaluation to the next."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import count
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from rota.projections.jobs import WHOLE_DEVICE
-from rota.projections.node_state import NodeUse
-from rota.projections.state import State, Trail
+from rota.projections.jobs import WHOLE_DEVICE, DeviceRequest
+from rota.projections.node_state import NodeState, NodeUse
+from rota.projections.nodes import Node
+from rota.projections.state import State
+from rota.projections.trail import Trail
 from rota.scheduler.placement.fleet import Fleet, Floats, Mask
+from rota.scheduler.placement.memos import UNSTAMPED, Memos
+from rota.scheduler.placement.survey import Indexes
 
 
 @dataclass(slots=True)
 class Load:
-    """`free_devices` has a row for each node and the free thousandths of each of its devices."""
+    """`free_devices` has a row for each node and the free thousandths of each of its devices.
+
+    A node gets a new stamp whenever anything on it changes, which outdates the `memos` about it.
+    """
 
     fleet: Fleet
+    memos: Memos
+    stamps: Floats
     cpu: Floats
     memory_mb: Floats
     disk_mb: Floats
     free_devices: Floats
     takes_work: Mask
+    colliding: Mask
+
+    @classmethod
+    def empty(cls, fleet: Fleet, memos: Memos) -> "Load":
+        size = len(fleet)
+        used = (np.zeros(size), np.zeros(size), np.zeros(size))
+        devices = np.zeros((size, fleet.device_slots))
+        flags = (np.zeros(size, bool), np.zeros(size, bool))
+        return cls(fleet, memos, np.full(size, UNSTAMPED), *used, devices, *flags)
 
     def copy(self) -> "Load":
-        columns = (self.cpu, self.memory_mb, self.disk_mb, self.free_devices)
-        cpu, memory_mb, disk_mb, free_devices = (column.copy() for column in columns)
-        return Load(self.fleet, cpu, memory_mb, disk_mb, free_devices, self.takes_work.copy())
+        return Load(self.fleet, self.memos, *[column.copy() for column in self._columns()])
 
-    def set_use(self, row: int, use: NodeUse) -> None:
+    def moved_to(self, fleet: Fleet, sources: Indexes) -> "Load":
+        """For a fleet whose rows were `sources` in this one. Those at -1 are left empty."""
+        moved, kept = Load.empty(fleet, self.memos), np.flatnonzero(sources >= 0)
+        origins, slots = sources[kept], min(fleet.device_slots, self.fleet.device_slots)
+        for new, old in zip(moved._columns(), self._columns(), strict=True):
+            if new.ndim == 1:
+                new[kept] = old[origins]
+        moved.free_devices[kept, :slots] = self.free_devices[origins, :slots]
+        return moved
+
+    def may_serve(self, request: DeviceRequest) -> Mask:
+        """Where enough devices, of whatever model, have the share free."""
+        enough: Mask = (self.free_devices >= request.share).sum(axis=1) >= request.count
+        return enough
+
+    def set_use(self, row: int, use: NodeUse, stamp: float = UNSTAMPED) -> None:
+        self.stamps[row] = stamp
         self.cpu[row] = use.cpu
         self.memory_mb[row] = use.memory_mb
         self.disk_mb[row] = use.disk_mb
@@ -38,51 +74,41 @@ class Load:
             ]
             self.free_devices[row, : len(free)] = free
 
+    def _columns(self) -> tuple[NDArray[Any], ...]:
+        used = (self.cpu, self.memory_mb, self.disk_mb)
+        return (self.stamps, *used, self.free_devices, self.takes_work, self.colliding)
+
 
 class Columns:
     """A cache. It is right for any state, and quick for a slightly later one."""
 
     def __init__(self) -> None:
-        self._load = _empty(Fleet([]))
-        self._trail: Trail = None
+        self._load = Load.empty(Fleet.of([]), Memos())
+        self._stamps = count()
+        self._trail = Trail()
 
     def load(self, state: State) -> Load:
         """The caller copies it before changing it, or before asking again."""
-        changed = self._changed_since(state.trail)
-        fleet = self._load.fleet
-        if not _describes(fleet, state, list(state.nodes) if changed is None else changed):
-            fleet = Fleet([node.spec for node in state.nodes.values()])
-            self._load, changed = _empty(fleet), None
-        for name in fleet.names if changed is None else changed:
-            if (row := fleet.rows.get(name)) is not None:
-                self._load.set_use(row, state.use(name))
-                self._load.takes_work[row] = state.nodes[name].takes_work
-        self._trail = state.trail
-        return self._load
-
-    def _changed_since(self, trail: Trail) -> list[str] | None:
-        """The nodes that changed since the last state, or None if this one does not follow it."""
-        names: dict[str, None] = {}
-        while trail is not None:
-            if trail is self._trail:
-                return list(names)
-            names[trail[0]] = None
-            trail = trail[2]
-        return None
+        load, names = self._load, state.trail.since(self._trail)
+        if names is None:
+            names = list({*load.fleet.names, *state.nodes})
+        nodes = {name: state.nodes.get(name) for name in names}
+        if specs := _other_specs(load.fleet, nodes):
+            load = load.moved_to(*load.fleet.changed(specs))
+        for name, node in nodes.items():
+            if node is not None:
+                load.set_use(row := load.fleet.rows[name], state.use(name), next(self._stamps))
+                load.takes_work[row] = node.takes_work
+                load.colliding[row] = bool(node.colliding_ports)
+        self._load, self._trail = load, state.trail
+        return load
 
 
-def _describes(fleet: Fleet, state: State, names: list[str]) -> bool:
-    """Whether the fleet has the state's nodes, given that only `names` can differ."""
-    for name in names:
-        row, node = fleet.rows.get(name), state.nodes.get(name)
-        if (None if row is None else fleet.nodes[row]) != (node and node.spec):
-            return False
-    return len(fleet) == len(state.nodes)
-
-
-def _empty(fleet: Fleet) -> Load:
-    size = len(fleet)
-    devices = np.zeros((size, fleet.device_slots))
-    return Load(
-        fleet, np.zeros(size), np.zeros(size), np.zeros(size), devices, np.zeros(size, bool)
-    )
+def _other_specs(fleet: Fleet, nodes: Mapping[str, NodeState | None]) -> dict[str, Node | None]:
+    """The specs, or the absences, in which these nodes differ from the fleet's."""
+    specs = {}
+    for name, node in nodes.items():
+        row, spec = fleet.rows.get(name), None if node is None else node.spec
+        if (known := None if row is None else fleet.nodes[row]) is not spec and known != spec:
+            specs[name] = spec
+    return specs

@@ -1,7 +1,9 @@
 """What does not change about the nodes, as columns in order of name."""
 
-from collections.abc import Callable, Hashable, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,18 +14,22 @@ from rota.projections.reasons import Misfit
 from rota.scheduler.demand import core_cpu
 from rota.scheduler.feasibility import Requirements, unsuitable
 from rota.scheduler.operators import resolve
+from rota.scheduler.placement.survey import Indexes, Recent, Survey
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 T = TypeVar("T")
 
-_REMEMBERED_ANSWERS = 256
+_name = attrgetter("name")
 
 
 @dataclass(frozen=True, slots=True)
 class Suitability:
+    """`codes` has each node's verdict as an index into `verdicts`, where None is a pass."""
+
     mask: Mask
-    misfits: list[Misfit | None]
+    verdicts: Sequence[Misfit | None]
+    codes: Indexes
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +37,7 @@ class Values:
     """Each node's value of an attribute, as an index into `names`; one past it for none."""
 
     names: list[str]
-    codes: NDArray[np.intp]
+    codes: Indexes
 
     def totals(self, weights: Floats) -> Floats:
         """`weights` summed for each value."""
@@ -40,50 +46,85 @@ class Values:
 
 
 class Fleet:
-    def __init__(self, nodes: Sequence[Node]) -> None:
-        self.nodes = sorted(nodes, key=lambda node: node.name)
-        self.names = [node.name for node in self.nodes]
-        self.rows = {name: row for row, name in enumerate(self.names)}
-        self.cpu = self._column(lambda node: node.cpu)
-        self.core_cpu = self._column(core_cpu)
-        self.memory_mb = self._column(lambda node: node.memory_mb)
-        self.disk_mb = self._column(lambda node: np.inf if node.disk_mb is None else node.disk_mb)
-        self.device_slots = max((sum(d.count for d in node.devices) for node in nodes), default=0)
-        self.tainted = any(node.taints for node in nodes)
-        self._answers: dict[Hashable, Any] = {}
+    """`tickets` are the nodes' numbers in `survey`, which a fleet hands on to the next."""
+
+    def __init__(self, nodes: list[Node], survey: Survey, tickets: Indexes) -> None:
+        self.nodes, self._survey, self._tickets = nodes, survey, tickets
+        self._answers = Recent[Any]()
+        self.names: list[str] = list(map(_name, nodes))
+        self.rows = dict(zip(self.names, range(len(nodes)), strict=True))
+        self.cpu = self._column("cpu", attrgetter("cpu"))
+        self.core_cpu = self._column("core_cpu", core_cpu)
+        self.memory_mb = self._column("memory_mb", attrgetter("memory_mb"))
+        self.disk_mb = self._column("disk_mb", _disk_mb)
+        self.device_slots = int(self._column("devices", _device_count).max(initial=0))
+        self.tainted = bool(self._column("taints", lambda node: len(node.taints)).any())
+
+    @classmethod
+    def of(cls, nodes: Sequence[Node]) -> "Fleet":
+        ordered, survey = sorted(nodes, key=_name), Survey()
+        return cls(ordered, survey, survey.enter(ordered))
+
+    def changed(self, specs: Mapping[str, Node | None]) -> tuple["Fleet", Indexes]:
+        """The fleet with these nodes added, replaced or (None) gone, and each row's row in this.
+
+        That is -1 for the nodes in `specs`, and only they will be measured afresh.
+        """
+        gone = sorted(self.rows[name] for name in specs if name in self.rows)
+        fresh = sorted(filter(None, specs.values()), key=_name)
+        nodes = self.nodes.copy()
+        for row in reversed(gone):
+            del nodes[row]
+        places = [bisect_left(nodes, node.name, key=_name) for node in fresh]
+        for place, node in zip(reversed(places), reversed(fresh), strict=True):
+            nodes.insert(place, node)
+        sources = np.insert(np.delete(np.arange(len(self)), gone), places, -1)
+        if len(self._survey) > 2 * len(nodes) + 64:  # it is mostly about nodes that are gone
+            return Fleet.of(nodes), sources
+        tickets = np.insert(np.delete(self._tickets, gone), places, self._survey.enter(fresh))
+        return Fleet(nodes, self._survey, tickets), sources
 
     def __len__(self) -> int:
         return len(self.nodes)
 
     def remembered(self, key: Hashable, compute: Callable[[], T]) -> T:
         """An answer that depends only on `key` and the nodes' specs."""
-        if key not in self._answers:
-            if len(self._answers) >= _REMEMBERED_ANSWERS:
-                del self._answers[next(iter(self._answers))]
-            self._answers[key] = compute()
-        answer: T = self._answers[key]
+        answer: T = self._answers.get(key, compute)
         return answer
 
     def suitability(self, needs: Requirements) -> Suitability:
         def compute() -> Suitability:
-            misfits = [unsuitable(needs, node) for node in self.nodes]
-            return Suitability(np.array([each is None for each in misfits], dtype=bool), misfits)
+            verdicts, codes = self._survey.ask(needs, lambda n: unsuitable(needs, n), self._tickets)
+            passes = np.array([each is None for each in verdicts], dtype=bool)
+            return Suitability(passes[codes], verdicts, codes)
 
         return self.remembered(needs, compute)
 
     def values(self, target: str) -> Values:
         def compute() -> Values:
-            found = [resolve(target, node) for node in self.nodes]
-            names = sorted({value for value in found if value is not None})
-            codes: dict[str | None, int] = {name: code for code, name in enumerate(names)}
-            return Values(names, np.array([codes.get(v, len(names)) for v in found], np.intp))
+            key = (Values, target)
+            found, codes = self._survey.ask(key, lambda n: resolve(target, n), self._tickets)
+            present = (found[code] for code in np.unique(codes).tolist())
+            names = sorted(value for value in present if value is not None)
+            ranks: dict[str | None, int] = {name: rank for rank, name in enumerate(names)}
+            ranked = np.array([ranks.get(value, len(names)) for value in found], np.intp)
+            return Values(names, ranked[codes])
 
         return self.remembered(target, compute)
 
     def column(self, key: Hashable, measure: Callable[[Node], float]) -> Floats:
-        return self.remembered(key, lambda: self._column(measure))
+        return self.remembered(key, lambda: self._column(key, measure))
 
-    def _column(self, measure: Callable[[Node], float]) -> Floats:
-        column = np.array([measure(node) for node in self.nodes], dtype=np.float64)
+    def _column(self, key: Hashable, measure: Callable[[Node], float]) -> Floats:
+        numbers, codes = self._survey.ask(key, measure, self._tickets)
+        column = np.array(numbers, dtype=np.float64)[codes]
         column.flags.writeable = False
         return column
+
+
+def _disk_mb(node: Node) -> float:
+    return np.inf if node.disk_mb is None else node.disk_mb
+
+
+def _device_count(node: Node) -> int:
+    return sum(device.count for device in node.devices)

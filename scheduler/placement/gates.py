@@ -10,6 +10,7 @@ from rota.scheduler.feasibility import DistinctRule, distinct_rules, requirement
 from rota.scheduler.placement.board import Board
 from rota.scheduler.placement.extensions import Extensions
 from rota.scheduler.placement.fleet import Mask
+from rota.scheduler.placement.rejections import Sieve
 from rota.scheduler.queues import gangs_ahead_of
 
 Gate = tuple[Misfit, Mask]
@@ -35,16 +36,15 @@ class Gates:
             mask = mask & allowed
         return mask
 
-    def verdicts(self) -> list[Misfit | None]:
-        """For each node, the first check that it fails."""
+    def sift(self, sieve: Sieve) -> None:
+        """Put the nodes through each check in turn."""
         nodes, names = self._board.state.nodes, self._board.fleet.names
-        verdicts = list(self._suitability.misfits)
-        for row in np.flatnonzero(~self._board.load.takes_work).tolist():
-            verdicts[row] = unavailable(nodes[names[row]])
+        sieve.judge(~self._board.load.takes_work, lambda row: unavailable(nodes[names[row]]))
+        for code, misfit in enumerate(self._suitability.verdicts):
+            if misfit is not None:
+                sieve.keep(self._suitability.codes != code, misfit)
         for misfit, mask in (*self._fixed, *map(self._distinct, self._rules)):
-            for row in np.flatnonzero(~mask).tolist():
-                verdicts[row] = verdicts[row] or misfit
-        return verdicts
+            sieve.keep(mask, misfit)
 
     def _distinct(self, rule: DistinctRule) -> Gate:
         if rule.attribute is None:

@@ -11,6 +11,7 @@ from rota.projections.plans import NodeScore
 from rota.scheduler.demand import Demand
 from rota.scheduler.packing.score import pack_devices
 from rota.scheduler.placement.board import Board
+from rota.scheduler.placement.evictions import Evictions
 from rota.scheduler.placement.extensions import FIT, Candidates, DeviceScores, Extensions
 from rota.scheduler.placement.fleet import Floats, Mask
 from rota.scheduler.placement.terms import anti_affinity_term, fit_term, fixed_terms, spread_term
@@ -19,6 +20,8 @@ from rota.scheduler.placement.terms import anti_affinity_term, fit_term, fixed_t
 _PRECISION = 1e6
 _OUT = -np.inf
 _LAST_RESORT = 1e12
+
+_Terms = list[tuple[str, float]]
 
 
 class Ranking:
@@ -37,6 +40,7 @@ class Ranking:
         self._fixed = fixed_terms(board.fleet, job, group)
         self._terms = self._fixed
         self._cpu = demand.cpu + demand.cores * board.fleet.core_cpu
+        self._explained: dict[tuple[int, bool], NodeScore] = {}
         self._seen = len(board.changed_rows)
         # The sum and the number of the terms that only change on the node that is used.
         self._sum, self._count = self._own_terms()
@@ -46,14 +50,8 @@ class Ranking:
     ) -> Iterator[int]:
         """The allowed nodes that seem to have room. The first by name wins a tie."""
         self._catch_up()
-        total, count = self._sum, self._count
-        for term in self._terms.values():
-            present = ~np.isnan(term)
-            total, count = total + np.where(present, term, 0), count + present
-        mean = total / count
-        for row in penalised:
-            mean[row] = (total[row] - 1) / (count[row] + 1)
-        scores = np.where(allowed, np.rint(mean * _PRECISION), _OUT)
+        scores = self._means(self._sum, self._count, penalised)
+        scores[~allowed] = _OUT
         for row in avoided:
             scores[row] -= _LAST_RESORT
         while scores.size and scores[row := int(scores.argmax())] != _OUT:
@@ -65,11 +63,38 @@ class Ranking:
         chosen = -1 if self._devices is None else int(self._devices.item(row))
         return chosen if chosen >= 0 else None
 
-    def explain(
-        self, row: int, penalised: bool, *more: tuple[str, float], freed: tuple[int, int] = (0, 0)
-    ) -> NodeScore:
-        """The node's score with its terms, once `freed` cpu and memory have been given back."""
-        terms = [("fit", self._fit(row, *freed)), *more]
+    def explain(self, row: int, penalised: bool) -> NodeScore:
+        """The node's score with its terms. One placement's runners-up are often the next's too."""
+        if (known := self._explained.get((row, penalised))) is None:
+            terms = self._terms_of(row, penalised, [("fit", self._fit(row, 0, 0))])
+            known = self._explained[row, penalised] = self._spelt_out(row, terms)
+        return known
+
+    def explain_eviction(self, evictions: Evictions, row: int, penalised: bool) -> NodeScore:
+        fit = self._fit(row, evictions.freed_cpu.item(row), evictions.freed_memory_mb.item(row))
+        terms = [("fit", fit), ("preemption", evictions.term.item(row))]
+        return self._spelt_out(row, self._terms_of(row, penalised, terms))
+
+    def eviction_scores(self, evictions: Evictions, penalised: Collection[int]) -> Floats:
+        """Each node's score in millionths, once its victims have gone."""
+        total = self._fits(evictions.freed_cpu, evictions.freed_memory_mb) + evictions.term
+        crowded = self._neighbours > 0
+        total += crowded * anti_affinity_term(self._neighbours, self._group.count)
+        return self._means(total, crowded + 2.0, penalised)
+
+    def _means(self, total: Floats, count: Floats, penalised: Collection[int]) -> Floats:
+        """Rounded scores, from the sum and the number of the terms that are not in `_terms`."""
+        for term in self._terms.values():
+            absent = np.isnan(term)
+            total, count = total + np.where(absent, 0, term), count + ~absent
+        means = total / count
+        for row in penalised:
+            means[row] = (total[row] - 1) / (count[row] + 1)
+        means *= _PRECISION
+        return np.rint(means, out=means)
+
+    def _terms_of(self, row: int, penalised: bool, terms: _Terms) -> _Terms:
+        """`terms`, with the others that are present on the node added."""
         if neighbours := self._neighbours.item(row):
             terms.append(("anti-affinity", anti_affinity_term(neighbours, self._group.count)))
         if penalised:
@@ -77,6 +102,9 @@ class Ranking:
         for name, column in self._terms.items():
             if (value := column.item(row)) == value:  # NaN marks an absent term
                 terms.append((name, value))
+        return terms
+
+    def _spelt_out(self, row: int, terms: _Terms) -> NodeScore:
         mean = sum([value for _, value in terms]) / len(terms)
         rounded = tuple([(name, _rounded(value)) for name, value in terms])
         return NodeScore(self._board.fleet.names[row], _rounded(mean), rounded)
@@ -89,8 +117,11 @@ class Ranking:
                 total, count = total + anti_affinity_term(neighbours, self._group.count), 2
             self._sum[row] = total if self._has_room(row) else _OUT
             self._count[row] = count
+            self._explained.pop((row, False), None)
+            self._explained.pop((row, True), None)
         self._seen = len(board.changed_rows)
         if self._spreads or self._scores:
+            self._explained.clear()
             self._terms = {**self._fixed, **self._moving_terms()}
             if FIT in self._terms:
                 self._given_fit = self._terms.pop(FIT)
@@ -98,19 +129,15 @@ class Ranking:
 
     def _own_terms(self) -> tuple[Floats, Floats]:
         fleet, load, demand = self._board.fleet, self._board.load, self._demand
-        cpu_used = (load.cpu + self._cpu) / fleet.cpu
-        memory_used = (load.memory_mb + demand.memory_mb) / fleet.memory_mb
-        total = fit_term(self._algorithm, cpu_used, memory_used)
-        if self._given_fit is not None:
-            total = np.where(np.isnan(self._given_fit), total, self._given_fit)
+        total = self._fits(0, 0)
         crowded = self._neighbours > 0
         if crowded.any():
             total += crowded * anti_affinity_term(self._neighbours, self._group.count)
-        room = (
-            (cpu_used <= 1) & (memory_used <= 1) & (load.disk_mb + demand.disk_mb <= fleet.disk_mb)
-        )
+        room = load.cpu + self._cpu <= fleet.cpu
+        room &= load.memory_mb + demand.memory_mb <= fleet.memory_mb
+        room &= load.disk_mb + demand.disk_mb <= fleet.disk_mb
         for _, request in demand.devices:
-            room &= (load.free_devices >= request.share).sum(axis=1) >= request.count
+            room &= load.may_serve(request)
         return np.where(room, total, _OUT), np.where(crowded, 2.0, 1.0)
 
     def _has_room(self, row: int) -> bool:
@@ -121,7 +148,15 @@ class Ranking:
             and load.memory_mb.item(row) + self._demand.memory_mb <= fleet.memory_mb.item(row)
         )
 
-    def _fit(self, row: int, freed_cpu: int, freed_memory_mb: int) -> float:
+    def _fits(self, freed_cpu: Floats | int, freed_memory_mb: Floats | int) -> Floats:
+        fleet, load = self._board.fleet, self._board.load
+        cpu = load.cpu + (self._cpu - freed_cpu)
+        memory = load.memory_mb + (self._demand.memory_mb - freed_memory_mb)
+        fits = fit_term(self._algorithm, cpu / fleet.cpu, memory / fleet.memory_mb)
+        given = self._given_fit
+        return fits if given is None else np.where(np.isnan(given), fits, given)
+
+    def _fit(self, row: int, freed_cpu: float, freed_memory_mb: float) -> float:
         if self._given_fit is not None and not np.isnan(given := self._given_fit.item(row)):
             return float(given)
         fleet, load = self._board.fleet, self._board.load

@@ -1,6 +1,5 @@
 """Finding a node for one allocation of a group: in free room, or else by preemption."""
 
-from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
@@ -10,16 +9,16 @@ from rota.projections.allocations import Allocation, Claim
 from rota.projections.evaluations import Rejection
 from rota.projections.jobs import Group, Job
 from rota.projections.plans import NodeScore
-from rota.projections.reasons import Check, Misfit
+from rota.projections.reasons import Misfit
 from rota.scheduler.demand import demand_of
 from rota.scheduler.fit import fit, without
 from rota.scheduler.placement.board import Board
+from rota.scheduler.placement.evictions import Evictions, lowest_first
 from rota.scheduler.placement.extensions import Extensions
 from rota.scheduler.placement.fleet import Mask
 from rota.scheduler.placement.gates import Gate, Gates
 from rota.scheduler.placement.ranking import Ranking
-from rota.scheduler.placement.terms import preemption_term
-from rota.scheduler.victims import choose_victims, net_priority, removable
+from rota.scheduler.placement.rejections import Sieve, sift_by_room
 
 SCORES_KEPT = 3
 
@@ -45,7 +44,7 @@ class Search:
         self._ranking = Ranking(board, job, group, self.demand, extensions)
         # What is known of a node holds until the plan changes that node.
         self._may_fit = np.ones(len(board.fleet), dtype=bool)
-        self._victims: dict[int, list[Allocation] | None] = {}
+        self._evictions: Evictions | None = None
         self._seen = len(board.changed_rows)
         self._columns_tell_all = not self.demand.devices and not any(
             port.static for port in self.demand.ports
@@ -75,38 +74,32 @@ class Search:
         self, only: int | None, penalised: Collection[int], avoided: Collection[int]
     ) -> Choice | None:
         """Call it after `in_free_room` has failed. Of equal nodes, the cheapest victims' wins."""
-        options = []
-        for row in np.flatnonzero(self._allowed(only)).tolist():
-            if victims := self._victims_on(row):
-                cost = net_priority(self._board.state, victims)
-                freed = sum(v.claim.cpu for v in victims), sum(v.claim.memory_mb for v in victims)
-                term = ("preemption", preemption_term(cost))
-                score = self._ranking.explain(row, row in penalised, term, freed=freed)
-                options.append(
-                    ((row in avoided, cost > 0, -score.score, cost, row), score, victims)
-                )
-        if not options:
+        allowed, ranking = self._allowed(only), self._ranking
+        evictions = self._evictions = self._evictions or Evictions(self._board, self.demand)
+        if not (possible := evictions.possible(allowed)).any():
             return None
-        options.sort(key=lambda option: option[0])
-        (*_, row), best, victims = options[0]
+        shunned = np.zeros(len(possible))
+        shunned[list(avoided)] = 1
+        worth, cost = ranking.eviction_scores(evictions, penalised), evictions.cost
+        rows = lowest_first(possible, [shunned, np.sign(cost), -worth, cost], SCORES_KEPT)
+        scores = tuple(ranking.explain_eviction(evictions, row, row in penalised) for row in rows)
+        row, victims = rows[0], evictions.victims(rows[0])
         claim = self._fit(row, victims)
-        scores = tuple(score for _, score, _ in options[:SCORES_KEPT])
-        return None if isinstance(claim, Misfit) else Choice(best.node, claim, scores, victims)
+        return None if isinstance(claim, Misfit) else Choice(scores[0].node, claim, scores, victims)
 
     def rejections(self, rows: Collection[int] | None = None) -> tuple[Rejection, ...]:
         """How many nodes each check was the first to turn away, most first."""
-        verdicts = self._gates.verdicts()
-        counts = Counter[tuple[Check, str]]()
-        for row in range(len(verdicts)) if rows is None else rows:
-            if isinstance(misfit := verdicts[row] or self._fit(row), Misfit):
-                counts[misfit.check, misfit.detail] += 1
-        ordered = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
-        return tuple(Rejection(check, nodes, detail) for (check, detail), nodes in ordered)
+        asked = np.full(len(self._board.fleet), rows is None)
+        asked[list(rows or ())] = True
+        self._gates.sift(sieve := Sieve(asked))
+        sift_by_room(sieve, self._board.load, self.demand, self._fit)
+        return sieve.rejections()
 
     def _allowed(self, only: int | None) -> Mask:
         for row in self._board.changed_rows[self._seen :]:
             self._may_fit[row] = True
-            self._victims.pop(row, None)
+            if self._evictions is not None:
+                self._evictions.forget(row)
         self._seen = len(self._board.changed_rows)
         allowed = self._gates.passing()
         return allowed if only is None else allowed & (np.arange(len(allowed)) == only)
@@ -117,13 +110,3 @@ class Search:
         use = without(board.use(name), leaving) if leaving else board.use(name)
         device = None if leaving else self._ranking.device(row)
         return fit(board.state.nodes[name], use, self.demand, device=device)
-
-    def _victims_on(self, row: int) -> list[Allocation] | None:
-        if row not in self._victims:
-            board = self._board
-            state, name = board.state, board.fleet.names[row]
-            candidates = removable(state, board.job.spec, board.holders(name))
-            self._victims[row] = choose_victims(
-                state, state.nodes[name], board.use(name), self.demand, candidates, board.evicted
-            )
-        return self._victims[row]
