@@ -18,12 +18,14 @@ from rota import Config, Engine, Job, ManualClock, Node, Preemption
 
 _HELD_MB, _LARGE_MB = 40_000, 30_000
 _HOLDERS_A_JOB = 10
+_ROUNDS_A_NEW_SIZE = 20  # it is slow
 
 OPERATIONS = {
     "place": "Submit a job and place it",
     "finish": "Report it complete",
     "block": "Submit a job that finds no room",
-    "preempt": "Submit a job that preempts",
+    "preempt": "Submit a job that preempts, as one of its size and priority did before",
+    "preempt-anew": "Submit a job that preempts, of a new size",
     "join": "Register a node, then place a job",
 }
 
@@ -91,18 +93,20 @@ async def _round(engine: Engine, number: int, timed: Callable[..., Awaitable[Non
         return ids
 
     await timed("place", submit("place"))
-    await timed("finish", partial(engine.report, *placed("place"), "complete"))
+    await timed("finish", partial(engine.report, placed("place")[0], "complete"))
     await timed("block", submit("block", memory_mb=_LARGE_MB - 1 - number))
     placed("block", 0)
     await engine.stop_job(f"block-{number}")
 
-    await timed("preempt", submit("preempt", memory_mb=_HELD_MB, priority=70))
-    [preemptor] = placed("preempt")
-    for id in (*engine.state.allocation(preemptor).waits_for, preemptor):
-        await engine.report(id, "complete")
-    await engine.settle()
+    for name, memory_mb in (("preempt", _HELD_MB), ("preempt-anew", _HELD_MB + 1 + number)):
+        if name == "preempt" or number % _ROUNDS_A_NEW_SIZE == 0:
+            await timed(name, submit(name, memory_mb=memory_mb, priority=70))
+            [preemptor] = placed(name)
+            for id in (*engine.state.allocation(preemptor).waits_for, preemptor):
+                await engine.report(id, "complete")
+            await engine.settle()
 
     small = Node(f"small{number}")
     await timed("join", partial(engine.register_node, small), submit("join"))
-    await engine.report(*placed("join"), "complete")
+    await engine.report(placed("join")[0], "complete")
     await engine.settle()
