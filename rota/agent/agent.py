@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from rota.agent.contact import Contact
 from rota.agent.drivers import Driver, check_drivers
+from rota.agent.jobs import Jobs
 from rota.agent.link import Link
 from rota.agent.presence import arrive
 from rota.agent.runner import Site
@@ -95,18 +96,20 @@ class Agent:
     async def _live(self, arrived: asyncio.Event) -> None:
         """One task holds all that is open, so that any task can end it."""
         clock: Clock = getattr(self._links[0], "clock", None) or SystemClock()
+        contact = Contact(self._links, self._node.name, self._ttl)
         site = Site(
             id=token_hex(8),
             node=self._node,
             drivers=self._drivers,
-            contact=Contact(self._links, self._node.name, self._ttl),
+            contact=contact,
+            jobs=Jobs(contact),
             clock=clock,
         )
         async with AsyncExitStack() as exits:
             for driver in {id(each): each for each in self._drivers.values()}.values():
                 if isinstance(driver, AbstractAsyncContextManager):
                     await exits.enter_async_context(driver)
-            session = Session(site, await site.contact.ask_each_once(partial(arrive, site)))
+            session = Session(site, await contact.ask_each_once(partial(arrive, site)))
             exits.enter_context(clock.settling(session.settle))
             arrived.set()
             try:

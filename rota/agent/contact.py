@@ -18,6 +18,7 @@ T = TypeVar("T")
 BEATS_IN_A_TTL = 4
 _FIRST_DELAY_SECONDS, _LONGEST_DELAY_SECONDS = 0.02, 1.0
 _LONGEST_PATIENCE_SECONDS = 60.0
+_CALLS_AT_ONCE = 32
 
 logger = logging.getLogger("rota.agent")
 
@@ -28,7 +29,10 @@ def is_passing(error: RotaError) -> bool:
 
 
 class Contact:
-    """A call that hangs is given up early enough to try another server before the node lapses."""
+    """Heartbeats find out whether a server hangs, early enough to try another before a lapse.
+
+    Other calls are patient, since repeating them would only add to a busy server's load.
+    """
 
     def __init__(self, links: Sequence[Link], node: str, ttl: timedelta) -> None:
         self.link = links[0]
@@ -40,6 +44,8 @@ class Contact:
         self.in_flight = self.answered = 0
         self.changed = Signal()
         self._node = node
+        self._slots = anyio.Semaphore(_CALLS_AT_ONCE)
+        self._tries: dict[anyio.CancelScope, None] = {}
 
     async def ask_each_once(self, call: Callable[[Link], Awaitable[T]]) -> T:
         """The first answer that a server gives, or else the last one's error."""
@@ -49,35 +55,48 @@ class Contact:
             self.link = next(self._links)
         return await call(self.link)
 
-    async def ask(self, call: Callable[[Link], Awaitable[T]]) -> T:
+    async def ask(self, call: Callable[[Link], Awaitable[T]], *, urgent: bool = False) -> T:
         """Repeat the call, on one server after another, until it gets an answer."""
-        patience, delay = self.patience_seconds, _FIRST_DELAY_SECONDS
         self.in_flight += 1
         try:
-            while True:
-                link = self.link
-                try:
-                    with anyio.move_on_after(patience):
-                        answer = await call(link)
-                        self._found()
-                        return answer
-                    self._lose(link, f"no answer within {patience:.3g} s")
-                    patience = max(patience, min(patience * 1.25, _LONGEST_PATIENCE_SECONDS))
-                except RotaError as error:
-                    if not is_passing(error):
-                        raise
-                    self._lose(link, str(error))
-                    await anyio.sleep(min(delay, self.patience_seconds))
-                    delay = min(2 * delay, _LONGEST_DELAY_SECONDS)
+            if urgent:
+                return await self._repeat(call, self.patience_seconds)
+            async with self._slots:
+                return await self._repeat(call, _LONGEST_PATIENCE_SECONDS)
         finally:
             self.in_flight -= 1
             self.answered += 1
             self.changed.notify()
 
+    async def _repeat(self, call: Callable[[Link], Awaitable[T]], patience: float) -> T:
+        delay = _FIRST_DELAY_SECONDS
+        while True:
+            link = self.link
+            try:
+                with anyio.move_on_after(patience) as scope:
+                    self._tries[scope] = None
+                    answer = await call(link)
+                    self._found()
+                    return answer
+                cause = f"no answer within {patience:.3g} s"
+                patience = max(patience, min(patience * 1.25, _LONGEST_PATIENCE_SECONDS))
+            except RotaError as error:
+                if not is_passing(error):
+                    raise
+                cause = str(error)
+            finally:
+                del self._tries[scope]
+            self._lose(link, cause)
+            await anyio.sleep(min(delay, self.patience_seconds / 4))
+            delay = min(2 * delay, _LONGEST_DELAY_SECONDS)
+
     def _lose(self, link: Link, cause: str) -> None:
         if link is not self.link:  # another call has moved on already
             return
         self.link = next(self._links)
+        if self.link is not link:
+            for scope in self._tries:
+                scope.cancel()
         if not self.is_lost:
             logger.warning("node %r is out of contact, and keeps trying: %s", self._node, cause)
             self.is_lost = True

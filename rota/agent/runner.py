@@ -11,6 +11,7 @@ from rota.agent.contact import Contact
 from rota.agent.drivers import Driver, TaskContext, TaskError
 from rota.agent.group_run import Ending, GroupRun
 from rota.agent.health import health_policy, judge
+from rota.agent.jobs import Jobs
 from rota.agent.link import Link
 from rota.agent.waiting import cancel, first_of, until
 from rota.eventstore import RotaError
@@ -38,6 +39,7 @@ class Site:
     node: Node
     drivers: Mapping[str, Driver]
     contact: Contact
+    jobs: Jobs
     clock: Clock
 
     def is_in_charge(self, work: NodeWork) -> bool:
@@ -131,7 +133,7 @@ class Runner:
 
     async def _prepare(self) -> GroupRun:
         site, allocation = self._site, self.allocation
-        self._job = job = await self._ask(lambda link: link.job_of(allocation.id))
+        self._job = job = await site.jobs.fetch(allocation)
         if (group := job.group(allocation.group)) is None:
             raise TaskError(f"its job has no group {allocation.group!r}")
         context = TaskContext(
@@ -190,7 +192,7 @@ class Runner:
 
     async def _reload_job(self) -> None:
         try:
-            self._job = await self._ask(lambda link: link.job_of(self.allocation.id))
+            self._job = await self._site.jobs.fetch(self.allocation)
         except ConflictError:  # redacted, so the old version's rules must do
             return
         self._on_change.notify()

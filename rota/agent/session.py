@@ -46,7 +46,7 @@ class Session:
             self._workload.close()
             if not duties.done():
                 with suppress(RotaError), anyio.move_on_after(_CORDON_SECONDS):
-                    await self._contact.ask(partial(presence.cordon, self._site))
+                    await self._contact.ask(partial(presence.cordon, self._site), urgent=True)
         finally:
             try:
                 await self._leave(duties)
@@ -84,7 +84,7 @@ class Session:
             self._heard_at = sent_at
 
         await nap(self._site.clock, interval)
-        await self._while_known(partial(self._contact.ask, beat))
+        await self._while_known(partial(self._contact.ask, beat, urgent=True))
 
     async def _watch(self) -> None:
         try:
@@ -120,7 +120,7 @@ class Session:
             await self._workload.reported()
             await cancel(duties)
             with suppress(RotaError):
-                await self._contact.ask(partial(presence.depart, self._site))
+                await self._contact.ask(partial(presence.depart, self._site), urgent=True)
         if waiting.cancelled_caught:
             logger.warning("node %r left without being able to say so", self._name)
             await cancel(duties)
