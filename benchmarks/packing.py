@@ -64,16 +64,19 @@ def _scheduler(
 
 
 def _measure(
-    nodes: Sequence[TraceNode], tasks: Sequence[TraceTask], mix: str, policy: str, seeds: range
+    nodes: Sequence[TraceNode],
+    tasks: Sequence[TraceTask],
+    mix: str,
+    policy: str,
+    options: argparse.Namespace,
 ) -> list[float]:
     """Runs take a while, so each is printed as it ends."""
     figures = []
-    for seed in seeds:
+    for seed in range(options.first_seed, options.first_seed + options.seeds):
         start = perf_counter()
         with TemporaryDirectory() as folder:
-            run = allocated(
-                Path(folder, "rota.db"), nodes, tasks, mix=mix, policy=policy, seed=seed
-            )
+            store = ":memory:" if options.in_memory else Path(folder, "rota.db")
+            run = allocated(store, nodes, tasks, mix=mix, policy=policy, seed=seed)
             figures.append(asyncio.run(run))
         took = perf_counter() - start
         print(f"{mix}, {policy}, seed {seed}: {figures[-1]:.2f}% in {took:.0f} s", flush=True)
@@ -87,14 +90,14 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--policy", nargs="+", choices=POLICIES, default=["devicepack"])
     parser.add_argument("--seeds", type=int, default=10, help="how many (%(default)s)")
     parser.add_argument("--first-seed", type=int, default=1)
+    parser.add_argument("--in-memory", action="store_true", help="quicker than a SQLite file")
     arguments = parser.parse_args(argv)
     if arguments.seeds < 1:
         parser.error("--seeds must be at least 1")
-    seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)
     try:
         nodes, tasks = read_trace(arguments)
         results = {
-            (mix, policy): _measure(nodes, tasks, mix, policy, seeds)
+            (mix, policy): _measure(nodes, tasks, mix, policy, arguments)
             for mix in arguments.mix
             for policy in arguments.policy
         }
