@@ -18,6 +18,7 @@ from rota.server.bodies import StrictRequest, answer_failure
 from rota.server.commands import command_routes
 from rota.server.holds import Holds
 from rota.server.log import log_routes
+from rota.server.parameters import refuse_unknown
 from rota.server.questions import question_routes
 from rota.server.schema import schema_route
 from rota.server.service import service_routes
@@ -77,7 +78,7 @@ def create_app(
         raise InvalidInputError("max_body_bytes and stream_seconds must be above 0")
     litestar = Litestar(
         _routes(Source(source), holds, seconds),
-        guards=[Gate(keyring, guard).admit],
+        guards=[Gate(keyring, guard).admit, refuse_unknown],
         request_class=StrictRequest,
         request_max_body_size=max_body_bytes,
         response_headers=[ResponseHeader(name, value=value) for name, value in _HEADERS.items()],

@@ -1,6 +1,7 @@
 """Reading requests' bodies, and answering those that fail."""
 
 import logging
+from codecs import BOM_UTF8
 from typing import Any, TypeAlias, cast
 
 import msgspec
@@ -50,7 +51,7 @@ class StrictRequest(Request[Caller, Any, State]):
     async def json(self) -> Any:
         kind = cast(Any, self.route_handler.parsed_data_field).annotation
         try:
-            return msgspec.json.decode(await self.body(), type=kind)
+            return msgspec.json.decode((await self.body()).removeprefix(BOM_UTF8), type=kind)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise InvalidInputError(f"the body cannot be used: {error}") from None
         except RecursionError:

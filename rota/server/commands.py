@@ -2,6 +2,7 @@
 
 import inspect
 from functools import partial
+from typing import Any, cast
 
 import anyio
 from litestar import post
@@ -55,7 +56,7 @@ def _command_route(engine: Engine, kind: type[wire.Command]) -> HTTPRouteHandler
         receipt: Receipt = await getattr(engine, name)(**arguments, actor=caller.name)
         return receipt
 
-    handle.__annotations__["data"] = JSONBody[kind]  # type: ignore[misc]
+    handle.__annotations__["data"] = cast(Any, JSONBody)[kind]
     handle.__name__, handle.__doc__ = name, inspect.getdoc(getattr(Engine, name))
     roles = AGENTS if kind in AGENT_COMMANDS else ADMINS
     return post(f"/v1/{name}", status_code=200, opt=roles)(handle)

@@ -1,10 +1,13 @@
-"""The parameters that several routes take."""
+"""The parameters that several routes take, and the refusal of those that none does."""
 
 from typing import Annotated
 
+from litestar.handlers import BaseRouteHandler
 from litestar.params import QueryParameter
 
-from rota.scheduler.limits import MAX_INTEGER, MAX_NAME_LENGTH
+from rota.projections.errors import InvalidInputError
+from rota.scheduler.limits import MAX_INTEGER, MAX_NAME_LENGTH, shown
+from rota.server.access import Connection
 
 PAGE, _LARGEST_PAGE = 100, 1000
 _LONGEST_TEXT = 8 * MAX_NAME_LENGTH  # an allocation's name holds a job's id and a group's name
@@ -22,3 +25,18 @@ Point = Annotated[
         description="A position, an ISO 8601 time, or text such as `15m ago`. By default, now.",
     ),
 ]
+
+
+async def refuse_unknown(connection: Connection, handler: BaseRouteHandler) -> None:
+    """A misspelt `at` or filter would otherwise get a wrong answer that looks right."""
+    if not connection.query_params or not connection.scope["path"].startswith("/v1/"):
+        return
+    known = [
+        field.kwarg_definition.name or name
+        for name, field in handler.parsed_fn_signature.parameters.items()
+        if isinstance(field.kwarg_definition, QueryParameter)
+    ]
+    for name in connection.query_params:
+        if name not in known:
+            takes = ", ".join(known) or "none"
+            raise InvalidInputError(f"there is no parameter {shown(name)}; this takes {takes}")

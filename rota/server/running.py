@@ -1,5 +1,6 @@
 """Running the app as a process of its own, on uvicorn."""
 
+import asyncio
 import os
 import socket
 from types import FrameType
@@ -23,7 +24,16 @@ class _Server(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._app.end_streams()
-        await super().shutdown(sockets)
+        cutoff = asyncio.get_running_loop().call_later(_GRACE_SECONDS, self._hang_up)
+        try:
+            await super().shutdown(sockets)
+        finally:
+            cutoff.cancel()
+
+    def _hang_up(self) -> None:
+        """A stalled peer's request then ends as any whose peer left does, with no traceback."""
+        for connection in list(self.server_state.connections):
+            connection.transport.abort()
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -55,7 +65,7 @@ def server_for(app: App) -> uvicorn.Server:
         log_config=None,
         access_log=False,
         server_header=False,
-        timeout_graceful_shutdown=_GRACE_SECONDS,
+        timeout_graceful_shutdown=2 * _GRACE_SECONDS,
     )
     return _Server(app, config)
 

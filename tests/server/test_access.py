@@ -169,12 +169,18 @@ async def test_an_agent_gets_the_secrets_of_its_own_group_only(connect, admin, e
 async def test_a_reader_sees_no_attachment_on_any_route(app, engine, placed):
     for id in placed.values():
         await engine.report(id, "complete", result=CANARY)
-    ids = {"/v1/job": "web", "/v1/allocation": placed["n1"]}
+    queries = {
+        "/v1/job": "id=web",
+        "/v1/allocation": f"id={placed['n1']}",
+        "/v1/node": "name=n1",
+        "/v1/why": "name=web",
+        "/v1/runs": "job=web",
+        "/v1/wait": "job=web",
+        "/v1/diff": "before=0",
+    }
     async with http_for(app, "viewer") as http:
         for path in (path for path, roles in ALLOWED.items() if roles is READERS):
-            query = {"job": "web", "before": 0, "id": ids.get(path, "")}
-            query["name"] = "n1" if path == "/v1/node" else "web"
-            answer = await http.get(path, params=query)
+            answer = await http.get(f"{path}?{queries.get(path, '')}")
             assert (path, answer.status_code) == (path, 200)
             assert CANARY not in answer.text, path
 

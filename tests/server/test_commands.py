@@ -244,6 +244,12 @@ async def test_a_bad_body_gets_400_with_the_cause(http):
         assert cause in answer.json()["error"]["message"]
 
 
+async def test_a_body_from_a_file_with_a_byte_order_mark(http, engine):
+    body = '{"node":\r\n {"name": "né"}}\r\n'.encode("utf-8-sig")
+    await http.post("/v1/register_node", content=body, headers={"Content-Type": "application/json"})
+    assert list(engine.state.nodes) == ["né"]
+
+
 async def test_a_bad_field_comes_with_its_path(http):
     group = {"name": "g", "count": -1, "tasks": [{"name": "t"}]}
     answer = await http.post("/v1/submit", json={"job": {"id": "j", "groups": [group]}})

@@ -36,6 +36,13 @@ async def test_it_mounts_under_any_prefix(app, engine, mount):
             assert node["spec"]["meta"] == {"at": prefix}
 
 
+async def test_the_page_is_served_under_the_prefix(app):
+    async with http_for(in_fastapi("/rota", app)) as http:
+        answer = await http.get("/rota", follow_redirects=True)
+        assert (answer.status_code, answer.url.path) == (200, "/rota/")
+        assert answer.headers["Content-Type"].startswith("text/html")
+
+
 async def test_it_works_behind_a_proxy_that_strips_a_prefix(app):
     transport = httpx.ASGITransport(in_fastapi("/rota", app), root_path="/api")
     async with Client("http://host/rota", token=SECRETS["ops"], transport=transport) as client:

@@ -16,15 +16,16 @@ from rota.client.extra import require
 from rota.server import Caller, Token
 from rota.server.running import listen
 from rota.server.tokens import Keyring, load_tokens
+from tests.server.harness import http_for
 
 SECRET, OTHER = "hunter2-hunter2-hunter2", "hunter2-the-other-secret"
 
 
 @asynccontextmanager
-async def rota_serve(store, token):
+async def rota_serve(store):
     process = await asyncio.create_subprocess_exec(
         *(sys.executable, "-m", "rota", "serve", store, "--port", "0"),
-        env={**os.environ, "ROTA_TOKEN": token},
+        env={**os.environ, "ROTA_TOKEN": ""},
         stdout=PIPE,
         stderr=PIPE,
     )
@@ -41,11 +42,10 @@ async def last_word(process):
     return (await process.stdout.readline()).decode().split()[-1]
 
 
-@pytest.mark.parametrize(("given", "stop"), [("", signal.SIGTERM), (SECRET, signal.SIGINT)])
-async def test_it_serves_prints_only_its_own_token_and_stops_cleanly(tmp_path, given, stop):
+async def test_it_serves_prints_its_own_token_once_and_stops_cleanly(tmp_path):
     store = tmp_path / "c.db"
-    async with rota_serve(store, given) as (process, url):
-        token = given or await last_word(process)
+    async with rota_serve(store) as (process, url):
+        token = await last_word(process)
         async with Client(url) as stranger:
             with pytest.raises(AccessError):
                 await stranger.state()
@@ -54,13 +54,34 @@ async def test_it_serves_prints_only_its_own_token_and_stops_cleanly(tmp_path, g
             await client.submit(Job.single("web"))
             stream = client.subscribe(types=["AllocationPlaced"])
             assert (await anext(stream)).event.node == "n1"
-            process.send_signal(stop)  # with the stream still open
+            process.send_signal(signal.SIGTERM)  # with the stream still open
             assert await process.communicate() == (b"", b"")
             await stream.aclose()
     assert process.returncode == 0
     assert all(token.encode() not in file.read_bytes() for file in tmp_path.iterdir())
     async with History(store) as history:
         assert [r.actor async for r in history.records(types=["JobSubmitted"])] == ["admin"]
+
+
+@pytest.mark.parametrize(("with_file", "statuses"), [(False, [200, 401]), (True, [401, 200])])
+def test_a_given_token_is_not_printed_and_a_file_wins(
+    tmp_path, capsys, monkeypatch, with_file, statuses
+):
+    seen = []
+
+    async def try_both(app, _):
+        async with http_for(app) as http:
+            for secret in (SECRET, OTHER):
+                answer = await http.get("/v1/state", headers={"Authorization": f"Bearer {secret}"})
+                seen.append(answer.status_code)
+
+    monkeypatch.setattr("rota.server.running.serve", try_both)
+    monkeypatch.setenv("ROTA_TOKEN", f"{SECRET}\n")
+    (tmp_path / "t.toml").write_text(f'[viewer]\nrole = "read"\nsecret = "{OTHER}"')
+    file = ["--tokens", str(tmp_path / "t.toml")] if with_file else []
+    assert main(["serve", ":memory:", "--port", "0", *file]) == 0
+    assert seen == statuses
+    assert "hunter2" not in "".join(capsys.readouterr())
 
 
 def test_bad_options_get_one_message_and_make_no_store(tmp_path, capsys, monkeypatch):

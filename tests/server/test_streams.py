@@ -100,6 +100,21 @@ async def test_shutting_down_lets_go_of_all_who_wait(engine, caplog):
     assert "graceful" not in caplog.text
 
 
+async def test_a_stalled_peer_is_hung_up_on_quietly(app, monkeypatch, caplog):
+    async with served(app) as url:
+        monkeypatch.setattr("rota.server.running._GRACE_SECONDS", 0.01)
+        reader, writer = await asyncio.open_connection("127.0.0.1", httpx.URL(url).port)
+        writer.write(
+            f"POST /v1/submit HTTP/1.1\r\nHost: rota\r\nAuthorization: Bearer {SECRETS['ops']}\r\n"
+            "Content-Type: application/json\r\nContent-Length: 9\r\n"
+            "Expect: 100-continue\r\n\r\n".encode()
+        )
+        assert b"100 Continue" in await reader.readuntil(b"\r\n\r\n")
+    assert await reader.read() == b""
+    writer.close()
+    assert caplog.text == ""
+
+
 async def test_a_reader_that_leaves_frees_its_stream(engine):
     app = create_app(engine, tokens=TOKENS, stream_seconds=None)
     async with served(app) as url, httpx.AsyncClient(headers=bearer("ops")) as http:
