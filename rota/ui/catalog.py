@@ -6,7 +6,7 @@ It reads only a few types of event, through the store's index, and each of them 
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from sys import intern
 
 import anyio
@@ -107,6 +107,7 @@ class Catalog:
             if len(self.messages) > _MOST_MESSAGES:
                 del self.messages[next(iter(self.messages))]
         marks = self._marks[MARKS[entry.type]]
-        owners = (intern(each) for each in entry.subjects if not each.startswith("allocation:"))
+        # The job and the node that suffered it. A preempting job is named after the allocation.
+        owners = takewhile(lambda each: not each.startswith("allocation:"), entry.subjects)
         marks.positions.append(entry.position)
-        marks.subjects.append(tuple(owners))
+        marks.subjects.append(tuple(map(intern, owners)))

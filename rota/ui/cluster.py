@@ -80,12 +80,16 @@ def _nodes(state: State, job: str | None, node: str | None) -> list[NodeState]:
 
 
 def _totals(state: State, nodes: Sequence[NodeState]) -> Json:
-    uses = [state.use(each.name) for each in nodes]
+    uses, specs = [state.use(each.name) for each in nodes], [each.spec for each in nodes]
+    disks = [(u.disk_mb, spec.disk_mb) for u, spec in zip(uses, specs, strict=True) if spec.disk_mb]
+    devices = sum(sum(use.devices.values()) for use in uses if use.devices)
     return {
         "nodes": len(nodes),
         "allocations": sum(len(use.holders) for use in uses),
-        "cpu": (sum(use.cpu for use in uses), sum(each.spec.cpu for each in nodes)),
-        "memory_mb": (sum(use.memory_mb for use in uses), sum(e.spec.memory_mb for e in nodes)),
+        "cpu": (sum(use.cpu for use in uses), sum(spec.cpu for spec in specs)),
+        "memory_mb": (sum(use.memory_mb for use in uses), sum(spec.memory_mb for spec in specs)),
+        "disk_mb": (sum(used for used, _ in disks), sum(has for _, has in disks)),
+        "devices": (devices, sum(offered(spec).devices for spec in specs if spec.devices)),
     }
 
 

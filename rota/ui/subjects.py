@@ -35,8 +35,12 @@ async def _identity(history: History, kind: SubjectKind, id: str) -> Json:
         async for record in history.records(job=job, node=node):
             return about | {"begins": record.position}
     elif (placed := await placement_of(history, id, await history.position_at())) is not None:
-        others = [each for each in placed.subjects() if each != f"allocation:{id}"]
-        return about | {"title": name_of(placed), "subjects": others, "begins": int(id[1:])}
+        return about | {
+            "title": name_of(placed),
+            "subjects": [f"job:{placed.job}", f"node:{placed.node}"],
+            "replaces": placed.replaces,
+            "begins": int(id[1:]),
+        }
     raise NotFoundError(f"there is no {kind} {id!r} in this log")
 
 

@@ -8,6 +8,7 @@ from typing import Literal
 
 from rota.explain.views import Json
 from rota.history import History
+from rota.projections.errors import InvalidInputError
 from rota.ui.catalog import Catalog
 from rota.ui.paging import natural, page_of
 from rota.ui.tracks import Bar, Phases, Tracks
@@ -30,6 +31,10 @@ class Window:
     by: Grouping
     job: str | None = None
     node: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.low > self.high:
+            raise InvalidInputError(f"the window runs backwards, from {self.low} to {self.high}")
 
     def shows(self, bar: Bar) -> bool:
         wanted = self.job in (None, bar.job) and self.node in (None, bar.node)

@@ -33,12 +33,18 @@ export function waitElement(range, wait, subject, name, after = 0) {
   if (start > view.at || start >= end) return null;
   const label = `${name}: ${WAITS[wait.kind]} from event ${number(wait.start)}`;
   const look = () => (end > view.at ? select(subject) : jump(wait.start, { select: subject }));
-  return button(".wait", `${subject} ${wait.start}`, look, {
-    "data-wait": wait.kind,
-    "aria-label": label,
-    title: label,
-    style: stretch(range, start, Math.min(end, view.at)),
-  }, h("span", {}, WAITS[wait.kind]));
+  return button(
+    ".wait",
+    `${subject} ${wait.start}`,
+    look,
+    {
+      "data-wait": wait.kind,
+      "aria-label": label,
+      title: label,
+      style: stretch(range, start, Math.min(end, view.at)),
+    },
+    h("span", {}, WAITS[wait.kind]),
+  );
 }
 
 function barElement(range, bar) {
@@ -46,18 +52,30 @@ function barElement(range, bar) {
   const isLater = tone === "later";
   const end = Math.min(bar.end ?? Infinity, isLater ? view.end : view.at);
   const replacing = bar.replaces ? `, replacing ${bar.replaces}` : "";
-  const label = `${bar.name} (${bar.id}) on ${bar.node}${replacing}: ` +
+  const label =
+    `${bar.name} (${bar.id}) on ${bar.node}${replacing}: ` +
     (isLater ? `placed later, at event ${number(bar.start)}` : tone);
   const look = () => (isLater ? jump(bar.start, { select: subject }) : select(subject));
-  return button(".bar", subject, look, {
-    "data-tone": tone,
-    "data-allocation": bar.id,
-    "aria-label": label,
-    "aria-pressed": String(view.select === subject),
-    title: label,
-    style: stretch(range, bar.start, end),
-  }, !isLater && h("span", {},
-    h("b", {}, SIGNS[tone]), range.by === "job" ? `${bar.id} on ${bar.node}` : bar.name));
+  return button(
+    ".bar",
+    subject,
+    look,
+    {
+      "data-tone": tone,
+      "data-allocation": bar.id,
+      "aria-label": label,
+      "aria-pressed": String(view.select === subject),
+      title: label,
+      style: stretch(range, bar.start, end),
+    },
+    !isLater &&
+      h(
+        "span",
+        {},
+        h("b", {}, SIGNS[tone]),
+        range.by === "job" ? `${bar.id} on ${bar.node}` : bar.name,
+      ),
+  );
 }
 
 const outline = (range, bar) =>

@@ -12,7 +12,8 @@ const panel = new Panel("cluster", draw);
 const pages = { page: 0, waiting: 0 };
 
 function update() {
-  panel.show(address("cluster", { at: view.at, job: view.job, node: view.node, ...pages }));
+  const { at, job, node } = view;
+  panel.show(address("cluster", { at, job, node, ...pages }), view.select);
 }
 
 const turn = (list) => (next) => {
@@ -21,19 +22,29 @@ const turn = (list) => (next) => {
 };
 
 function draw({ totals, nodes, paging, waiting, waiting_paging: waitingPaging }) {
-  fill(panel.aside, `${counted(totals.nodes, "node")} · ${counted(totals.allocations, "allocation")}`);
+  fill(
+    panel.aside,
+    `${counted(totals.nodes, "node")} · ${counted(totals.allocations, "allocation")}`,
+  );
   const none = view.job || view.node ? "No node passes the filters" : "There are no nodes";
-  fill(panel.body,
+  fill(
+    panel.body,
     waiting.length > 0 && [
       h("h3", {}, "Waiting", pager(waitingPaging, "jobs", turn("waiting"))),
       h("ul.waiting", {}, waiting.map(waitingRow)),
     ],
-    nodes.length ? [
-      h("h3", {}, "Nodes", pager(paging, "nodes", turn("page"))),
-      h("ul.nodes", {},
-        totals.nodes > 1 && h("li.total", {}, h("div.name", {}, "Together"), meters(totals)),
-        nodes.map(nodeRow)),
-    ] : note(`${none} at this point.`));
+    nodes.length
+      ? [
+          h("h3", {}, "Nodes", pager(paging, "nodes", turn("page"))),
+          h(
+            "ul.nodes",
+            {},
+            totals.nodes > 1 && h("li.total", {}, h("div.name", {}, "Total"), meters(totals)),
+            nodes.map(nodeRow),
+          ),
+        ]
+      : note(`${none} at this point.`),
+  );
 }
 
 function name(kind, id) {
@@ -43,18 +54,29 @@ function name(kind, id) {
 }
 
 function waitingRow({ job, wait, reasons }) {
-  return h("li", {},
+  return h(
+    "li",
+    {},
     h("div.name", {}, name("job", job), badge(wait, WAITS[wait])),
-    reasons.map((reason) => h("p", {}, reason)));
+    reasons.map((reason) => h("p", {}, reason)),
+  );
 }
 
 function nodeRow(node) {
-  return h("li", {},
-    h("div.name", {}, name("node", node.name), node.standing === "ready"
-      ? h("span.faint", {}, counted(node.allocations, "allocation"))
-      : badge(node.standing)),
+  return h(
+    "li",
+    {},
+    h(
+      "div.name",
+      {},
+      name("node", node.name),
+      node.standing === "ready"
+        ? h("span.faint", {}, counted(node.allocations, "allocation"))
+        : badge(node.standing),
+    ),
     meters(node),
-    ports(node));
+    ports(node),
+  );
 }
 
 onChange(update);

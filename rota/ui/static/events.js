@@ -8,29 +8,44 @@ import { drawTime } from "./scrubber.js";
 import { markSign } from "./signs.js";
 import { jump, onChange, showEvent, view } from "./view.js";
 
-const panel = new Panel("events", draw);
+const panel = new Panel("events", draw, () => drawTime(null));
 let drawnAt;
 
 /** An event as a button. Those past the point are set back. */
 export function eventLine({ position, time, code, mark, sentence }, onclick) {
-  return h("li", { class: position > view.at && "ahead" },
-    button(".event", `event ${position}`, onclick, {
-      "aria-current": position === view.at && "step",
-      title: `${words(code)}, ${moment(time)}`,
-    },
-    h("span.node", {}, mark ? markSign(mark) : h("i.dot")),
-    h("span.sentence", {}, sentence),
-    h("span.when", {}, h("b", {}, number(position)), clock(time))));
+  return h(
+    "li",
+    { class: position > view.at && "ahead" },
+    button(
+      ".event",
+      `event ${position}`,
+      onclick,
+      {
+        "aria-current": position === view.at && "step",
+        title: `${words(code)}, ${moment(time)}`,
+      },
+      h("span.node", {}, mark ? markSign(mark) : h("i.dot")),
+      h("span.sentence", {}, sentence),
+      h("span.when", {}, h("b", {}, number(position)), clock(time)),
+    ),
+  );
 }
 
 function draw({ position, here, events, older }) {
   drawTime(here);
   const isFiltered = view.job || view.node || view.type;
   fill(panel.aside, isFiltered ? "filtered, newest first" : "newest first");
-  fill(panel.body,
-    h("ol.lines", {}, events.map((each) => eventLine(each, () => showEvent(each.position)))),
-    !events.length && note(isFiltered ? "No event passes the filters." : "There are no events yet."),
-    older && button(".link.older", "older", () => jump(older), {}, "Go to earlier events"));
+  fill(
+    panel.body,
+    h(
+      "ol.lines",
+      {},
+      events.map((each) => eventLine(each, () => showEvent(each.position))),
+    ),
+    !events.length &&
+      note(isFiltered ? "No event passes the filters." : "There are no events yet."),
+    older && button(".link.older", "older", () => jump(older), {}, "Go to earlier events"),
+  );
   if (position !== drawnAt && !view.live) panel.body.scrollTop = 0;
   drawnAt = position;
 }

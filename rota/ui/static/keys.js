@@ -10,24 +10,36 @@ const help = () => byId("keys").showModal();
 const stride = (event) => (event.shiftKey ? 10 : 1);
 
 const SHORTCUTS = [
-  [["←", "→"], "Step by one event, or by ten with Shift", {
-    ArrowLeft: (event) => step(-stride(event)),
-    ArrowRight: (event) => step(stride(event)),
-  }],
-  [["[", "]"], "Previous or next mark", {
-    "[": () => stepToMark(false),
-    "]": () => stepToMark(true),
-  }],
+  [
+    ["←", "→"],
+    "Step by one event, or by ten with Shift",
+    {
+      ArrowLeft: (event) => step(-stride(event)),
+      ArrowRight: (event) => step(stride(event)),
+    },
+  ],
+  [
+    ["[", "]"],
+    "Previous or next mark",
+    {
+      "[": () => stepToMark(false),
+      "]": () => stepToMark(true),
+    },
+  ],
   [["Home", "End"], "First or last event", { Home: () => scrub(1), End: () => scrub(view.end) }],
   [["J"], "Jump to a time or position", { j: focusJump }],
   [["L"], "Follow live", { l: toggleLive }],
   [["/"], "Search", { "/": focusSearch }],
   [["G"], "Group by job or by node", { g: toggleGrouping }],
-  [["+", "-"], "Zoom the timeline", {
-    "+": () => zoom(1 / 3),
-    "=": () => zoom(1 / 3),
-    "-": () => zoom(3),
-  }],
+  [
+    ["+", "-"],
+    "Zoom the timeline",
+    {
+      "+": () => zoom(1 / 3),
+      "=": () => zoom(1 / 3),
+      "-": () => zoom(3),
+    },
+  ],
   [["Esc"], "Clear the selection", { Escape: () => select("") }],
   [["?"], "This list", { "?": help }],
 ];
@@ -35,7 +47,9 @@ const ACTIONS = Object.assign({}, ...SHORTCUTS.map(([, , actions]) => actions));
 
 function onKey(event) {
   // Many layouts type [ and ] with AltGr or Option, so Alt bars only the browser's own arrows.
-  const isBrowsers = event.metaKey || (event.ctrlKey && !event.altKey) ||
+  const isBrowsers =
+    event.metaKey ||
+    (event.ctrlKey && !event.altKey) ||
     (event.altKey && !"[]".includes(event.key));
   if (isBrowsers || document.querySelector("dialog[open]")) return;
   if (event.target.matches("input:not([type=range]), select")) {
@@ -48,7 +62,16 @@ function onKey(event) {
   action(event);
 }
 
-fill(byId("keys").querySelector("dl"), SHORTCUTS.map(([keys, meaning]) =>
-  [h("dt", {}, keys.map((key) => h("kbd", {}, key))), h("dd", {}, meaning)]));
+fill(
+  byId("keys").querySelector("dl"),
+  SHORTCUTS.map(([keys, meaning]) => [
+    h(
+      "dt",
+      {},
+      keys.map((key) => h("kbd", {}, key)),
+    ),
+    h("dd", {}, meaning),
+  ]),
+);
 document.addEventListener("keydown", onKey);
 byId("help").addEventListener("click", help);

@@ -4,9 +4,10 @@ import { ask, useToken, whenRefused } from "./api.js";
 import "./cluster.js";
 import { byId, fill } from "./dom.js";
 import "./events.js";
+import { number } from "./format.js";
 import "./keys.js";
 import { retryPanels } from "./panel.js";
-import { drawOutline } from "./scrubber.js";
+import { complain, drawOutline } from "./scrubber.js";
 import { drawTypes } from "./search.js";
 import "./timeline.js";
 import "./tools.js";
@@ -24,6 +25,7 @@ let isBroken = false;
 async function catchUp() {
   const { position: end } = await ask("position");
   if (linked || end !== view.end) change({ ...linked, end });
+  if (linked?.at > end) complain(`This link points past the log, which ends at ${number(end)}.`);
   linked = null;
   if (isBroken) retryPanels();
   if (end === outlined) return;
@@ -61,7 +63,7 @@ signIn.addEventListener("submit", (event) => {
   useToken(typed.replace(/[^!-~]/g, ""));
   event.target.reset();
   signIn.close();
-  poll();
+  poll().then(retryPanels);
 });
 
 addEventListener("popstate", () => {

@@ -11,43 +11,52 @@ export class Panel {
   #shown = null;
   #failed = null;
   #loading = false;
+  #looks = "";
 
   /** `draw(data)` fills `body` and `aside`. */
-  constructor(id, draw) {
+  constructor(id, draw, onFailure = () => {}) {
     this.element = byId(id);
     this.body = this.element.querySelector(".body");
     this.aside = this.element.querySelector(".aside");
     this.draw = draw;
+    this.onFailure = onFailure;
     this.data = null;
     fill(this.body, note("Loading…"));
     panels.push(this);
   }
 
-  /** One request is out at a time, and the next is for the newest address, so dragging is cheap. */
-  show(url) {
-    this.#wanted = url;
-    if (url === this.#shown) this.draw(this.data);
-    else if (!this.#loading && url !== this.#failed) this.#load();
+  /**
+   * One request is out at a time, and the next is for the newest address, so dragging is cheap.
+   * The same data is drawn again only if one of the values in `looks` has changed.
+   */
+  show(url, ...looks) {
+    const isStale = this.#looks !== JSON.stringify(looks);
+    [this.#wanted, this.#looks] = [url, JSON.stringify(looks)];
+    if (url === this.#shown && isStale) this.draw(this.data);
+    else if (url !== this.#shown) this.#load();
   }
 
   /** Show a note in place of data. */
   say(...text) {
-    this.#wanted = this.#shown = this.data = null;
+    this.#wanted = this.#shown = this.#failed = this.data = null;
     fill(this.aside);
     fill(this.body, note(...text));
   }
 
   retry() {
-    if (this.#failed === null || this.#failed !== this.#wanted) return;
     this.#failed = null;
-    this.show(this.#wanted);
+    this.#load();
   }
 
   async #load() {
+    if (this.#loading) return;
     this.#setLoading(true);
     while (this.#wanted && this.#wanted !== this.#shown && this.#wanted !== this.#failed) {
       const url = this.#wanted;
-      const [data, error] = await fetchJson(url).then((data) => [data], (error) => [null, error]);
+      const [data, error] = await fetchJson(url).then(
+        (data) => [data],
+        (error) => [null, error],
+      );
       if (!this.#wanted) break;
       [this.data, this.#shown, this.#failed] = error ? [null, null, url] : [data, url, null];
       if (error) this.#fail(error);
@@ -62,6 +71,7 @@ export class Panel {
   }
 
   #fail(error) {
+    this.onFailure();
     const again = button("", "retry", () => this.retry(), {}, "Try again");
     const mayPass = error.status !== 400 && error.status !== 404;
     fill(this.aside);
@@ -78,12 +88,24 @@ export const note = (text, ...more) => h("div.note", {}, h("p", {}, text), more)
 /** Nothing if one page holds it all. */
 export function pager({ page, first, shown, total }, noun, turn) {
   const step = (by, sign, label, isLast) =>
-    button(".quiet", `${noun} ${by}`, () => isLast || turn(page + by), {
-      "aria-label": `${label} ${noun}`,
-      "aria-disabled": String(isLast),
-    }, sign);
-  return shown < total && h("span.pager", {},
-    `${number(first + 1)}–${number(first + shown)} of ${number(total)} ${noun}`,
-    step(-1, "‹", "Previous", page === 0),
-    step(1, "›", "Next", first + shown === total));
+    button(
+      ".quiet",
+      `${noun} ${by}`,
+      () => isLast || turn(page + by),
+      {
+        "aria-label": `${label} ${noun}`,
+        "aria-disabled": String(isLast),
+      },
+      sign,
+    );
+  return (
+    shown < total &&
+    h(
+      "span.pager",
+      {},
+      `${number(first + 1)}–${number(first + shown)} of ${number(total)} ${noun}`,
+      step(-1, "‹", "Previous", page === 0),
+      step(1, "›", "Next", first + shown === total),
+    )
+  );
 }

@@ -9,25 +9,47 @@ const RESOURCES = { cpu: "CPU", memory_mb: "Memory", disk_mb: "Disk", devices: "
 /** A meter for each resource that is on offer. `exact` gives amounts in place of shares. */
 export function meters(owner, { exact = false } = {}) {
   const offered = Object.entries(RESOURCES).filter(([field]) => owner[field]?.[1]);
-  return h("div.meters", {}, offered.map(([field, name]) => {
-    const [used, has] = owner[field].map((each) => (field === "devices" ? each / 1000 : each));
-    const amounts = `${number(used)} of ${number(has)}${field.endsWith("_mb") ? " MB" : ""}`;
-    return h("div.meter", { title: `${name}: ${amounts}` },
-      h("span", {}, name, h("b", {}, exact ? amounts : `${Math.round((100 * used) / has)}%`)),
-      gauge(used / has));
-  }));
+  return h(
+    "div.meters",
+    {},
+    offered.map(([field, name]) => {
+      const [used, has] = owner[field].map((each) => (field === "devices" ? each / 1000 : each));
+      const amounts = `${number(used)} of ${number(has)}${field.endsWith("_mb") ? " MB" : ""}`;
+      return h(
+        "div.meter",
+        { title: `${name}: ${amounts}` },
+        h("span", {}, name, h("b", {}, exact ? amounts : `${Math.round((100 * used) / has)}%`)),
+        gauge(used / has),
+      );
+    }),
+  );
 }
 
 export const gauge = (fraction) =>
   h("i.gauge", {}, h("i", { style: { width: percent(Math.max(0, Math.min(1, fraction))) } }));
 
 export function ports({ name, ports, hidden_ports: hidden }) {
-  return ports.length > 0 && h("div.ports", {}, ports.map(({ port, holders, collides }) => {
-    const who = holders.map((holder) => holder ?? "the node's reservation").join(" and ");
-    const subject = holders[0] ? `allocation:${holders[0]}` : `node:${name}`;
-    return button(".port", `${name} ${port}`, () => select(subject), {
-      class: collides && "collides",
-      title: `Port ${port} is held by ${who}`,
-    }, `:${port}`, collides && " taken twice");
-  }), hidden > 0 && h("span.faint", {}, `+${number(hidden)}`));
+  return (
+    ports.length > 0 &&
+    h(
+      "div.ports",
+      {},
+      ports.map(({ port, holders, collides }) => {
+        const who = holders.map((holder) => holder ?? "the node's reservation").join(" and ");
+        const subject = holders[0] ? `allocation:${holders[0]}` : `node:${name}`;
+        return button(
+          ".port",
+          `${name} ${port}`,
+          () => select(subject),
+          {
+            class: collides && "collides",
+            title: `Port ${port} is held by ${who}`,
+          },
+          `:${port}`,
+          collides && " taken twice",
+        );
+      }),
+      hidden > 0 && h("span.faint", {}, `+${number(hidden)}`),
+    )
+  );
 }

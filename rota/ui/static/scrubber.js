@@ -26,21 +26,34 @@ export async function stepToMark(forward) {
 
 export function drawOutline({ end, times, marks }) {
   const rows = Object.entries(marks).filter(([, clusters]) => clusters.length);
-  fill(byId("marks"), rows.map(([kind, clusters]) =>
-    h("div", {}, clusters.map(([position, count]) => mark(kind, position, count, end)))));
-  fill(byId("mark-legend"), Object.entries(MARKS).map(([kind, name]) => {
-    const total = marks[kind].reduce((sum, [, count]) => sum + count, 0);
-    const text = counted(total, name.toLowerCase());
-    return h("li", { class: !total && "none" }, h(`i.sign.${kind}`), text);
-  }));
+  fill(
+    byId("marks"),
+    rows.map(([kind, clusters]) => {
+      const most = Math.max(...clusters.map(([, count]) => count));
+      return h(
+        "div",
+        {},
+        clusters.map((cluster) => mark(kind, cluster, most, end)),
+      );
+    }),
+  );
+  fill(
+    byId("mark-legend"),
+    Object.entries(MARKS).map(([kind, name]) => {
+      const total = marks[kind].reduce((sum, [, count]) => sum + count, 0);
+      const text = counted(total, name.toLowerCase());
+      return h("li", { class: !total && "none" }, h(`i.sign.${kind}`), text);
+    }),
+  );
   fill(byId("first-time"), times[0] && moment(times[0]));
   fill(byId("last-time"), times[1] && moment(times[1]));
 }
 
-/** `here` is the event at the point, if there is one. */
+/** `here` is the event at the point, if there is one and it could be read. */
 export function drawTime(here) {
   today = here && day(here.time);
-  const nothing = view.end ? "Before the first event" : "The log is empty";
+  const beginning = view.end ? "Before the first event" : "The log is empty";
+  const nothing = view.at ? "Time unknown" : beginning;
   fill(byId("time"), here ? `${moment(here.time)} UTC` : nothing);
   if (here) slider.setAttribute("aria-valuetext", `${here.position}: ${here.sentence}`);
   else slider.removeAttribute("aria-valuetext");
@@ -54,18 +67,25 @@ export function drawWindow(low, high) {
   shade.style.right = percent(Math.max(0, 1 - high / view.end));
 }
 
-function mark(kind, position, count, end) {
-  const title = `${counted(count, MARKS[kind].toLowerCase())}, ${count > 1 ? "from" : "at"} ` +
+/** Its size tells how many it stands for, beside the `most` that any of its kind does. */
+function mark(kind, [position, count], most, end) {
+  const sign = markSign(kind);
+  sign.style.scale = 0.5 + 0.5 * Math.sqrt(count / most);
+  const title =
+    `${counted(count, MARKS[kind].toLowerCase())}, ${count > 1 ? "from" : "at"} ` +
     `event ${number(position)}`;
   // The keyboard has [ and ], which beat hundreds of tab stops.
-  return h("button.mark", {
-    title,
-    "aria-label": title,
-    tabindex: -1,
-    class: count >= 10 && "many",
-    style: { left: percent(position / end) },
-    onclick: () => showEvent(position),
-  }, markSign(kind));
+  return h(
+    "button.mark",
+    {
+      title,
+      "aria-label": title,
+      tabindex: -1,
+      style: { left: percent(position / end) },
+      onclick: () => showEvent(position),
+    },
+    sign,
+  );
 }
 
 async function jumpToTyped(event) {
@@ -84,7 +104,7 @@ async function jumpToTyped(event) {
   }
 }
 
-function complain(message) {
+export function complain(message) {
   fill(byId("jump-error"), message);
   byId("jump-error").hidden = !message;
 }

@@ -33,8 +33,12 @@ async function search() {
 }
 
 function option(hit, index) {
-  return h("li", { id: `hit-${index}`, role: "option", onclick: () => choose(hit) },
-    h("span", {}, hit.label), h("small", {}, KINDS[hit.kind] ?? hit.kind));
+  return h(
+    "li",
+    { id: `hit-${index}`, role: "option", onclick: () => choose(hit) },
+    h("span", {}, hit.label),
+    h("small", {}, KINDS[hit.kind] ?? hit.kind),
+  );
 }
 
 function highlight() {
@@ -79,7 +83,10 @@ async function suggest({ target }) {
   if (!target.list) return;
   const found = await ask("search", { text: target.value, at: view.at }).catch(() => []);
   const names = found.filter(({ kind }) => kind === target.name);
-  fill(target.list, names.map(({ id }) => h("option", { value: id })));
+  fill(
+    target.list,
+    names.map(({ id }) => h("option", { value: id })),
+  );
 }
 
 onChange(() => {

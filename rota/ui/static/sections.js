@@ -18,78 +18,177 @@ export const rest = (count, noun) => count > 0 && h("p.faint", {}, `and ${number
 export const isBudget = (finding) => finding.code in BUDGETS;
 
 export function findings(found) {
-  return found.length > 0 && h("ul.findings", {}, found.map(({ sentence, position }, index) =>
-    h("li", {}, sentence, " ", position &&
-      button(".link", `finding ${index}`, () => jump(position), {}, `event ${number(position)}`))));
+  return (
+    found.length > 0 &&
+    h(
+      "ul.findings",
+      {},
+      found.map(({ sentence, position }, index) =>
+        h(
+          "li",
+          {},
+          sentence,
+          " ",
+          position &&
+            button(
+              ".link",
+              `finding ${index}`,
+              () => jump(position),
+              {},
+              `event ${number(position)}`,
+            ),
+        ),
+      ),
+    )
+  );
 }
 
 export function chain({ steps, earlier }) {
-  return steps.length > 0 && section("Chain of causes",
-    earlier && h("p.faint", {}, "Earlier causes are left out. The first step leads on to them."),
-    h("ol.lines.chain", {}, steps.map((step) => eventLine(step, () => jump(step.position)))));
+  return (
+    steps.length > 0 &&
+    section(
+      "Chain of causes",
+      earlier && h("p.faint", {}, "Earlier causes are left out. The first step leads on to them."),
+      h(
+        "ol.lines.chain",
+        {},
+        steps.map((step) => eventLine(step, () => jump(step.position))),
+      ),
+    )
+  );
 }
 
 export function budgets(found) {
-  return found.length > 0 && section("Budgets", h("div.budgets", {}, found.map((finding) => {
-    const { used, limit } = finding.facts;
-    const isLimited = limit !== "unlimited";
-    return h("div.budget", { title: finding.sentence },
-      h("span", {}, BUDGETS[finding.code]),
-      h("strong", {}, number(used), h("small", {}, isLimited ? ` of ${limit}` : " (no limit)")),
-      gauge(isLimited ? (limit ? used / limit : 1) : 0));
-  })), found.map(({ sentence }) => h("p.faint", {}, sentence)));
+  return (
+    found.length > 0 &&
+    section(
+      "Budgets",
+      h(
+        "div.budgets",
+        {},
+        found.map((finding) => {
+          const { used, limit } = finding.facts;
+          const isLimited = limit !== "unlimited";
+          return h(
+            "div.budget",
+            { title: finding.sentence },
+            h("span", {}, BUDGETS[finding.code]),
+            h(
+              "strong",
+              {},
+              number(used),
+              h("small", {}, isLimited ? ` of ${limit}` : " (no limit)"),
+            ),
+            gauge(isLimited ? (limit ? used / limit : 1) : 0),
+          );
+        }),
+      ),
+      h("p.faint", {}, found.map(({ sentence }) => sentence).join(" ")),
+    )
+  );
 }
 
 export function tracker({ attempts, total, annotation }) {
-  const rows = attempts.map(({ time, allocation, node, delay }) => h("tr", {},
-    h("td", { title: moment(time) }, clock(time)),
-    h("td", {}, subjectLink("allocation", allocation)),
-    h("td", {}, subjectLink("node", node)),
-    h("td", {}, duration(delay))));
-  return section("Tracker",
-    rows.length ? table(["Rescheduled", "Replacing", "From", "Delay"], rows)
+  const rows = attempts.map(({ time, allocation, node, delay }) =>
+    h(
+      "tr",
+      {},
+      h("td", { title: moment(time) }, clock(time)),
+      h("td", {}, subjectLink("allocation", allocation)),
+      h("td", {}, subjectLink("node", node)),
+      h("td", {}, duration(delay)),
+    ),
+  );
+  return section(
+    "Tracker",
+    rows.length
+      ? table(["Rescheduled", "Replacing", "From", "Delay"], rows)
       : h("p.faint", {}, "No reschedule is on record."),
     rest(total - attempts.length, "earlier, which the policy no longer needs"),
-    annotation && h("p", {}, "Annotation: ", h("code", {}, annotation)));
+    annotation && h("p", {}, "Annotation: ", h("code", {}, annotation)),
+  );
 }
 
 /** The best nodes for a placement, each with the terms of its score. */
 export function scores({ name, node: chosen, scores }) {
   const best = Math.max(1, ...scores.map(({ score }) => score));
-  return scores.length > 0 && section(name ? `Scores for ${name}` : "Scores",
-    h("ul.scores", {}, scores.map(({ node, score, terms }) => h("li", {},
-      h("div.name", {}, subjectLink("node", node), node === chosen && badge("chosen")),
-      gauge(score / best),
-      h("b", {}, score.toFixed(3)),
-      h("p.faint", {}, terms.map(([term, value]) => `${term} ${value.toFixed(3)}`).join(" · "))))));
+  return (
+    scores.length > 0 &&
+    section(
+      name ? `Scores for ${name}` : "Scores",
+      h(
+        "ul.scores",
+        {},
+        scores.map(({ node, score, terms }) =>
+          h(
+            "li",
+            {},
+            h("div.name", {}, subjectLink("node", node), node === chosen && badge("chosen")),
+            gauge(score / best),
+            h("b", {}, score.toFixed(3)),
+            h(
+              "p.faint",
+              {},
+              terms.map(([term, value]) => `${term} ${value.toFixed(3)}`).join(" · "),
+            ),
+          ),
+        ),
+      ),
+    )
+  );
 }
 
 export function allocations({ allocations = [], hidden_allocations: hidden, kind }) {
-  const rows = allocations.map(({ id, name, node, status }) => h("tr", {},
-    h("td", {}, subjectLink("allocation", id, name)),
-    h("td", {}, kind === "job" ? subjectLink("node", node) : id),
-    h("td", {}, badge(status))));
-  return rows.length > 0 && section("Allocations",
-    table(["Name", kind === "job" ? "Node" : "Id", "Status"], rows), rest(hidden, "more"));
+  const rows = allocations.map(({ id, name, node, status }) =>
+    h(
+      "tr",
+      {},
+      h("td", {}, subjectLink("allocation", id, name)),
+      h("td", {}, kind === "job" ? subjectLink("node", node) : id),
+      h("td", {}, badge(status)),
+    ),
+  );
+  return (
+    rows.length > 0 &&
+    section(
+      "Allocations",
+      table(["Name", kind === "job" ? "Node" : "Id", "Status"], rows),
+      rest(hidden, "more"),
+    )
+  );
 }
 
 export function claim({ cpu, memory_mb: memory, disk_mb: disk, ports, devices }) {
-  return section("Resources", h("p", {}, [
-    `${number(cpu)} CPU`,
-    `${number(memory)} MB of memory`,
-    `${number(disk)} MB of disk`,
-    ...ports.map(({ label, port }) => `${label} on port ${port}`),
-    ...devices.map(({ name, index, share }) => `${share / 1000} of ${name} ${index}`),
-  ].join(" · ")));
+  return section(
+    "Resources",
+    h(
+      "p",
+      {},
+      [
+        `${number(cpu)} CPU`,
+        `${number(memory)} MB of memory`,
+        `${number(disk)} MB of disk`,
+        ...ports.map(({ label, port }) => `${label} on port ${port}`),
+        ...devices.map(({ name, index, share }) => `${share / 1000} of ${name} ${index}`),
+      ].join(" · "),
+    ),
+  );
 }
 
 export function changes({ changes, hidden_changes: hidden }) {
-  return section("What it changed",
-    !changes.length && h("p.faint", {}, "Nothing in the state. It is on record to explain others."),
-    changes.map(({ sentence, fields }) => h("div.change", {},
-      h("p", {}, fields.length ? sentence.replace(/ in [^ ]+((, | and )[^ ]+)*( more)?\.$/, ":") : sentence),
-      fields.length > 0 && h("dl", {}, fields.map(fieldChange)))),
-    rest(hidden, "more changes"));
+  return section(
+    "What it changed",
+    !changes.length && h("p.faint", {}, "Nothing in the state; it only goes on record."),
+    changes.map(({ sentence, fields }) =>
+      h(
+        "div.change",
+        {},
+        h("p", {}, sentence),
+        fields.length > 0 && h("dl", {}, fields.map(fieldChange)),
+      ),
+    ),
+    rest(hidden, "more changes"),
+  );
 }
 
 function fieldChange(field) {
@@ -108,6 +207,18 @@ function shown(value) {
 export const subjectLink = (kind, id, text = id) =>
   button(".link", `${kind}:${id}`, () => select(`${kind}:${id}`), {}, text);
 
-const table = (headings, rows) => h("table", {},
-  h("thead", {}, h("tr", {}, headings.map((each) => h("th", { scope: "col" }, each)))),
-  h("tbody", {}, rows));
+const table = (headings, rows) =>
+  h(
+    "table",
+    {},
+    h(
+      "thead",
+      {},
+      h(
+        "tr",
+        {},
+        headings.map((each) => h("th", { scope: "col" }, each)),
+      ),
+    ),
+    h("tbody", {}, rows),
+  );

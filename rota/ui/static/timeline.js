@@ -17,11 +17,14 @@ const LEGEND = ["pending", "running", "completed", "stopped", "failed", "lost", 
 
 const panel = new Panel("timeline", draw);
 let [low, width, page, listed] = [0, 0, 0, ""];
+let scrolledFor = {};
 
 export function zoom(factor) {
   const span = Math.max(NARROWEST, Math.round(width * factor));
   change({ span: span > view.end ? WHOLE_LOG : span });
 }
+
+const showAll = () => change({ span: WHOLE_LOG });
 
 export const toggleGrouping = () => visit({ by: view.by === "job" ? "node" : "job" });
 
@@ -34,7 +37,8 @@ function update() {
   byId("by-node").setAttribute("aria-pressed", by === "node");
   drawWindow(low, low + width);
   // `end` makes the address new whenever the log has grown.
-  panel.show(address("timeline", { low, high: low + width, by, job, node, page, end: view.end }));
+  const query = { low, high: low + width, by, job, node, page, end: view.end };
+  panel.show(address("timeline", query), view.at, view.select);
 }
 
 /** The window stays still until the point leaves it. It has some room past the log's end. */
@@ -48,28 +52,53 @@ function moveWindow() {
 }
 
 function draw(range) {
-  fill(panel.aside, pager(range.paging, range.unit, (next) => {
-    page = next;
-    update();
-  }));
-  if (!range.groups.length) return fill(panel.body, note(emptiness(range)));
+  fill(
+    panel.aside,
+    pager(range.paging, range.unit, (next) => {
+      page = next;
+      update();
+    }),
+  );
+  if (!range.groups.length) return fill(panel.body, emptiness(range));
   const isInside = range.low <= view.at && view.at <= range.high;
-  const chart = h("div.chart", {},
+  const chart = h(
+    "div.chart",
+    {},
     axis(range),
     range.groups.map((each) => group(range, each)),
-    h("div.overlay", {},
+    h(
+      "div.overlay",
+      {},
       range.ticks.map(({ position }) => h("i.grid", { style: leftAt(range, position) })),
-      isInside && h("i.playhead", { style: leftAt(range, view.at) })));
+      isInside && h("i.playhead", { style: leftAt(range, view.at) }),
+    ),
+  );
   fill(panel.body, chart);
   drawJoins(chart, range);
+  scroll(range);
 }
 
 const leftAt = (range, position) => ({ left: percent(across(range, position)) });
 
-function emptiness({ by }) {
-  if (!view.end) return "The log is empty. Work appears here as soon as it is submitted.";
-  if (view.job || view.node) return "Nothing in this part of the log passes the filters.";
-  return `There is no ${by} in this part of the log.`;
+function emptiness({ by, low, high }) {
+  if (!view.end) return note("The log is empty. Work appears here as soon as it is submitted.");
+  const isWhole = low === 0 && high >= view.end;
+  const where = isWhole ? "the log" : "this part of the log";
+  const isFiltered = view.job || view.node;
+  return note(
+    isFiltered ? `Nothing in ${where} passes the filters.` : `There is no ${by} in ${where}.`,
+    !isWhole && button("", "whole", showAll, {}, "Show the whole log"),
+  );
+}
+
+/** Bring a new selection into sight, and the top of a new page. */
+function scroll({ by, paging }) {
+  const now = { list: JSON.stringify([by, paging.page, listed]), select: view.select };
+  if (now.list !== scrolledFor.list) panel.body.scrollTop = 0;
+  if (now.list !== scrolledFor.list || now.select !== scrolledFor.select) {
+    panel.body.querySelector("[aria-pressed=true]")?.scrollIntoView({ block: "nearest" });
+  }
+  scrolledFor = now;
 }
 
 function axis(range) {
@@ -78,35 +107,80 @@ function axis(range) {
     scrub(Math.round(range.low + ((range.high - range.low) * (clientX - box.left)) / box.width));
   };
   const ticks = range.ticks.filter(({ position }) => across(range, position) < 0.95);
-  return h("div.row.axis", {},
+  return h(
+    "div.row.axis",
+    {},
     h("span.label", {}, "Event · time"),
-    h("div.lane", { onclick: goThere }, ticks.map(({ position, time }) =>
-      h("span.tick", { style: leftAt(range, position), title: moment(time) },
-        h("b", {}, number(position)), clock(time)))));
+    h(
+      "div.lane",
+      { onclick: goThere },
+      ticks.map(({ position, time }) =>
+        h(
+          "span.tick",
+          { style: leftAt(range, position), title: moment(time) },
+          h("b", {}, number(position)),
+          clock(time),
+        ),
+      ),
+    ),
+  );
 }
 
 function group(range, { name, blocked, lanes, hidden_lanes: hidden }) {
   const subject = `${range.by}:${name}`;
-  const more = `${counted(hidden, "more lane")}`;
-  return h("div.group", { role: "group", "aria-label": `${range.by} ${name}` },
-    h("div.row.heading", {},
-      button(".label.plain", subject, () => select(subject), {
-        title: name,
-        "aria-pressed": String(view.select === subject),
-      }, name),
-      h("div.lane", {}, blocked.map((span) => waitElement(range, span, subject, name)))),
-    lanes.map((lane) => h("div.row", {},
-      h("span.label", { title: lane.label }, lane.label),
-      h("div.lane", {}, laneElements(range, lane), lane.hidden_bars > 0 &&
-        h("span.omitted", {}, `${number(lane.hidden_bars)} earlier; zoom in`)))),
-    hidden > 0 && h("div.row.more", {},
-      button(".label.link", `more ${subject}`, () => visit({ [range.by]: name }), {}, more)));
+  const more = counted(hidden, "more lane");
+  return h(
+    "div.group",
+    { role: "group", "aria-label": `${range.by} ${name}` },
+    h(
+      "div.row.heading",
+      {},
+      button(
+        ".label.plain",
+        subject,
+        () => select(subject),
+        {
+          title: name,
+          "aria-pressed": String(view.select === subject),
+        },
+        name,
+      ),
+      h(
+        "div.lane",
+        {},
+        blocked.map((span) => waitElement(range, span, subject, name)),
+      ),
+    ),
+    lanes.map((lane) =>
+      h(
+        "div.row",
+        {},
+        h("span.label", { title: lane.label }, lane.label),
+        h(
+          "div.lane",
+          {},
+          laneElements(range, lane),
+          lane.hidden_bars > 0 &&
+            h("span.omitted", {}, `${number(lane.hidden_bars)} earlier; zoom in`),
+        ),
+      ),
+    ),
+    hidden > 0 &&
+      h(
+        "div.row.more",
+        {},
+        button(".label.link", `more ${subject}`, () => visit({ [range.by]: name }), {}, more),
+      ),
+  );
 }
 
-fill(byId("bar-legend"),
+fill(
+  byId("bar-legend"),
   LEGEND.map((tone) => h("li", {}, h("i.swatch", { "data-tone": tone }, SIGNS[tone]), tone)),
   Object.entries(WAITS).map(([wait, name]) =>
-    h("li", {}, h("i.swatch", { "data-wait": wait }), name)));
+    h("li", {}, h("i.swatch", { "data-wait": wait }), name),
+  ),
+);
 
 onChange(update);
 new ResizeObserver(() => panel.data && draw(panel.data)).observe(panel.element);
@@ -114,4 +188,4 @@ byId("by-job").addEventListener("click", () => visit({ by: "job" }));
 byId("by-node").addEventListener("click", () => visit({ by: "node" }));
 byId("zoom-in").addEventListener("click", () => zoom(1 / 3));
 byId("zoom-out").addEventListener("click", () => zoom(3));
-byId("zoom-all").addEventListener("click", () => change({ span: WHOLE_LOG }));
+byId("zoom-all").addEventListener("click", showAll);

@@ -25,18 +25,31 @@ function draw(about) {
 
 /** While the point walks back along a chain, the chain stays whole, so there is a way forward. */
 function chainFor(subject, { steps = [], earlier, position = view.at }) {
-  const isOnIt = followed?.subject === subject && position < followed.position &&
-    followed.steps.some((step, index) => step.position === position && (index || !followed.earlier));
+  const isOnIt =
+    followed?.subject === subject &&
+    position < followed.position &&
+    followed.steps.some(
+      (step, index) => step.position === position && (index || !followed.earlier),
+    );
   if (!isOnIt) followed = { subject, position, steps, earlier };
   return parts.chain(followed);
 }
 
 function heading(kind, title, detail, subjects, ...more) {
-  return h("header.subject", {},
+  return h(
+    "header.subject",
+    {},
     h("p.kind", {}, kind),
     h("h3", {}, title, detail),
-    h("p.related", {}, subjects.map(split).map(([kind, id]) =>
-      h("span", {}, `${kind} `, parts.subjectLink(kind, id))), more));
+    h(
+      "p.related",
+      {},
+      subjects
+        .map(split)
+        .map(([kind, id]) => h("span", {}, `${kind} `, parts.subjectLink(kind, id))),
+      more,
+    ),
+  );
 }
 
 function eventParts(event) {
@@ -45,22 +58,35 @@ function eventParts(event) {
   return [
     heading(kind, words(event.code), null, event.subjects),
     h("p.summary", {}, event.sentence),
-    chainFor("", event.steps.length > 1 ? event : { position: event.position }),
     event.choices.map(parts.scores),
     parts.changes(event),
-    h("details", { open: showsFields && "", ontoggle: remember },
+    chainFor("", event.steps.length > 1 ? event : { position: event.position }),
+    h(
+      "details",
+      { open: showsFields && "", ontoggle: remember },
       h("summary", { "data-key": "fields" }, "As recorded"),
-      h("pre", {}, JSON.stringify(event.fields, null, 2))),
+      h("pre", {}, JSON.stringify(event.fields, null, 2)),
+    ),
   ];
 }
 
 function subjectParts(about, subject) {
   const { kind, id, title, status, findings } = about;
   const isAllocation = kind === "allocation";
-  const only = !isAllocation && view[kind] !== id &&
+  const only =
+    !isAllocation &&
+    view[kind] !== id &&
     button(".link", "only", () => visit({ [kind]: id }), {}, `Show only this ${kind}`);
+  const replaces =
+    about.replaces && h("span", {}, "replaces ", parts.subjectLink("allocation", about.replaces));
   const head = heading(
-    isAllocation ? `Allocation ${id}` : kind, title, status && badge(status), about.subjects, only);
+    isAllocation ? `Allocation ${id}` : kind,
+    title,
+    status && badge(status),
+    about.subjects,
+    replaces,
+    only,
+  );
   if (!findings) return [head, notYet(about), chainFor(subject, about)];
   const facts = (code) => findings.find((each) => each.code === code)?.facts;
   const [chosen, reschedules] = [facts("chosen"), facts("reschedule_budget")];
@@ -70,7 +96,8 @@ function subjectParts(about, subject) {
     parts.findings(findings.filter((each) => !isAllocation || !parts.isBudget(each))),
     isAllocation && parts.budgets(findings.filter(parts.isBudget)),
     isAllocation && reschedules && parts.tracker(reschedules.tracker),
-    about.node && parts.section("Resources", meters(about.node, { exact: true }), ports(about.node)),
+    about.node &&
+      parts.section("Resources", meters(about.node, { exact: true }), ports(about.node)),
     chainFor(subject, about),
     isAllocation && chosen && parts.scores(chosen),
     about.claim && parts.claim(about.claim),
@@ -85,7 +112,7 @@ function notYet({ begins }) {
 
 onChange(() => {
   const [kind, id] = split(view.select);
-  if (view.select) panel.show(address("why", { at: view.at, kind, id }));
+  if (view.select) panel.show(address("why", { at: view.at, kind, id }), view[kind]);
   else if (view.at) panel.show(address("event", { at: view.at }));
   else panel.say(view.end ? "Nothing has happened yet. Step forward with →." : "No events yet.");
 });
