@@ -44,9 +44,6 @@ def _placed(state: State, event: events.AllocationPlaced) -> State:
 @folds(events.AllocationUpdated)
 def _updated(state: State, event: events.AllocationUpdated) -> State:
     old, job = state.allocations_by_id[event.allocation], state.jobs[event.job]
-    before = job.spec_of(old.version)
-    if (before.priority, before.preemptible) != (job.spec.priority, job.spec.preemptible):
-        state = change_node(state, event.node, opened_position=state.position)
     if event.deployment is not None:
         state = change_progress(state, event.job, event.deployment, old.group, placed=1)
     return change_allocation(
@@ -134,6 +131,7 @@ def _disconnected(state: State, event: events.AllocationDisconnected) -> State:
 def _reconnected(state: State, event: events.AllocationReconnected) -> State:
     id = event.allocation
     state = change_allocation(state, id, status=AllocationStatus.RUNNING, lost_at=None)
+    state = change_node(state, event.node, opened_position=state.position)  # it can be evicted now
     if not event.kept:
         return state
     return change_allocation(

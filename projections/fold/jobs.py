@@ -15,7 +15,7 @@ from rota.projections.fold.tables import (
     stir_nodes_of,
 )
 from rota.projections.job_state import JobState, JobVersion
-from rota.projections.jobs import JobType
+from rota.projections.jobs import Job, JobType
 from rota.projections.state import State
 
 
@@ -36,6 +36,8 @@ def _submitted(state: State, event: events.JobSubmitted) -> State:
         )
     else:
         state = stir_nodes_of(state, id)
+        if id in state.holds or (old.active and _yields_more(event.spec, old.spec)):
+            state = replace(state, opened_position=position)
         job = replace(
             old,
             spec=event.spec,
@@ -53,6 +55,11 @@ def _submitted(state: State, event: events.JobSubmitted) -> State:
         state = replace(state, system_jobs=(*state.system_jobs, id))
     mix = state.device_mix if old is None else tallied(state.device_mix, old.spec, -1)
     return replace(state, jobs=state.jobs.insert(id, job), device_mix=tallied(mix, event.spec, 1))
+
+
+def _yields_more(new: Job, old: Job) -> bool:
+    """Victims are judged by their job's current spec, so a new version can make room."""
+    return new.priority < old.priority or new.preemptible > old.preemptible
 
 
 @folds(events.JobStopped)
