@@ -76,7 +76,7 @@ def _history(bench: Bench) -> Iterator[Row]:
         made = bench.once("churn", churn.churn, store, live, scaled(1_000_000, bench.scale))
         opened = bench.once("open", churn.opening, store)
         positions = bench.once("positions", churn.hardest_positions, store)["positions"]
-        steps = 1 + scaled(200, bench.scale)
+        steps = 1 + scaled(3000, bench.scale)
         looks = [bench.once("state_at", churn.looking_back, store, at, steps) for at in positions]
     what, memory = f"{made['events']:,} events", [mb for _, mb in made["memory_mb"]]
     half, level = len(memory) // 2 + 1, _times(1.1, at_most=True)
@@ -88,6 +88,7 @@ def _history(bench: Bench) -> Iterator[Row]:
     yield Row(f"{what}: `state_at` from cold, worst", slowest, " s", _at_most(1.5))
     times = [ms for look in looks for ms in look["steps_ms"]]
     yield Row(f"{what}: a step, median", percentile(times, 50), " ms", _at_most(5))
+    yield Row(f"{what}: a step, p99", percentile(times, 99), " ms", _at_most(5))
     yield Row(f"{what}: a step, worst", max(times), " ms", _at_most(5))
 
 

@@ -135,9 +135,13 @@ class LogReader:
         subjects = [f"{kind}:{name}" for kind, name in named if name is not None]
         indexed, kinds = next(iter(subjects), None), _known_types(types)
         low, high = await self._bound(after or 0), await self._bound(until)
+
+        def wanted(entry: Entry) -> bool:
+            return actor in (None, entry.actor) and all(s in entry.subjects for s in subjects)
+
         while True:
-            async for entry in self._entries(low, high, indexed, kinds, newest_first):
-                if actor in (None, entry.actor) and all(s in entry.subjects for s in subjects):
+            async for page in self._pages(low, high, indexed, kinds, newest_first):
+                for entry in page if actor is None and not subjects else filter(wanted, page):
                     yield decode_record(entry)
             low = max(low, high)
             if not follow or (high := await self._grown_past(low)) == low:
@@ -174,9 +178,9 @@ class LogReader:
         self._landmarks.keep(start, kept)
         return state
 
-    async def _entries(
+    async def _pages(
         self, low: int, high: int, subject: str | None, types: list[str] | None, backwards: bool
-    ) -> AsyncIterator[Entry]:
+    ) -> AsyncIterator[list[Entry]]:
         limit = _FIRST_PAGE
         while low < high:
             with self._reading() as store:
@@ -190,8 +194,7 @@ class LogReader:
                 )
             if not page:
                 return
-            for entry in page:
-                yield entry
+            yield page
             low, high = (low, page[-1].position - 1) if backwards else (page[-1].position, high)
             limit = min(4 * limit, _LARGEST_PAGE)
 

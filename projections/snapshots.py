@@ -30,7 +30,8 @@ from rota.projections.config import Config
 from rota.projections.device_mix import DeviceMix, tallied
 from rota.projections.evaluations import Evaluation
 from rota.projections.frozen import Value
-from rota.projections.job_state import JobState
+from rota.projections.job_state import JobState, JobVersion
+from rota.projections.jobs import Job
 from rota.projections.node_state import UNUSED, NodeState
 from rota.projections.receipts import RememberedKey
 from rota.projections.roll import Roll
@@ -39,12 +40,33 @@ from rota.projections.trail import Trail
 
 CHUNK_ROWS = 250
 _HEADER_BYTES = 64
-_VERSION = 2  # raise it when the fold fills the same fields differently, or the encoding changes
+_VERSION = 3  # raise it when the fold fills the same fields differently, or the encoding changes
+
+
+class _StoredJob(Value, frozen=True):
+    """`versions` is taken out of `job`, so that the current spec need not be there again."""
+
+    job: JobState
+    versions: tuple[tuple[int, Job | None, bool], ...]
+
+    @classmethod
+    def of(cls, job: JobState) -> _StoredJob:
+        versions = [
+            (each.version, None if each.spec == job.spec else each.spec, each.stable)
+            for each in job.versions
+        ]
+        return cls(replace(job, versions=()), tuple(versions))
+
+    def whole(self) -> JobState:
+        versions = [
+            JobVersion(n, spec or self.job.spec, stable) for n, spec, stable in self.versions
+        ]
+        return replace(self.job, versions=tuple(versions))
 
 
 class _Chunk(Value, frozen=True):
     nodes: tuple[NodeState, ...] = ()
-    jobs: tuple[JobState, ...] = ()
+    jobs: tuple[_StoredJob, ...] = ()
     evaluations: tuple[Evaluation, ...] = ()
     allocations_by_id: tuple[Allocation, ...] = ()
     keys: tuple[RememberedKey, ...] = ()
@@ -126,7 +148,8 @@ def _encode(state: State) -> Iterator[bytes]:
 def _rows(state: State, table: str) -> Iterator[object]:
     if table == "allocations_by_id":  # the rolls hold the same, and are far quicker to walk
         return chain.from_iterable(state.rolls.values())
-    return iter(getattr(state, table).values())
+    rows = getattr(state, table).values()
+    return map(_StoredJob.of, rows) if table == "jobs" else iter(rows)
 
 
 async def _decode(chunks: Sequence[bytes]) -> State:
@@ -140,10 +163,11 @@ async def _decode(chunks: Sequence[bytes]) -> State:
         for each in chunk.allocations_by_id:
             by_job[each.job].append(each)
             by_node[each.node].append(each)
-        for job in chunk.jobs:
+        jobs = [each.whole() for each in chunk.jobs]
+        for job in jobs:
             mix = tallied(mix, job.spec, 1)
         for table, key in _KEYS.items():
-            if rows := getattr(chunk, table):
+            if rows := jobs if table == "jobs" else getattr(chunk, table):
                 tables[table] = tables[table].update({getattr(row, key): row for row in rows})
         await checkpoint()
     state = State(**msgspec.structs.asdict(scalars), device_mix=mix, trail=Trail.afresh())

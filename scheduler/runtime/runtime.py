@@ -118,7 +118,8 @@ class Runtime:
             await journal.committed.wait()
             state = journal.durable
             # A large state is saved less often, so that saving never costs more than folding.
-            due = self._snapshot_position + max(SNAPSHOT_EVERY, len(state.allocations_by_id))
+            size = max(len(state.allocations_by_id), len(state.jobs))
+            due = self._snapshot_position + max(SNAPSHOT_EVERY, size)
             if state.position >= due and self.leadership.leads:
                 self._snapshot_position = state.position
                 with suppress(StoreError):  # it is only a cache
