@@ -51,6 +51,7 @@ class AllocationHealthReported(AllocationEvent, frozen=True, kw_only=True):
     """`progress_deadline`, if given, renews that of its group's deployment."""
 
     healthy: bool
+    message: str = ""
     progress_deadline: datetime | None = None
 
 
