@@ -78,8 +78,8 @@ class ManualClock(Clock):
 
     async def advance(self, by: timedelta) -> None:
         """Fire the deadlines on the way in order, and let every engine settle after each."""
-        if by < timedelta(0):
-            raise InvalidInputError("a clock cannot be advanced by a negative time")
+        if not isinstance(by, timedelta) or by < timedelta(0):
+            raise InvalidInputError(f"a clock is advanced by a timedelta of 0 or more, not {by!r}")
         end = self._now + by
         await self._settle()
         while self._sleepers and self._sleepers[0][0] <= end:

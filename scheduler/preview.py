@@ -1,9 +1,11 @@
 """A dry run of a submission."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from functools import partial
 
 from anyio.lowlevel import checkpoint
+from msgspec.structs import replace
 
 from rota.projections import events
 from rota.projections.allocations import Allocation
@@ -43,6 +45,23 @@ async def preview(
     state: State, job: Job, scheduler: Scheduler, now: datetime, salt: bytes
 ) -> Preview:
     """`job` has been validated. The real commands run, and their events are thrown away."""
+    return (await _dry_run(state, job, scheduler, now, salt))[0]
+
+
+async def preview_in_turn(
+    state: State, jobs: Sequence[Job], scheduler: Scheduler, now: datetime, salt: bytes
+) -> list[Preview]:
+    """Each job sees the room that those before it would take."""
+    previews, position = [], state.position
+    for job in jobs:
+        found, state = await _dry_run(state, job, scheduler, now, salt)
+        previews.append(replace(found, position=position))
+    return previews
+
+
+async def _dry_run(
+    state: State, job: Job, scheduler: Scheduler, now: datetime, salt: bytes
+) -> tuple[Preview, State]:
     tx = Transaction(state, now, salt)
     changed = decide(tx, partial(submit, job=job)).changed
     happened: list[Event] = list(tx.events)
@@ -61,7 +80,7 @@ async def preview(
         return tuple(tx.state.allocation(e.allocation) for e in happened if isinstance(e, kinds))
 
     ended = subjects(events.AllocationStopped, events.AllocationPreempted)
-    return Preview(
+    found = Preview(
         job=job.id,
         version=tx.state.jobs[job.id].version,
         position=state.position,
@@ -72,3 +91,4 @@ async def preview(
         preempted=tuple(each for each in ended if each.job != job.id),
         unplaced=tx.state.jobs[job.id].shortfalls,
     )
+    return found, tx.state

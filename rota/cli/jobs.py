@@ -3,6 +3,7 @@
 import asyncio
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +16,14 @@ from rota.engine import Engine
 from rota.eventstore import open_store
 from rota.explain.sentences import shortfall_sentence
 from rota.explain.views import allocation_json
+from rota.history import History
 from rota.jobfiles import load_jobs
 from rota.projections.jobs import Job
 from rota.projections.receipts import Receipt
 from rota.projections.state import State
+from rota.scheduler.builtin import BuiltinScheduler
 from rota.scheduler.commands.jobs import submit
-from rota.scheduler.preview import Preview
+from rota.scheduler.preview import Preview, preview_in_turn
 from rota.scheduler.transaction import Transaction
 
 _PATIENCE_SECONDS = 60
@@ -100,6 +103,8 @@ async def _submit(options: Namespace) -> int:
         receipts = await asyncio.gather(*(engine.submit(job, actor=options.actor) for job in jobs))
         if not options.detach:
             await _until_evaluated(engine, [job.id for job in jobs])
+    if not engine.state.nodes:
+        warn("the store has no nodes to place work on (a missing store is created empty)")
     rows = [_submitted(engine.state, receipt) for receipt in receipts]
     if options.json:
         print_json(rows)
@@ -133,11 +138,12 @@ def _submitted(state: State, receipt: Receipt) -> dict[str, Any]:
 
 
 async def _plan(options: Namespace) -> int:
-    """Show what submitting each of a file's jobs would place, stop and preempt. Append nothing."""
+    """Show what submitting a file's jobs would place, stop and preempt. Append nothing."""
     jobs = _load(options)
-    store = open_store(options.store, read_only=True, create=False)
-    async with Engine(store, lead=False) as engine:
-        previews = [await engine.plan(job) for job in jobs]
+    async with open_store(options.store, read_only=True, create=False) as store:
+        state = await History._over(store).state_at()
+        now = datetime.now(UTC)
+        previews = await preview_in_turn(state, jobs, BuiltinScheduler(), now, store.salt)
     if options.json:
         print_json([_preview_json(each) for each in previews])
         return 0

@@ -70,6 +70,17 @@ def test_a_file_with_one_bad_job_appends_nothing(rota):
     assert (status, "priority class 'x'" in message, stored()) == (2, True, before)
 
 
+def test_plan_gives_no_room_twice(rota):
+    groups = "groups: [{name: g, tasks: [{name: t, cpu: 3000}]}]"
+    Path("two.yaml").write_text(f"- {{id: a, {groups}}}\n- {{id: b, {groups}}}\n")
+    previews = json.loads(rota("plan", "s.db", "two.yaml", "--json")[1])
+    assert [len(each["placed"]) for each in previews] == [1, 0]
+
+
+def test_submitting_to_a_mistyped_store_is_noticed(rota):
+    assert "the store has no nodes" in rota("submit", "typo.db", "web.hcl")[2]
+
+
 def test_plan_appends_nothing_and_creates_nothing(rota):
     before = stored()
     (preview,) = json.loads(rota("plan", "s.db", "web.hcl", "--var", "copies=2", "--json")[1])
