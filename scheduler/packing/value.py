@@ -22,8 +22,8 @@ def node_values(
     left_over = np.arange(whole.max() + 1)[:, None] % mix.together * mix.worth[WHOLE_DEVICE]
     fed = np.minimum(cpu[first, None] / mix.cpu, memory_mb[first, None] / mix.memory_mb)
     fits = (fed >= 1) & mix.suits[rows[first]]
-    usable = (fed * mix.size).astype(np.int64)
-    np.minimum(usable, worth[first, None] - left_over[whole[first]], out=usable)
+    room = worth[first, None] - left_over[whole[first]]
+    usable = np.minimum(room, fed * mix.size).astype(np.int64)
     usable *= fits
     # The sum is of integers, so neither the order of the shapes nor the processor affects it.
     values: Floats = (usable @ mix.count)[alike] / (FINE * mix.count.sum())
