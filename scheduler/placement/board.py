@@ -1,6 +1,6 @@
 """The cluster as it would be after the part of a plan that is made so far."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -89,10 +89,10 @@ class Board:
             self.active(scope)[row] += active
 
     def _tally(self, allocations: Sequence[Allocation]) -> None:
-        rows: dict[tuple[str, bool], list[int]] = {}
+        rows = defaultdict[tuple[str, bool], list[int]](list)
         for each in allocations:
-            if each.is_live:
-                rows.setdefault((each.group, each.is_active), []).append(self.fleet.rows[each.node])
+            if (active := each.is_active) or each.is_live:
+                rows[each.group, active].append(self.fleet.rows[each.node])
         for (group, active), found in rows.items():
             counts = np.bincount(found, minlength=len(self.fleet))
             for scope in (group, None):

@@ -37,6 +37,9 @@ class Ranking:
         self._devices: NDArray[np.intp] | None = None
         self._spreads = (*job.spreads, *group.spreads)
         self._neighbours = board.live(group.name)
+        if self._algorithm is Algorithm.DEVICEPACK and demand.devices:
+            # Anti-affinity would outweigh packing, and open a new device for every replica.
+            self._neighbours = np.zeros_like(self._neighbours)
         self._fixed = fixed_terms(board.fleet, job, group)
         self._terms = self._fixed
         self._cpu = demand.cpu + demand.cores * board.fleet.core_cpu
