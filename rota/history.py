@@ -18,7 +18,7 @@ from rota.projections.jobs import Job
 from rota.projections.nodes import Node
 from rota.scheduler.clock import Clock, ManualClock
 from rota.scheduler.contract import Scheduler
-from rota.whatif.change import Change
+from rota.whatif.change import Variation
 from rota.whatif.compare import WhatIf, compare
 from rota.whatif.fork import copy_log, last_whole_commit, time_of
 
@@ -121,7 +121,7 @@ class History(Explainer):
         `jobs` is applied to each job that is submitted after `start`. `recorded_schedulers` are
         those that wrote the log, if not the built-in one. `into` keeps the changed run's log.
         """
-        change = Change(
+        change = Variation(
             config=config,
             jobs=jobs,
             add_nodes=tuple(add_nodes),

@@ -118,7 +118,10 @@ class _Reader:
         with suppress(UnicodeError):
             if follows(entry := lines.entry_of_line(line), tip):
                 return entry
-        raise self._error(f"the entry at position {line.position} does not match its hash")
+        raise self._error(
+            f"the entry at position {line.position} does not match its hash: "
+            "it was edited, or reformatted by a tool"
+        )
 
     def _attachment(self, line: lines.AttachmentLine, salt: bytes) -> Attachment:
         with suppress(UnicodeError):

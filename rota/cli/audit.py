@@ -23,6 +23,7 @@ from rota.whatif.compare import Estimate, WhatIf
 from rota.whatif.options import copies, parse_copies, with_reschedule, with_settings
 
 _SCHEDULER = "MODULE:NAME"
+_MOST_NAMED = 10
 
 
 def register(commands: Commands) -> None:
@@ -155,7 +156,7 @@ async def _whatif(options: Namespace) -> int:
     if options.json:
         print_json(found)
     else:
-        _print_comparison(found)
+        _print_comparison(found, options.reschedule)
     return 0
 
 
@@ -171,9 +172,14 @@ async def _copies(history: History, text: str) -> list[Node]:
     return copies(spec, count)
 
 
-def _print_comparison(found: WhatIf) -> None:
+def _print_comparison(found: WhatIf, reschedule: list[str]) -> None:
     length = format_duration(found.until_time - found.from_time)
     say(f"Provisional estimate, from {found.from_position} to {found.until_position} ({length}).")
+    change = [*found.change, *(f"reschedule {each}" for each in reschedule)]
+    say(f"Change: {'; '.join(change) or 'none'}")
+    if missed := found.jobs_not_reached:
+        named = ", ".join(missed[:_MOST_NAMED]) + ", ..." * (len(missed) > _MOST_NAMED)
+        say(f"It misses jobs submitted before the fork, so fork earlier to reach them: {named}")
     runs = (found.recorded, found.baseline, found.changed)
     rows = [
         [_label(field), *(_figure(field, getattr(run, field, None)) for run in runs)]

@@ -1,8 +1,9 @@
 """What is different in a replay."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from msgspec import Struct, json
 from msgspec.structs import replace
 
 from rota.projections import events
@@ -19,7 +20,7 @@ Schedulers = Scheduler | Mapping[str, Scheduler] | None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Change:
+class Variation:
     config: Config | Callable[[Config], Config] | None = None
     jobs: Callable[[Job], Job] | None = None
     add_nodes: Sequence[Node] = ()
@@ -38,6 +39,30 @@ class Change:
                 raise InvalidInputError(f"there is a node {node.name!r} already")
             known.add(node.name)
         self._configured(state.config)
+
+    def describe(self, state: State, recording: Recording) -> Iterator[str]:
+        """One phrase for each thing that it really changes."""
+        calls = [call.event for call in recording.calls]
+        configs = [state.config, *(e.config for e in calls if isinstance(e, events.ConfigChanged))]
+        for config in configs:
+            yield from _differences("", config, self._configured(config))
+        submissions = (e for e in calls if isinstance(e, events.JobSubmitted))
+        if changed := {each.job for each in submissions if self.adapt(each) != each}:
+            yield f"jobs changed: {len(changed)}"
+        if self.add_nodes:
+            yield f"nodes added: {len(self.add_nodes)}"
+        if self.remove_nodes:
+            yield f"nodes removed: {', '.join(sorted(self.remove_nodes))}"
+
+    def not_reached(self, state: State) -> tuple[str, ...]:
+        """The jobs under way at the fork that `jobs` would change.
+
+        Only a new version could change them, and that would run finished batch work again.
+        """
+        if self.jobs is None:
+            return ()
+        specs = (job.spec for job in state.jobs.values() if not (job.stopped or job.outcome))
+        return tuple(sorted(spec.id for spec in specs if self.jobs(spec) != spec))
 
     def opening(self, state: State) -> list[events.Event]:
         """The calls that make the change, each as the event that would record it."""
@@ -66,6 +91,14 @@ class Change:
         if self.config is None:
             return config
         return validate_config(self.config(config) if callable(self.config) else self.config)
+
+
+def _differences(path: str, old: object, new: object) -> Iterator[str]:
+    if isinstance(old, Struct) and isinstance(new, Struct):
+        for field in old.__struct_fields__:
+            yield from _differences(f"{path}.{field}", getattr(old, field), getattr(new, field))
+    elif old != new:
+        yield f"{path.lstrip('.')}={json.encode(new).decode()}"
 
 
 def _registered(node: Node) -> events.NodeRegistered:

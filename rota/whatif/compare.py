@@ -16,7 +16,8 @@ from rota.projections.errors import InvalidInputError
 from rota.projections.history import Progress
 from rota.projections.records import Record, decode_record, fold_entry
 from rota.projections.state import State
-from rota.whatif.change import Change, Schedulers
+from rota.scheduler import arguments as check
+from rota.whatif.change import Schedulers, Variation
 from rota.whatif.fork import copy_log, time_of
 from rota.whatif.measures import Measures, Meter
 from rota.whatif.recording import Recording
@@ -34,9 +35,14 @@ class Estimate(Measures, frozen=True, kw_only=True):
 
 
 class WhatIf(Struct, frozen=True, kw_only=True):
-    """Compare `changed` with `baseline`, which is the same replay without the change."""
+    """Compare `changed` with `baseline`, which is the same replay without the change.
+
+    `jobs_not_reached` were submitted before the fork, so a change to jobs missed them.
+    """
 
     provisional: bool = True
+    change: tuple[str, ...]
+    jobs_not_reached: tuple[str, ...]
     from_position: int
     until_position: int
     from_time: datetime
@@ -51,7 +57,7 @@ async def compare(
     source: EventStore,
     start: State,
     until: int,
-    change: Change,
+    change: Variation,
     *,
     recorded_schedulers: Schedulers,
     into: Target | None,
@@ -67,8 +73,14 @@ async def compare(
         change.check(start, study.recording)
         changed, _ = await study.replay(store, change, secrets=into is not None)
     async with study.scratch() as store:
-        baseline, course = await study.replay(store, Change(schedulers=recorded_schedulers))
+        baseline, course = await study.replay(store, Variation(schedulers=recorded_schedulers))
+    phrases = dict.fromkeys(change.describe(start, study.recording))
+    if change.schedulers is not recorded_schedulers:
+        names = {each.name for each in check.schedulers(change.schedulers).values()}
+        phrases[f"scheduler: {', '.join(sorted(names))}"] = None
     return WhatIf(
+        change=tuple(phrases),
+        jobs_not_reached=change.not_reached(start),
         from_position=start.position,
         until_position=until,
         from_time=study.recording.start,
@@ -103,7 +115,7 @@ class _Study:
         return meter
 
     async def replay(
-        self, store: EventStore, change: Change, *, secrets: bool = False
+        self, store: EventStore, change: Variation, *, secrets: bool = False
     ) -> tuple[Estimate, bytes]:
         self._passes += 1
         await copy_log(self._source, store, self._start, secrets=secrets)

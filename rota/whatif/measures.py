@@ -9,7 +9,9 @@ import msgspec
 from msgspec import Struct
 
 from rota.projections import events
+from rota.projections.allocations import Allocation, Slot
 from rota.projections.job_state import OutcomeStatus
+from rota.projections.reasons import Reason
 from rota.projections.state import State
 
 _COURSE = (
@@ -25,10 +27,11 @@ _COURSE = (
 class Measures(Struct, frozen=True, kw_only=True):
     """One run, over the whole stretch.
 
-    A wait is how long a placement was blocked for want of a node, so the waits leave out what
-    is still `unplaced` at the end. `blocked_seconds` sums the waiting of both. Utilisation is
-    what the wanted allocations claim over what the ready nodes offer, from 0 to 1. It and
-    `nodes_in_use` are averages over time.
+    A wait lasts until a placement, from when its predecessor was interrupted or else from when
+    it first found no node. What is still `unplaced` counts with its wait until the end.
+    `blocked_seconds` sums the waiting that was for want of a node, and not for a retry's delay.
+    Utilisation is what the wanted allocations claim over what the ready nodes offer, from 0 to 1.
+    It and `nodes_in_use` are averages over time.
     """
 
     placements: int
@@ -54,6 +57,8 @@ class Meter:
         self._state, self._now = state, now
         self._short = {id: n for id in state.jobs if (n := _unplaced(state, id))}
         self._unplaced = sum(self._short.values())
+        owed = (each for each in state.allocations() if each.slot is Slot.OWED)
+        self._owed_since = {each.id: each.ended_at or now for each in owed}
         self._counts = Counter[object]()
         self._waits = Counter[float]()
         self._sums = [0.0] * len(self._levels())
@@ -69,7 +74,10 @@ class Meter:
         before, self._state = self._state, after
         self._counts[event.outcome if isinstance(event, events.JobFinished) else type(event)] += 1
         if isinstance(event, events.AllocationPlaced):
-            self._waits[_wait(before, event, after.time)] += 1
+            since = self._owed_since.pop(event.replaces or "", None)
+            self._waits[self._seconds_since(since or _blocked_since(before, event.job))] += 1
+        elif isinstance(event, events.AllocationEvent):
+            self._note_debt(after.allocations_by_id[event.allocation])
         if isinstance(event, _COURSE):
             name = after.allocations_by_id[event.allocation].name
             self._course.update(
@@ -88,10 +96,11 @@ class Meter:
         seconds, cpu, cpus, memory, memories, nodes, _ = (
             self._sums if self._sums[0] else self._levels()
         )
-        counts, waits = self._counts, self._waits
+        unplaced = self._unfinished_waits()
+        counts, waits = self._counts, self._waits + unplaced
         return Measures(
-            placements=waits.total(),
-            unplaced=self._unplaced,
+            placements=self._waits.total(),
+            unplaced=unplaced.total(),
             wait_mean_seconds=_ratio(sum(w * n for w, n in waits.items()), waits.total()),
             wait_p95_seconds=_percentile(waits, 0.95),
             wait_max_seconds=max(waits, default=0.0),
@@ -105,6 +114,27 @@ class Meter:
             memory_utilisation=_ratio(memory, memories),
             nodes_in_use=_ratio(nodes, seconds),
         )
+
+    def _note_debt(self, allocation: Allocation) -> None:
+        """One that gives way to an update ran until its successor was placed."""
+        if allocation.slot is Slot.OWED and allocation.reason != Reason.UPDATED:
+            self._owed_since.setdefault(allocation.id, self._now)
+        else:
+            self._owed_since.pop(allocation.id, None)
+
+    def _unfinished_waits(self) -> Counter[float]:
+        state, short, waits = self._state, Counter(self._short), Counter[float]()
+        for id, since in self._owed_since.items():
+            owed = state.allocations_by_id.get(id)
+            if owed and ((job := state.jobs[owed.job]).evaluation or job.follow_ups):
+                waits[self._seconds_since(since)] += 1
+                short[job.id] -= owed.due_at is None or owed.due_at <= self._now
+        for id, count in (+short).items():
+            waits[self._seconds_since(_blocked_since(state, id))] += count
+        return waits
+
+    def _seconds_since(self, time: datetime | None) -> float:
+        return 0.0 if time is None else (self._now - time).total_seconds()
 
     def _pass_time(self, until: datetime) -> None:
         if (seconds := (until - self._now).total_seconds()) > 0:
@@ -130,14 +160,9 @@ def _unplaced(state: State, id: str) -> int:
     return sum(each.count for each in job.shortfalls) if job else 0
 
 
-def _wait(before: State, placed: events.AllocationPlaced, now: datetime) -> float:
-    """Since its evaluation first found no room, or its predecessor left if that was later."""
-    evaluation = before.evaluations.get(before.jobs[placed.job].evaluation or "")
-    if evaluation is None or (since := evaluation.blocked_since) is None:
-        return 0.0
-    if (previous := before.allocations_by_id.get(placed.replaces or "")) is not None:
-        since = max(since, previous.due_at or previous.ended_at or since)
-    return max(0.0, (now - since).total_seconds())
+def _blocked_since(state: State, job: str) -> datetime | None:
+    evaluation = state.evaluations.get(state.jobs[job].evaluation or "")
+    return evaluation.blocked_since if evaluation else None
 
 
 def _percentile(tally: Counter[float], share: float) -> float:

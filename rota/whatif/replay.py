@@ -20,7 +20,7 @@ from rota.scheduler.decide import decide
 from rota.scheduler.engine import EngineCore
 from rota.scheduler.transaction import Command, Transaction
 from rota.whatif.cast import Cast
-from rota.whatif.change import Change
+from rota.whatif.change import Variation
 from rota.whatif.inputs import Call, call_again
 from rota.whatif.recording import Recording
 
@@ -53,7 +53,7 @@ class Replay:
     """`store` holds the log up to `state`. `skipped` counts calls that no longer applied."""
 
     def __init__(
-        self, store: EventStore, state: State, recording: Recording, change: Change
+        self, store: EventStore, state: State, recording: Recording, change: Variation
     ) -> None:
         self._store, self._start, self._recording, self._change = store, state, recording, change
         self._clock = _Clock(recording.start)

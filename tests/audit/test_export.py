@@ -12,6 +12,7 @@ from rota import Engine, History, InvalidInputError, Job, NotFoundError, StoreEr
 from rota.audit import restore
 from rota.eventstore import MemoryStore, Tip, chain
 from tests.audit.logs import entries_of, verified
+from tests.postgres import postgres, postgres_url  # noqa: F401
 
 AWKWARD = 'é 😀 \u2028 \x1b[31m \x9b \x7f \\u00e9 \\\\é "\n'
 
@@ -43,6 +44,15 @@ async def test_the_round_trip_through_another_kind_of_store_changes_nothing(log,
     async with History(copy) as history:
         job = await history.unseal((await history.state_at()).job("odd").spec)
     assert job.groups[0].tasks[0].env == {"K": AWKWARD}
+
+
+async def test_a_move_to_postgres_is_all_or_nothing(db, postgres_url):  # noqa: F811
+    data = await exported(db)
+    with pytest.raises(InvalidInputError, match="cut short"):
+        await History.restore(postgres_url, io.BytesIO(data[:-20]))
+    await History.restore(postgres_url, io.BytesIO(data))
+    assert await exported(postgres_url) == data
+    assert await verified(postgres_url) == await verified(db)
 
 
 @pytest.mark.parametrize(

@@ -145,6 +145,21 @@ async def test_a_retry_that_was_never_recorded_is_guessed_from_its_group():
     assert [run[2:] for run in runs] == [(0, 1), (0, 3), (2, 5)]
     assert (found.baseline.jobs_failed, found.changed.jobs_succeeded) == (1, 1)
     assert found.changed.runs_guessed == 1
+    assert (found.changed.wait_max_seconds, found.changed.blocked_seconds) == (60, 0)
+    assert (found.change, found.jobs_not_reached) == (("jobs changed: 1",), ())
+
+
+async def test_work_that_never_finds_a_node_counts_among_the_waits():
+    async with cluster("n1", "n2") as c:
+        await c.submit("web", type="service", count=2)
+        start = c.engine.state.position
+        await c.wait(11)
+        await c.engine.annotate("seen", "yes", job="web")
+        for fork in (0, start):
+            change = {"remove_nodes": ["n2"], "jobs": with_reschedule(["delay=1m"])}
+            found, _ = await c.whatif(fork, **change)
+            assert (found.changed.unplaced, found.changed.wait_max_seconds) == (1, 660)
+    assert (found.change, found.jobs_not_reached) == (("nodes removed: n2",), ("web",))
 
 
 BATCH_OF_TWO = {"type": "batch", "count": 2, "cpu": 1000}
@@ -213,6 +228,7 @@ def test_the_command(db, rota, tmp_path):
     assert rota("verify", tmp_path / "fork.db", "--strict")[0] == 0
     out = rota("whatif", db, *change)[1]
     assert out.startswith("Provisional")
+    assert out.splitlines()[1] == 'Change: algorithm="spread"; nodes added: 2'
     assert ["preemptions", "2", "2", "0"] in [line.split() for line in out.splitlines()]
     for wrong in (["--copy-node", "n1=0"], ["--copy-node", "n9"], ["--reschedule", "tries=3"]):
         assert rota("whatif", db, *wrong)[0] == 2
