@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from rota import Group, Job, Node, Port, Spread, Task
+from rota import Constraint, Group, Job, Node, Port, Spread, Task
 
 RACKS = 20
 
@@ -15,6 +15,7 @@ class Workload:
     jobs: int
     count: int
     spread: bool = False
+    constrained: bool = False
     task_cpu: int = 500
     task_memory_mb: int = 512
 
@@ -37,7 +38,8 @@ class Workload:
         )
         spreads = [Spread("${meta.rack}", weight=100)] if self.spread else []
         group = Group("app", count=self.count, ports=[Port("http")], tasks=[task], spreads=spreads)
-        return Job(f"job{number}", groups=[group])
+        linux = [Constraint("${attr.kernel.name}", value="linux")] if self.constrained else []
+        return Job(f"job{number}", groups=[group], constraints=linux)
 
 
 WORKLOADS = {
@@ -45,7 +47,9 @@ WORKLOADS = {
     "spread": Workload(nodes=1000, jobs=10, count=200, spread=True),
     "many": Workload(nodes=1000, jobs=2000, count=1),
 }
-MILLION = Workload(nodes=5000, jobs=1000, count=1000, task_cpu=100, task_memory_mb=256)
+MILLION = Workload(
+    nodes=5000, jobs=1000, count=1000, constrained=True, task_cpu=100, task_memory_mb=256
+)
 
 
 def node(number: int) -> Node:
