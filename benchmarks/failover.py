@@ -56,27 +56,32 @@ async def fail_over(cluster: Cluster, servers: list[Server], *, freeze: bool) ->
     return seconds
 
 
-async def beside_a_busy_leader(store: str, leader: Server) -> list[float]:
-    """The time of each `submit` in another process, while the leader places without a pause."""
+async def beside_a_busy_leader(store: str, leader: Server) -> tuple[list[float], float]:
+    """The time of each `submit` in another process, and the leader's placements a second."""
 
     async def keep_busy() -> None:
         while True:
-            job = Job.single(f"j{next(_numbers)}", count=500, cpu=1, memory_mb=1, pool="busy")
+            await asyncio.sleep(0.1)  # 20,000 a second is more than it can place
+            job = Job.single(f"j{next(_numbers)}", count=2000, cpu=1, memory_mb=1, pool="busy")
             await leader.client.submit(job)
 
     for number in range(200):
-        await leader.client.register_node(Node(f"b{number}", pool="busy", memory_mb=10**6))
+        await leader.client.register_node(
+            Node(f"b{number}", pool="busy", memory_mb=10**6, cpu=10**6)
+        )
     times = []
     async with Engine(store, lead=False) as follower:
         load = asyncio.create_task(keep_busy())
+        began, before = time.perf_counter(), len(follower.state.allocations_by_id)
         for _ in range(_CALLS):
-            await asyncio.sleep(0.05)
+            await asyncio.sleep(0.15)
             started = time.perf_counter()
             await follower.submit(Job.single(f"j{next(_numbers)}", cpu=1, memory_mb=1))
             times.append(time.perf_counter() - started)
+        rate = (len(follower.state.allocations_by_id) - before) / (time.perf_counter() - began)
         load.cancel()
         await asyncio.wait([load])
-    return times
+    return times, rate
 
 
 @contextmanager
@@ -108,8 +113,8 @@ async def measure(kind: str, store: str, directory: Path, rounds: int) -> bool:
             kept &= max(times) <= limit
         leader, spare = await cluster.leader_first(servers)
         spare.process.kill()
-        times = await beside_a_busy_leader(store, leader)
-        print(f"{kind}: submit beside a busy leader: {_spread(times)}")
+        times, rate = await beside_a_busy_leader(store, leader)
+        print(f"{kind}: submit beside a leader that places {rate:.0f} a second: {_spread(times)}")
     return kept
 
 
@@ -122,6 +127,8 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=8)
     parser.add_argument("--store", choices=["sqlite", "postgres"], help="default: both")
     options, kept = parser.parse_args(), True
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
     for kind in [options.store] if options.store else ["sqlite", "postgres"]:
         with tempfile.TemporaryDirectory() as name, new_store(kind, Path(name)) as store:
             kept &= asyncio.run(measure(kind, store, Path(name), options.rounds))

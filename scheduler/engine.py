@@ -53,6 +53,8 @@ class EngineCore(Calls):
     ) -> None:
         self._store = open_store(store)
         self._config = None if config is None else validate_config(config)
+        if clock is not None and not isinstance(clock, Clock):
+            raise InvalidInputError(f"clock must be a Clock, not {type(clock).__name__}")
         self._clock = clock or SystemClock()
         self._schedulers = check.schedulers(schedulers)
         self._lead = lead
@@ -119,6 +121,8 @@ class EngineCore(Calls):
         """Say that the node is alive. That is no event, unless it brings the node back up."""
         name = check.name(node, "the node's name")
         self._runtime.journal.check_open()
+        if self._runtime.journal.is_stranded:  # fail, so that the agent turns to another process
+            await self.refresh()
         known = self._runtime.journal.head.nodes.get(name)
         if known is None or known.status is not NodeStatus.READY:
             await self._call(name, None, nodes.hear_from, name)
@@ -179,6 +183,8 @@ class EngineCore(Calls):
         journal = self._runtime.journal
         if check.whole_number(after, "after") < 0:
             raise InvalidInputError("after must not be negative")
+        if after > self.state.position and after > (end := (await self.refresh()).position):
+            raise NotFoundError(f"there is no position {after}: the log ends at {end}")
         while not journal.is_closed:
             if journal.durable.position <= after:
                 await journal.committed.wait()

@@ -1,6 +1,6 @@
 """The one task that sleeps until the next deadline, retirement or look at the heartbeats."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 from functools import partial
 
@@ -21,6 +21,7 @@ from rota.scheduler.transaction import Command
 
 ACTOR = "timer"
 _PROBE = "\tprobe"  # no node can have this name
+_KINDS = tuple(Kind)  # an enum is slow to iterate
 _SWEEP_SIZE = 250
 _SWEEPS_IN_A_RETENTION = 60  # so that retirement comes in batches, at most this much late
 
@@ -40,7 +41,8 @@ class Alarms:
         self._no_sweep_before: datetime | None = None
         self._nap: anyio.CancelScope | None = None
         self._nap_until: datetime | None = None
-        self.observe(Touched(nodes=dict.fromkeys(journal.head.nodes), config=True))
+        self._review(timers.all_subjects(journal.head))
+        self.observe(Touched(nodes=dict.fromkeys(journal.head.nodes)))
 
     @property
     def is_idle(self) -> bool:
@@ -53,9 +55,8 @@ class Alarms:
 
     def observe(self, touched: Touched) -> None:
         state = self._journal.head
-        subjects = list(timers.all_subjects(state) if touched.config else _subjects(touched))
-        self._deadlines.review(state, subjects)
-        self._retirements.review(state, subjects)
+        all_moved = state.config.retire_after != self._retire_after
+        self._review(timers.all_subjects(state) if all_moved else _subjects(touched))
         if touched.nodes:
             self._silences.review(state, touched.nodes, self._clock.now())
         if touched.rewound_to is not None:
@@ -64,6 +65,12 @@ class Alarms:
             sooner = self._nap_until is None or due < self._nap_until or due <= state.time
             if sooner and self._leadership.leads:
                 self._nap.cancel()
+
+    def _review(self, subjects: Iterable[Subject]) -> None:
+        state, listed = self._journal.head, list(subjects)
+        self._retire_after: timedelta | None = state.config.retire_after
+        self._deadlines.review(state, listed)
+        self._retirements.review(state, listed)
 
     def take_charge(self) -> None:
         """A new leader has heard from nobody yet, and holds that against nobody."""
@@ -137,6 +144,6 @@ class Alarms:
 
 def _subjects(touched: Touched) -> Iterator[Subject]:
     tables = (touched.nodes, touched.allocations, touched.jobs, touched.evaluations, touched.keys)
-    for kind, ids in zip(Kind, tables, strict=True):
+    for kind, ids in zip(_KINDS, tables, strict=True):
         for id in ids:
             yield kind, id

@@ -2,28 +2,25 @@
 
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 
 import anyio
 from anyio.lowlevel import checkpoint
 
 from rota.eventstore import (
     AppendConflictError,
-    Attachment,
     Entry,
     EventStore,
     RotaError,
     StoreError,
     StoreFormatError,
     Tip,
-    chain,
 )
 from rota.projections.errors import ClosedError
 from rota.projections.events import Event
 from rota.projections.receipts import Receipt
-from rota.projections.records import encode_event, to_microseconds
 from rota.projections.state import State
 from rota.scheduler.clock import Clock
+from rota.scheduler.runtime.batches import Batch, Call, Decide, entries_of
 from rota.scheduler.runtime.catching_up import read_on
 from rota.scheduler.runtime.node_watch import NodeWatch
 from rota.scheduler.runtime.tasks import Signal
@@ -31,32 +28,11 @@ from rota.scheduler.runtime.touched import Touched
 from rota.scheduler.runtime.turns import Turns
 from rota.scheduler.transaction import Transaction
 
-Decide = Callable[[Transaction], Receipt]
-
 # The engine's own events in one group. Past that, it leaves the loop to the host and the writer.
 _BURST = 96
 _MOST_WAITING_EVENTS = 10_000
 _REWINDS_KEPT = 1024
 _FIRST_REST_SECONDS, _LONGEST_REST_SECONDS = 0.02, 2.0
-
-
-@dataclass(slots=True)
-class _Call:
-    decide: Decide
-    actor: str
-    outcome: Receipt | Exception | None = None
-    answered: anyio.Event = field(default_factory=anyio.Event)
-
-
-@dataclass(slots=True)
-class _Batch:
-    entries: list[Entry] = field(default_factory=list)
-    events: list[Event] = field(default_factory=list)
-    attachments: list[Attachment] = field(default_factory=list)
-    erase: list[str] = field(default_factory=list)
-    calls: list[_Call] = field(default_factory=list)
-    proposed: int = 0
-    check_tip: bool = False
 
 
 class Journal:
@@ -81,8 +57,8 @@ class Journal:
         self._store, self._clock = store, clock
         self._turns = Turns(store, tip.position)
         self._rewinds: deque[int] = deque(maxlen=_REWINDS_KEPT)
-        self._next = _Batch()
-        self._writing: _Batch | None = None
+        self._next = Batch()
+        self._writing: Batch | None = None
         self._work, self._failed = Signal(), Signal()
         self._resting = False
         self._rest_seconds = _FIRST_REST_SECONDS
@@ -118,7 +94,7 @@ class Journal:
             await self.committed.wait()
         self.check_open()
         self.prompts += 1
-        call = _Call(decide, actor)
+        call = Call(decide, actor)
         self._decide_call(call)
         await call.answered.wait()
         if isinstance(call.outcome, Receipt):
@@ -151,7 +127,7 @@ class Journal:
         while True:
             while not self._has_work():
                 await self._work.wait()
-            self._writing, self._next = self._next, _Batch()
+            self._writing, self._next = self._next, Batch()
             try:
                 await self._commit(self._writing)
             except StoreError as error:
@@ -191,7 +167,7 @@ class Journal:
     def _has_work(self) -> bool:
         return bool(self._next.entries or self._next.calls or self._next.check_tip)
 
-    def _decide_call(self, call: _Call) -> None:
+    def _decide_call(self, call: Call) -> None:
         self._next.calls.append(call)
         try:
             call.outcome = self._decide(call.decide, call.actor)
@@ -203,7 +179,7 @@ class Journal:
         tx = Transaction(self.head, self._clock.now(), self._store.salt)
         receipt = decide(tx)
         if tx.events:
-            entries, batch = _entries(tx, self._head_tip, actor), self._next
+            entries, batch = entries_of(tx, self._head_tip, actor), self._next
             self.head, self._head_tip = tx.state, entries[-1].tip
             batch.entries += entries
             batch.events += tx.events
@@ -215,7 +191,7 @@ class Journal:
             self._work.notify()
         return receipt
 
-    async def _commit(self, batch: _Batch) -> None:
+    async def _commit(self, batch: Batch) -> None:
         state, tip = self.head, self._head_tip
         if not batch.entries:
             if (end := await self._store.tip()) != self.durable_tip:
@@ -236,7 +212,7 @@ class Journal:
         for call in batch.calls:
             call.answered.set()
 
-    async def _append(self, batch: _Batch) -> bool:
+    async def _append(self, batch: Batch) -> bool:
         """False if another process wrote first."""
         await self._turns.give_way(self.durable.position)
         started = anyio.current_time()
@@ -293,7 +269,7 @@ class Journal:
         self._failed.notify()
         self.on_head(touched)
 
-    def _discard(self) -> tuple[list[_Call], Touched]:
+    def _discard(self) -> tuple[list[Call], Touched]:
         """Let the head fall back to what is durable."""
         lost = [batch for batch in (self._writing, self._next) if batch is not None]
         touched = Touched(
@@ -305,23 +281,5 @@ class Journal:
             self.generation += 1
             self._rewinds.append(touched.rewound_to)
         self.head, self._head_tip = self.durable, self.durable_tip
-        self._writing, self._next = None, _Batch()
+        self._writing, self._next = None, Batch()
         return [call for batch in lost for call in batch.calls], touched
-
-
-def _entries(tx: Transaction, tip: Tip, actor: str) -> list[Entry]:
-    time_us, entries = to_microseconds(tx.now), []
-    for event, causes in zip(tx.events, tx.causes, strict=True):
-        entry = chain(
-            tip,
-            time_us=time_us,
-            type=type(event).__name__,
-            subjects=event.subjects(),
-            causes=causes,
-            actor=actor,
-            ends_commit=tip.position + 1 == tx.state.position,
-            payload=encode_event(event),
-        )
-        entries.append(entry)
-        tip = entry.tip
-    return entries

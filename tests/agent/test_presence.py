@@ -1,6 +1,7 @@
 """Agents that leave, crash, lose contact, and meet their namesakes."""
 
 import asyncio
+from collections import Counter
 
 import pytest
 from msgspec.structs import replace
@@ -10,6 +11,7 @@ from rota import (
     ConflictError,
     Disconnect,
     Engine,
+    InvalidInputError,
     Job,
     Node,
     NotFoundError,
@@ -259,3 +261,52 @@ async def test_a_commit_wakes_only_the_agents_that_it_concerns(engine):
     assert not a.done()
     await engine.set_eligible("a", False)
     assert not (await a).node.eligible
+
+
+async def test_a_slow_cluster_is_not_asked_twice(engine):
+    calls = Counter()
+
+    class Slow(Wire):
+        def __getattr__(self, name):
+            async def call(*arguments, **options):
+                calls[name] += 1
+                await asyncio.sleep(0.06 if name in ("report", "job_of") else 0)
+                return await getattr(engine, name)(*arguments, **options)
+
+            return call
+
+    async with agent(Slow(engine), lambda task: asyncio.sleep(0), heartbeat_ttl=seconds(0.08)):
+        assert (await outcome(engine, batch(count=5))).status == "succeeded"
+    assert (calls["job_of"], calls["report"]) == (1, 10)
+
+
+async def test_work_that_never_began_is_not_charged_for_a_shutdown(engine):
+    async def held(allocation):
+        asked.set()
+        await eventually(lambda: not engine.state.node("n1").eligible)
+        for _ in range(50):  # for the agent to hear that, and go on to stop its work
+            await asyncio.sleep(0)
+        return await engine.job_of(allocation)
+
+    wire, asked = Wire(engine), asyncio.Event()
+    wire.job_of = held
+    async with agent(wire, driver := Forever()):
+        await engine.submit(web())
+        await asked.wait()
+    [allocation] = engine.state.allocations("web")
+    assert driver.started == []
+    assert (allocation.status, allocation.preemptions) == ("lost", 0)
+
+
+@pytest.mark.parametrize(
+    ("options", "error"),
+    [
+        ({"node": "other"}, NotFoundError),
+        ({"after": -1}, InvalidInputError),
+        ({"timeout": float("nan")}, InvalidInputError),
+    ],
+)
+async def test_bad_questions_about_a_nodes_work(engine, options, error):
+    await engine.register_node(Node("n1"))
+    with pytest.raises(error):
+        await engine.node_work(**{"node": "n1"} | options)

@@ -1,13 +1,17 @@
 """`rota agent` and `rota submit` beside a running server."""
 
 import asyncio
+import secrets
 
+import httpx
 import psutil
 import pytest
 
-from rota import History
+from rota import Engine, History, Job
 from rota.cli import main
-from tests.agent.helpers import is_alive
+from rota.client import AccessError, Client
+from rota.server import Token, create_app
+from tests.agent.helpers import Forever, agent, is_alive
 from tests.cluster.processes import Cluster, eventually
 
 JOB = """
@@ -74,3 +78,19 @@ def test_bad_options_are_named(options, cause, capsys, monkeypatch):
     monkeypatch.delenv("ROTA_TOKEN", raising=False)
     assert main(["agent", "http://127.0.0.1:1", *options]) == 2
     assert cause in capsys.readouterr().err
+
+
+async def test_a_token_for_one_node_is_enough_for_an_agents_whole_life():
+    secret = secrets.token_hex(16)
+    async with Engine(":memory:") as engine:
+        app = create_app(engine, tokens=[Token("n1", secret, role="agent")])
+        transport = httpx.ASGITransport(app)
+        async with Client("http://rota", token=secret, transport=transport) as client:
+            with pytest.raises(AccessError):
+                await agent(client, Forever(), "n2").__aenter__()
+            await engine.submit(Job.single("web", env={"KEY": "x"}))
+            async with agent(client, driver := Forever()):
+                [task] = await eventually(lambda: list(driver.running.values()))
+        node = engine.state.node("n1")
+        assert (task.env, node.status, node.eligible) == ({"KEY": "x"}, "down", True)
+        assert [each.reason for each in engine.state.allocations("web")] == ["node_shutdown"]

@@ -8,7 +8,7 @@ from itertools import count
 
 import pytest
 
-from rota import Config, Engine, Job, ManualClock, Node, StoreError
+from rota import Config, Engine, Job, ManualClock, Node, NotFoundError, StoreError
 from rota.eventstore import EventStore, MemoryStore, SqliteStore, StoreFormatError
 from tests.cluster.processes import eventually
 
@@ -175,11 +175,14 @@ async def test_an_engine_whose_log_was_replaced_refuses_calls_and_stops_leading(
         for name in "abc":
             await elsewhere.register_node(Node(name))
     async with other, Engine(view, config=SHORT_LEASE) as engine:
+        await engine.register_node(Node("own"))
         view.shared = other
         with pytest.raises(StoreFormatError, match="replaced"):
             await engine.register_node(Node("n1"))
         await eventually(lambda: not engine.is_leader, every=0.01)
-        assert not engine.state.nodes
+        with pytest.raises(StoreFormatError, match="replaced"):
+            await engine.heartbeat("own")
+        assert list(engine.state.nodes) == ["own"]
 
 
 async def test_heartbeats_that_come_together_share_a_write():
@@ -194,3 +197,14 @@ async def test_heartbeats_that_come_together_share_a_write():
         await asyncio.gather(*map(engine.heartbeat, names))
         assert set(await view.heartbeats()) == set(names)
     assert calls.count("beat") <= 2
+
+
+async def test_a_subscriber_may_resume_from_what_another_process_showed_it():
+    store = MemoryStore()
+    async with Engine(store) as leader, Engine(View(store, far_away)) as follower:
+        position = (await leader.register_node(Node("a"))).position
+        following = asyncio.ensure_future(anext(follower.subscribe(after=position)))
+        await leader.register_node(Node("b"))
+        assert (await following).event.node == "b"
+        with pytest.raises(NotFoundError, match="the log ends at"):
+            await anext(follower.subscribe(after=position + 100))
