@@ -1,11 +1,12 @@
 """An event-sourced cluster scheduler that embeds in an asyncio service."""
 
 from rota.agent import Agent, RawExec, TaskContext, TaskError
-from rota.audit.findings import Verification
+from rota.audit.export import Transfer
+from rota.audit.findings import Fault, Level, Verification
 from rota.engine import Engine
 from rota.eventstore import RotaError, StoreError
 from rota.explain.projection import Projection
-from rota.explain.results import Diff, Explanation, Run, Span
+from rota.explain.results import Change, Diff, Explanation, FieldChange, Finding, Run, Span, Step
 from rota.history import History
 from rota.jobfiles import load_jobs, parse_jobs
 from rota.jobfiles.errors import JobFileError, JobFileWarning
@@ -51,8 +52,11 @@ from rota.projections.receipts import Receipt
 from rota.projections.records import Record
 from rota.projections.state import State
 from rota.scheduler.clock import Clock, ManualClock
+from rota.scheduler.node_work import NodeWork
 from rota.scheduler.outcome import Outcome
 from rota.scheduler.preview import Preview
+from rota.whatif.compare import WhatIf
+from rota.whatif.measures import Measures
 
 __all__ = [
     "Affinity",
@@ -60,6 +64,7 @@ __all__ = [
     "Algorithm",
     "Allocation",
     "AllocationStatus",
+    "Change",
     "Clock",
     "ClosedError",
     "Config",
@@ -73,6 +78,9 @@ __all__ = [
     "Disconnect",
     "Engine",
     "Explanation",
+    "Fault",
+    "FieldChange",
+    "Finding",
     "Gang",
     "Group",
     "HealthCheck",
@@ -84,11 +92,14 @@ __all__ = [
     "JobFileWarning",
     "JobStatus",
     "JobType",
+    "Level",
     "Lifecycle",
     "ManualClock",
+    "Measures",
     "Migrate",
     "Node",
     "NodeStatus",
+    "NodeWork",
     "NotFoundError",
     "NotSettledError",
     "Operator",
@@ -115,6 +126,7 @@ __all__ = [
     "Span",
     "Spread",
     "State",
+    "Step",
     "StoreError",
     "Taint",
     "TaintEffect",
@@ -122,8 +134,10 @@ __all__ = [
     "TaskContext",
     "TaskError",
     "Toleration",
+    "Transfer",
     "Update",
     "Verification",
+    "WhatIf",
     "events",
     "load_jobs",
     "parse_jobs",

@@ -73,6 +73,7 @@ class _Player:
     async def _do_submit(self, jobs: Sequence[Job]) -> None:
         for job in jobs:
             await self._engine.submit(job)
+            await self._engine.settle()  # or the next would land between this one's plans
 
     async def _do_stop_job(self, job: str) -> None:
         await self._engine.stop_job(job)

@@ -18,6 +18,7 @@ from rota import (
     Update,
     events,
 )
+from tests.audit.fresh import faults_in_a_fresh_process
 from tests.support import Cluster, seconds
 
 NODES = st.sampled_from(["n1", "n2", "n3"])
@@ -93,12 +94,18 @@ async def run(first, steps):
                 totals[event.allocation] = event.tracker.total
             if isinstance(event, events.AllocationPlaced | events.AllocationUpdated):
                 versions[event.allocation] = event.version
-        assert (await cluster.engine.history.verify(strict=True)).ok
     finally:
         await cluster.stop()
+    return cluster.store
 
 
-@settings(max_examples=100, deadline=None, derandomize=True, database=None)
-@given(SPECS, st.lists(STEPS, min_size=10, max_size=50))
-def test_random_commands_lose_nothing(first, steps):
-    asyncio.run(run(first, steps))
+def test_random_commands_lose_nothing(tmp_path):
+    stores = {}
+
+    @settings(max_examples=100, deadline=None, derandomize=True, database=None)
+    @given(SPECS, st.lists(STEPS, min_size=10, max_size=50))
+    def hold(first, steps):
+        stores[len(stores)] = asyncio.run(run(first, steps))
+
+    hold()
+    assert asyncio.run(faults_in_a_fresh_process(stores, tmp_path)) == dict.fromkeys(stores)
