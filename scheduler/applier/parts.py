@@ -10,7 +10,7 @@ from rota.projections.job_state import JobState
 from rota.projections.jobs import runs_on_every_node
 from rota.projections.plans import Rollout, Stop
 from rota.projections.policies import HealthCheck
-from rota.projections.reasons import Check, Misfit, Trigger
+from rota.projections.reasons import Check, Misfit, Reason, Trigger
 from rota.scheduler.applier.placements import watching
 from rota.scheduler.applier.roster import Roster
 from rota.scheduler.changes import is_destructive
@@ -31,6 +31,8 @@ def apply_stop(tx: Transaction, job: JobState, roster: Roster, stop: Stop) -> Mi
     if allocation is None or allocation.job != job.id:
         return Misfit(Check.UNKNOWN_ALLOCATION)
     released = not _is_needed(tx, job, roster, allocation)
+    if stop.reason is Reason.SURPLUS and not released:
+        return Misfit(Check.COUNT, "it is no longer surplus")
     if allocation.desired is DesiredStatus.RUN and not (
         released and job.spec.group(allocation.group)
     ):
@@ -98,6 +100,8 @@ def review_deployment(tx: Transaction, job_id: str, *, done: bool) -> None:
         end_deployment(tx, job_id, DeploymentStatus.SUCCESSFUL, DeploymentReason.HEALTHY)
         if held:
             evaluate(tx, job_id, Trigger.DEPLOYMENT_WATCHER)
+    elif _placed_unwatched(tx):
+        evaluate(tx, job_id, Trigger.DEPLOYMENT_WATCHER)
 
 
 def check_gang(tx: Transaction, job: JobState, roster: Roster, *, grew: bool) -> Misfit | None:
@@ -118,6 +122,17 @@ def check_gang(tx: Transaction, job: JobState, roster: Roster, *, grew: bool) ->
         if len(values) > 1 or not values.pop():
             return Misfit(Check.UNIFORM_LABEL, label)
     return None
+
+
+def _placed_unwatched(tx: Transaction) -> bool:
+    """Whether the plan did work that its deployment waits for, but will hear no verdict on."""
+    if any(isinstance(event, events.DeploymentStarted) for event in tx.events):
+        return False  # the verdicts on its own allocations are still to come
+    return any(
+        isinstance(event, events.AllocationPlaced | events.AllocationUpdated)
+        and event.deployment is None
+        for event in tx.events
+    )
 
 
 def _is_needed(tx: Transaction, job: JobState, roster: Roster, allocation: Allocation) -> bool:

@@ -100,6 +100,8 @@ class PlacementApplier:
         job = self._tx.state.jobs[self._job.id]
         if placement.canary and not self._canaries_wanted(job, placement.group):
             return Misfit(Check.COUNT, "no canary is wanted")
+        if self._per_node and placement.index != 0:
+            return Misfit(Check.COUNT)
         if previous is None:
             return None if self._has_free_slot(job, placement, shape) else Misfit(Check.COUNT)
         if wants_replacement(job, previous, self._tx.now):
@@ -115,7 +117,7 @@ class PlacementApplier:
     def _has_free_slot(self, job: JobState, placement: Placement, shape: _Shape) -> bool:
         count = shape.group.count
         if self._per_node:
-            return placement.index == 0 and count > 0
+            return count > 0
         places = self._canaries_wanted(job, placement.group) if placement.canary else count
         filled = self._roster.filled(placement.group, canary=placement.canary)
         return (

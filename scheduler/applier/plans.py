@@ -55,10 +55,11 @@ def apply_plan(tx: Transaction, request: PlanRequest, plan: Plan, scheduler: Sch
         limit=request.limit,
     )
     tx.emit(proposed, asked.requested_position)
-    if job.changed_position > plan.position or job.evaluation != asked.id:
-        # It is no fault of a scheduler's that the job changed while it was at work.
+    # It is no fault of a scheduler's that the job changed while it was at work.
+    overtaken = job.changed_position > request.state.position or _halted_since(request.job, job)
+    if overtaken or job.changed_position > plan.position or job.evaluation != asked.id:
         stale = Refusal(job.id, Misfit(Check.JOB_VERSION, str(job.version)))
-        _reject(tx, asked.id, [stale], counts=job.changed_position <= request.state.position)
+        _reject(tx, asked.id, [stale], counts=not overtaken)
         return
     tally, roster = _apply_parts(tx, job, plan)
     progressed = tally.placed + tally.stopped + tally.updated > 0
@@ -93,6 +94,12 @@ def _still_there(tx: Transaction, request: PlanRequest) -> JobState | None:
     if evaluation is None or evaluation.status is EvaluationStatus.BLOCKED:
         return None
     return tx.state.jobs.get(evaluation.job)
+
+
+def _halted_since(seen: JobState, job: JobState) -> bool:
+    """Whether the deployment that the plan was to move on has ended."""
+    then, now = seen.current_deployment, job.current_deployment
+    return bool(then and then.is_running and now and not now.is_running)
 
 
 def _apply_parts(tx: Transaction, job: JobState, plan: Plan) -> tuple[_Tally, Roster]:

@@ -1,6 +1,7 @@
 """Who fills each of a job's slots, kept current while a plan is applied."""
 
 from collections import Counter
+from operator import itemgetter
 
 from rota.projections.allocations import Allocation, Slot
 from rota.projections.jobs import runs_on_every_node
@@ -11,6 +12,8 @@ from rota.scheduler.transaction import Transaction
 
 SlotKey = tuple[str, int | str, bool]
 
+_kind = itemgetter(0, 2)  # of a slot: its group, and whether it is a canary's
+
 
 class Roster:
     def __init__(self, tx: Transaction, job_id: str) -> None:
@@ -20,15 +23,15 @@ class Roster:
         self._slots: dict[SlotKey, str] = {}
         self._last: dict[tuple[str, str], str] = {}
         self._leftovers: dict[SlotKey, str] = {}
-        self._filled = Counter[tuple[str, bool]]()
         self._values: dict[tuple[str | None, str], Counter[str | None]] = {}
         for each in tx.state.allocations(job_id):
             if fills_slot(job, each):
-                self._seat(each)
+                self._slots[self._key_of(each)] = each.id
             elif self._per_node and not each.is_active and each.replaced_by is None:
                 self._last[each.group, each.node] = each.id
             elif each.slot is not Slot.RELEASED:
                 self._leftovers[self._key_of(each)] = each.id
+        self._filled = Counter[tuple[str, bool]](map(_kind, self._slots))
 
     def key(self, group: str, index: int, node: str, canary: bool) -> SlotKey:
         return (group, node, False) if self._per_node else (group, index, canary)

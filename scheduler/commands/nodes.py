@@ -10,7 +10,7 @@ from rota.projections.nodes import Node
 from rota.scheduler.reactions.collisions import review_ports
 from rota.scheduler.reactions.drains import finish_drain
 from rota.scheduler.reactions.silence import bring_node_up, lose, take_node_down
-from rota.scheduler.reactions.triggers import evaluate_for_node
+from rota.scheduler.reactions.triggers import evaluate_for_node, review_neighbours
 from rota.scheduler.transaction import Transaction
 
 
@@ -21,6 +21,8 @@ def register_node(tx: Transaction, node: Node) -> None:
         tx.emit(events.NodeRegistered(node.name, spec=node))
         review_ports(tx, node.name)
         evaluate_for_node(tx, gained=old is None)
+        for job_id in dict.fromkeys(each.job for each in tx.state.holders(node.name)):
+            review_neighbours(tx, job_id)
 
 
 def hear_from(tx: Transaction, name: str) -> None:

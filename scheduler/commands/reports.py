@@ -5,12 +5,12 @@ from rota.projections.allocations import Allocation, AllocationStatus, Slot
 from rota.projections.frozen import Value
 from rota.projections.jobs import runs_on_every_node, runs_to_completion
 from rota.projections.policies import HealthCheck
-from rota.projections.reasons import Check, Reason, Trigger
+from rota.projections.reasons import Reason, Trigger
 from rota.scheduler.reactions.collisions import review_ports
 from rota.scheduler.reactions.deployments import record_health, running_deployment, update_policy
 from rota.scheduler.reactions.retries import about, charge_failure, charge_preemption, displace
 from rota.scheduler.reactions.silence import bring_node_up, reconnect
-from rota.scheduler.reactions.triggers import evaluate
+from rota.scheduler.reactions.triggers import evaluate, review_neighbours
 from rota.scheduler.transaction import Transaction
 
 # What a kubelet says of a pod that a node's shutdown killed or turned away.
@@ -91,8 +91,7 @@ def _ended(tx: Transaction, allocation: Allocation, news: Report) -> None:
         review_ports(tx, allocation.node)
     if failed and allocation.is_active and allocation.slot is not Slot.RELEASED:
         _charge(tx, allocation, reason, position)
-    if _waits_on_own_allocations(tx, allocation.job):
-        evaluate(tx, allocation.job, Trigger.QUEUED_ALLOCS, position)
+    review_neighbours(tx, allocation.job, position)
 
 
 def _charge(tx: Transaction, allocation: Allocation, reason: str, cause: int) -> None:
@@ -114,10 +113,3 @@ def _reason(allocation: Allocation, news: Report) -> str:
     message = news.message.lower()
     shutdown = any(wording in message for wording in _SHUTDOWN_WORDINGS)
     return Reason.NODE_SHUTDOWN if shutdown else Reason.TASK_FAILED
-
-
-def _waits_on_own_allocations(tx: Transaction, job_id: str) -> bool:
-    """An ending can unblock the job's other placements on nodes where no room appeared."""
-    job = tx.state.jobs[job_id]
-    checks = {each.check for shortfall in job.shortfalls for each in shortfall.rejections}
-    return bool(checks & {Check.DISTINCT_PROPERTY, Check.UNIFORM_LABEL})

@@ -17,7 +17,12 @@ from rota.scheduler.reactions.retries import (
     dismiss,
     policy_of,
 )
-from rota.scheduler.reactions.triggers import evaluate, evaluate_at, evaluate_for_node
+from rota.scheduler.reactions.triggers import (
+    evaluate,
+    evaluate_at,
+    evaluate_for_node,
+    review_neighbours,
+)
 from rota.scheduler.rescheduling import decide_reschedule
 from rota.scheduler.transaction import Transaction
 
@@ -51,7 +56,7 @@ def lose(tx: Transaction, id: str, trigger: Trigger = Trigger.NODE_UPDATE) -> No
         lost = events.AllocationLost(
             *about(allocation), slot=allocation.slot, due_at=allocation.due_at
         )
-        tx.emit(lost)
+        review_neighbours(tx, job.id, tx.emit(lost))
         return
     wait = _time_to_stop(tx.state, allocation)
     due_at = tx.now + wait if wait else None

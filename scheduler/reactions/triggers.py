@@ -5,8 +5,9 @@ from datetime import datetime, timedelta
 from rota.projections import events
 from rota.projections.allocations import Slot
 from rota.projections.evaluations import EvaluationStatus
-from rota.projections.jobs import is_template
-from rota.projections.reasons import Trigger
+from rota.projections.jobs import Job, is_template
+from rota.projections.reasons import Check, Trigger
+from rota.scheduler.feasibility import distinct_rules
 from rota.scheduler.transaction import Transaction
 
 _BATCH_WINDOW = timedelta(seconds=5)
@@ -66,6 +67,29 @@ def cancel_idle_follow_ups(tx: Transaction, job_id: str) -> None:
     for id in follow_ups:
         if tx.state.evaluations[id].wait_until not in awaited:
             tx.emit(events.EvaluationCanceled(job_id, id))
+
+
+def review_neighbours(tx: Transaction, job_id: str, *causes: int) -> None:
+    """One of the job's allocations ended, or its node changed.
+
+    Where the job's rules count its own allocations, that can open nodes on which no room appeared.
+    """
+    job = tx.state.jobs[job_id]
+    if job.evaluation is None:
+        return
+    if tx.state.evaluations[job.evaluation].status is EvaluationStatus.BLOCKED:
+        checks = {each.check for shortfall in job.shortfalls for each in shortfall.rejections}
+        matters = bool(checks & {Check.DISTINCT_PROPERTY, Check.UNIFORM_LABEL})
+    else:  # a plan may be under way
+        matters = _has_rules_across_nodes(job.spec)
+    if matters:
+        evaluate(tx, job_id, Trigger.QUEUED_ALLOCS, *causes)
+
+
+def _has_rules_across_nodes(job: Job) -> bool:
+    return bool(job.gang and job.gang.uniform_label) or any(
+        rule.attribute for group in job.groups for rule in distinct_rules(job, group)
+    )
 
 
 def evaluate_for_node(tx: Transaction, *, gained: bool) -> None:

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, field
 
+from msgspec import Struct
+
 from rota.projections.allocations import Allocation
 from rota.projections.plans import Rollout, Stop
 
 
-@dataclass(slots=True)
-class Want:
+class Want(Struct, frozen=True, gc=False):
     """An allocation that should exist. Only a system job names its `node`."""
 
     group: str

@@ -63,6 +63,8 @@ class LogChecker:
             case "AllocationStopped" | "AllocationReleased":
                 if getattr(event, "slot", "released") == "released":
                     budgets.check_release(ledger, run)
+                if event.reason == "updated" and self._commit[0].event.scheduler != RECKLESS:
+                    safety.check_rollout(run)
             case "RescheduleDecided":
                 budgets.check_reschedule(ledger, run, event, self._sharing_the_fate_of(run))
             case "PreemptionRetryDecided":

@@ -24,6 +24,9 @@ def check_placement(ledger, run):
     require(room.queue_allows(ledger, run.queue, [size]), "queue limit", f"{run} passes it")
     collides = room.collides(node.spec, [run, *ledger.holders(run.node)])
     require(not collides, "port collision", f"{run}: a port that the node reserves is held")
+    for victim in (each for each in awaited if each.book is not job):
+        needed = not room.has_room(group, node.spec, [*beside, victim.claim])
+        require(needed, "preemption", f"{run} would fit beside {victim}")
     _check_ports(run, node.spec)
     _check_exclusive(run, beside)
     gpus = sum(device.count for device in node.spec.devices)
@@ -58,6 +61,14 @@ def check_outcome(job, outcome):
         counts = {group.name: group.count for group in job.spec.groups if group.count}
         succeeded = bool(counts) and all(done[name] >= count for name, count in counts.items())
         require(succeeded == (outcome == "succeeded"), "outcome", f"{job.id} ends as {outcome}")
+
+
+def check_rollout(run):
+    """It is stopped for a newer version, which a failed or unpromoted deployment must not do."""
+    job = run.book
+    on_trial = run.group in job.unpromoted and not job.per_node
+    halted = on_trial or job.deployment_status == "failed"
+    require(not (halted and run.is_active and run.is_seated), "deployment", f"{run} is updated")
 
 
 def check_eviction(ledger, victim, by_job):

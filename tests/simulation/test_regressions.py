@@ -1,0 +1,244 @@
+"""The smallest case of each fault that the simulation has found."""
+
+from contextlib import asynccontextmanager
+
+import anyio
+import pytest
+from msgspec.structs import replace
+
+from rota import Config, Engine, Job, Node
+from rota.projections import events
+from rota.projections.config import Preemption, Queue
+from rota.projections.plans import Placement
+from rota.projections.policies import Disconnect, Gang, Reschedule, Update
+from rota.projections.preferences import Constraint
+from rota.scheduler import BuiltinScheduler, PlanRequest
+from rota.scheduler.applier.plans import apply_plan, record_failure
+from rota.scheduler.transaction import Transaction
+from tests.support import Cluster, Gated, Scripted, batch, seconds
+
+PREEMPTING = Config(preemption=Preemption(service=True, batch=True))
+
+
+@pytest.fixture
+async def cluster():
+    cluster = Cluster()
+    yield cluster
+    await cluster.stop()
+
+
+def with_group(job, **fields):
+    return replace(job, groups=[replace(job.groups[0], **fields)])
+
+
+def patient(job):
+    return with_group(job, disconnect=Disconnect(lost_after=seconds(600), replace=False))
+
+
+@asynccontextmanager
+async def planning(engine, scheduler):
+    """Plans that are made in the block reach the applier only after it."""
+    scheduler.gate, scheduler.planned = anyio.Event(), []
+    yield
+    scheduler.gate.set()
+    await engine.settle()
+
+
+async def test_a_plan_is_dropped_if_another_leader_has_blocked_its_evaluation(cluster):
+    async with Engine(cluster.store, clock=cluster.clock, lead=False) as engine:
+        await engine.submit(Job.single("web"))
+    [pending], scheduler = engine.state.evaluations.values(), BuiltinScheduler()
+    request = PlanRequest(state=engine.state, evaluation=pending, now=cluster.clock.now())
+    plan = await scheduler.plan(request)
+    await (await cluster.start()).settle()
+    tx = Transaction(cluster.state, cluster.clock.now())
+    apply_plan(tx, request, plan, scheduler)
+    record_failure(tx, request, scheduler, "it raised")
+    assert (tx.events, tx.state.evaluations[pending.id].status) == ([], "blocked")
+
+
+async def test_a_system_job_is_updated_once_its_unreachable_allocation_is_back(cluster):
+    engine = await cluster.start("n1")
+    await cluster.submit(patient(Job.single("logs", type="system")))
+    await cluster.acknowledge()
+    await engine.mark_down("n1")
+    await cluster.submit(patient(Job.single("logs", type="system", cpu=200)))
+    await engine.heartbeat("n1")
+    await engine.settle()
+    await cluster.report("logs", "running")
+    assert [each.version for each in cluster.active("logs")] == [1]
+    assert await cluster.events(events.PlanRejected) == []
+
+
+async def test_a_failure_of_the_old_version_during_planning_does_not_spoil_the_outcome(cluster):
+    scheduler, never = Gated(), Reschedule(attempts=0)
+    engine = await cluster.start("n1", schedulers=scheduler)
+    scheduler.gate.set()
+    await cluster.submit(batch("sum", reschedule=never))
+    async with planning(engine, scheduler):
+        await engine.submit(batch("sum", cpu=200, reschedule=never))
+        await scheduler.until_planned(1)
+        await engine.report(cluster.newest("sum").id, "failed")
+    await cluster.report("sum", "complete")
+    assert (await engine.wait("sum")).status == "succeeded"
+
+
+async def test_a_deployment_that_fails_during_planning_replaces_nothing_more(cluster):
+    scheduler = Gated()
+    engine = await cluster.start("n1", schedulers=scheduler)
+    scheduler.gate.set()
+    update = Update(max_parallel=2, progress_deadline=seconds(0))
+    await cluster.submit(Job.single("web", count=3, update=update))
+    await cluster.acknowledge()
+    await cluster.submit(Job.single("web", count=3, cpu=200, update=update))
+    old, good, bad = cluster.active("web")
+    async with planning(engine, scheduler):
+        await engine.report(good.id, "running", healthy=True)
+        await scheduler.until_planned(1)
+        await engine.report(bad.id, "running", healthy=False)
+    assert [each.id for each in cluster.active("web")] == [old.id, good.id, bad.id]
+
+
+async def test_a_deployment_ends_when_a_group_that_it_does_not_watch_is_placed_last(cluster):
+    engine = await cluster.start(Node("n1", cpu=100))
+    job = Job.single("web", update=Update())
+    [watched] = job.groups
+    await cluster.submit(replace(job, groups=[watched, replace(watched, name="aide", update=None)]))
+    await cluster.acknowledge()
+    await engine.register_node(Node("n2"))
+    await cluster.acknowledge()
+    assert cluster.state.job("web").deployment.status == "successful"
+
+
+async def test_a_surplus_allocation_stays_if_another_exits_during_planning(cluster):
+    scheduler = Gated()
+    engine = await cluster.start("n1", schedulers=scheduler)
+    scheduler.gate.set()
+    await cluster.submit(Job.single("web", count=2))
+    first, second = cluster.active("web")
+    async with planning(engine, scheduler):
+        await engine.scale("web", "main", 1)
+        await scheduler.until_planned(1)
+        await engine.report(first.id, "complete")
+    assert [each.id for each in cluster.active("web")] == [second.id]
+
+
+async def test_a_plan_cannot_leave_a_gang_on_two_versions(cluster):
+    scheduler = Scripted()
+    await cluster.start("n1", schedulers=scheduler)
+    await cluster.submit(Job.single("ring", count=2, gang=Gang()))
+    scheduler.script = [lambda _: {"placements": (Placement(group="main", index=0, node="n1"),)}]
+    await cluster.submit(Job.single("ring", count=2, cpu=200, gang=Gang()))
+    assert [each.version for each in cluster.active("ring")] == [1, 1]
+    [rejected] = await cluster.events(events.PlanRejected)
+    assert rejected.refusals[0].misfit.detail == "members of two versions"
+
+
+async def test_one_replacement_may_have_the_room_that_anothers_predecessor_leaves(cluster):
+    engine = await cluster.start(Node("n1", cpu=1000))
+    await cluster.submit(Job.single("web", count=2, cpu=500))
+    await cluster.acknowledge()
+    await engine.configure(Config(paused=True))
+    first, second = cluster.active("web")
+    await engine.stop_allocation(first.id)
+    await engine.stop_allocation(second.id)
+    await engine.register_node(Node("n1", cpu=1000, meta={"new": "yes"}))
+    await engine.submit(Job.single("web", count=3, cpu=300))
+    await engine.configure(Config())
+    await engine.settle()
+    assert [each.claim.cpu for each in cluster.active("web")] == [300, 300, 300]
+    assert await cluster.events(events.PlanRejected) == []
+
+
+async def test_a_victim_that_one_placement_spared_can_be_evicted_by_the_next(cluster):
+    scheduler = Scripted()
+    await cluster.start(Node("n1", cpu=1000), schedulers=scheduler, config=PREEMPTING)
+    await cluster.submit(batch("low", count=2, cpu=500, priority=10))
+    victims = tuple(each.id for each in cluster.active("low"))
+    placements = (
+        Placement(group="main", index=0, node="n1", evicts=victims),
+        Placement(group="main", index=1, node="n1"),
+    )
+    scheduler.script = [lambda _: {"placements": placements}]
+    await cluster.submit(batch("high", count=2, cpu=500, priority=90, gang=Gang()))
+    assert (len(cluster.active("high")), cluster.active("low")) == (2, [])
+    assert await cluster.events(events.PlanRejected) == []
+
+
+@pytest.mark.parametrize(
+    ("count", "gang", "limit", "moved", "restarted"),
+    [
+        (2, None, 200, 2, 0),
+        (2, None, 100, 1, 1),
+        (3, None, 200, 2, 0),
+        (2, Gang(), 100, 0, 0),
+        (3, Gang(), 300, 3, 1),
+    ],
+)
+async def test_moving_a_job_to_another_queue_keeps_to_its_limits(
+    cluster, count, gang, limit, moved, restarted
+):
+    await cluster.start("n1", config=Config(queues={"small": Queue(max_cpu=limit)}))
+    await cluster.submit(Job.single("web", count=2, gang=gang))
+    await cluster.submit(Job.single("web", count=count, gang=gang, queue="small"))
+    assert sum(each.queue == "small" for each in cluster.active("web")) == moved
+    assert len(cluster.state.allocations("web")) == 2 + restarted
+    assert await cluster.events(events.PlanRejected) == []
+
+
+async def test_an_allocation_that_comes_back_can_be_preempted_unprompted(cluster):
+    engine = await cluster.start(Node("n1", cpu=1000), config=PREEMPTING)
+    await cluster.submit(patient(Job.single("low", cpu=1000, priority=10)))
+    await cluster.acknowledge()
+    await engine.mark_down("n1")
+    await engine.heartbeat("n1")
+    await cluster.submit(Job.single("high", cpu=1000, priority=90))
+    await cluster.report("low", "running")
+    assert len(cluster.active("high")) == 1
+
+
+async def test_lowering_a_priority_wakes_a_preemptor_even_if_the_update_is_blocked(cluster):
+    await cluster.start(Node("n1", cpu=1000), config=PREEMPTING)
+    await cluster.submit(Job.single("first", cpu=1000), Job.single("second", cpu=1000))
+    await cluster.submit(Job.single("first", cpu=2000, priority=10))
+    assert len(cluster.active("second")) == 1
+
+
+async def test_narrowing_a_gangs_hold_wakes_what_it_held_back(cluster):
+    await cluster.start(Node("n1", cpu=1000), Node("n2", cpu=1000))
+    await cluster.submit(Job.single("old", count=2, cpu=600))
+    gang = Job.single("ring", cpu=1000, gang=Gang())
+    await cluster.submit(gang)
+    await cluster.advance(601)
+    await cluster.submit(Job.single("late"))
+    assert cluster.active("late") == []
+    await cluster.submit(replace(gang, constraints=[Constraint("${node.unique.name}", "=", "n1")]))
+    assert [each.node for each in cluster.active("late")] == ["n2"]
+
+
+def racked(name, rack, **fields):
+    return Node(name, meta={"rack": rack}, **fields)
+
+
+ONE_IN_A_RACK = [Constraint("${meta.rack}", "distinct_property", "1")]
+
+
+async def test_losing_a_replaced_allocation_frees_its_rack(cluster):
+    engine = await cluster.start(racked("n1", "a"))
+    job = Job.single("web", count=2, constraints=ONE_IN_A_RACK)
+    await cluster.submit(with_group(job, disconnect=Disconnect(lost_after=seconds(600))))
+    await cluster.acknowledge()
+    await engine.mark_down("n1")
+    await cluster.advance(60)
+    await engine.register_node(racked("n2", "a"))
+    await engine.register_node(racked("n3", "b"))
+    await cluster.advance(600)
+    assert [each.node for each in cluster.active("web")] == ["n3", "n2"]
+
+
+async def test_a_full_node_that_moves_to_another_rack_frees_its_old_one(cluster):
+    engine = await cluster.start(racked("n1", "a", cpu=100, memory_mb=300), racked("n2", "a"))
+    await cluster.submit(Job.single("web", count=2, constraints=ONE_IN_A_RACK))
+    await engine.register_node(racked("n1", "b", cpu=100, memory_mb=300))
+    await engine.settle()
+    assert [each.node for each in cluster.active("web")] == ["n1", "n2"]
