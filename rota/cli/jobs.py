@@ -65,7 +65,7 @@ def _load(options: Namespace) -> list[Job]:
 
 async def _inspect(options: Namespace) -> int:
     """Show what Rota reads from a job file."""
-    from rota.jobfiles.nomad.summary import summarize  # the HCL parser is slow to import
+    from rota.jobfiles.summary import summarize
 
     summaries = [summarize(job) for job in _load(options)]
     if options.json:

@@ -13,6 +13,7 @@ from rota.jobfiles.parsing import SKIPPED
 from rota.jobfiles.scalars import as_data
 from rota.jobfiles.text import clean_text, read_text
 from rota.jobfiles.yaml_tree import Tree, parse_documents
+from rota.projections.errors import InvalidInputError
 from rota.projections.jobs import Job
 from rota.scheduler.limits import shown
 
@@ -39,6 +40,8 @@ def load_jobs(
     Each setting that Rota does not honour goes to `on_warning`, or else is a `JobFileWarning`.
     A file that cannot be used raises `JobFileError`, which names the place and the cause.
     """
+    if not isinstance(path, str | PathLike):
+        raise InvalidInputError(f"a job file is given by its path, not as {type(path).__name__}")
     files = Path(path).parent if allow_files else None
     return _jobs(read_text(path), str(path), variables or {}, files, on_warning)
 
@@ -51,6 +54,8 @@ def parse_jobs(
     on_warning: Callable[[str], None] | None = None,
 ) -> list[Job]:
     """As `load_jobs`, for text, which messages call `source`. It can read no other file."""
+    if not isinstance(text, str):
+        raise JobFileError(f"must be given as text, not as {type(text).__name__}", source=source)
     return _jobs(text, source, variables or {}, None, on_warning)
 
 

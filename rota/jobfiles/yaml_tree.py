@@ -78,8 +78,7 @@ def convert(tree: Tree, kind: Any) -> Any:
     if _shape(kind) is list:
         return _sequence(tree, arguments[0], list if origin is list else tuple)
     if origin in (dict, Mapping):
-        entries = tree.entries().values()
-        return {_key(item, arguments[0]): convert(item, arguments[1]) for item in entries}
+        return _mapping(tree, *arguments)
     return _struct(tree, kind)
 
 
@@ -144,9 +143,12 @@ def _sequence(tree: Tree, item_kind: Any, container: type) -> Any:
     return container([convert(item, item_kind) for item in tree.value])
 
 
-def _key(item: Tree, kind: Any) -> Any:
-    assert item.key is not None
-    return item.key.value if kind is str else convert(item.key, kind)
+def _mapping(tree: Tree, key_kind: Any, item_kind: Any) -> dict[Any, Any]:
+    mapping = {}
+    for text, item in tree.entries().items():
+        key = convert(item.key, key_kind) if item.key and key_kind is not str else text
+        mapping[key] = convert(item, item_kind)
+    return mapping
 
 
 @cache

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from rota.jobfiles.nomad import read_api_json, read_hcl
-from rota.jobfiles.nomad.summary import summarize
+from rota.jobfiles.summary import summarize
 
 CORPUS = Path(__file__).resolve().parents[3] / "shared" / "jobspecs" / "nomad"
 FILES = sorted([*CORPUS.glob("*.nomad.hcl"), *CORPUS.glob("*.job.json")])
@@ -30,7 +30,7 @@ def test_summary_is_what_nomad_found(path):
         {key: group[key] for key in wanted}
         for group, wanted in zip(summary["groups"], expected["groups"], strict=True)
     ]
-    assert summary == expected
+    assert {key: summary[key] for key in expected} == expected
 
 
 @pytest.mark.parametrize("name", ["exec2-http", "otel-demo", "pytechco-employee"])

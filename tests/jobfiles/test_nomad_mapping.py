@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from rota.jobfiles import JobFileError, parse_jobs
-from rota.jobfiles.nomad.summary import summarize
+from rota.jobfiles.summary import summarize
 from rota.projections.jobs import DeviceRequest, Job, Lifecycle, Port
 from rota.projections.policies import (
     Disconnect,
@@ -307,6 +307,7 @@ def test_summary_of_a_job_that_was_built_in_python():
             "count": 1,
             "cpu": 7,
             "memory_mb": 300,
+            "devices": [],
             "static_ports": {"s": 80},
             "dynamic_ports": ["b", "z"],
             "reschedule": {

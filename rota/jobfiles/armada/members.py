@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from rota.jobfiles.armada.pods import read_pod
 from rota.jobfiles.armada.schema import Entry, Submission, Warn, read
-from rota.jobfiles.tree import Tree, nearest
+from rota.jobfiles.slips import misspelt
+from rota.jobfiles.tree import Tree
 from rota.projections.jobs import Group, Job
 from rota.projections.policies import PreemptionRetry
-from rota.scheduler.limits import shown
 from rota.scheduler.retry_annotations import (
     RETRY_COUNT_MAX,
     RETRY_ENABLED,
@@ -66,8 +66,8 @@ def _warn_of_annotations(tree: Tree, annotations: dict[str, str], warn: Warn) ->
     for key in annotations:
         if key in (GANG_CARDINALITY, GANG_LABEL) and GANG_ID not in annotations:
             warn(tree.at(key).warning(f"{key} has no effect without {GANG_ID}"))
-        elif key not in _ANNOTATIONS and (guess := nearest(key, _ANNOTATIONS, cutoff=0.9)):
-            warn(tree.at(key).warning(f"{shown(key)} has no effect; did you mean {guess!r}?"))
+        elif warning := misspelt(key, _ANNOTATIONS):
+            warn(tree.at(key).warning(warning))
 
 
 def _cardinality(tree: Tree, annotations: dict[str, str]) -> int:

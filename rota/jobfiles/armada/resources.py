@@ -36,7 +36,7 @@ def container_needs(tree: Tree, warn: Warn) -> Needs:
     for name, request in requests.items():
         if request > limits.get(name, request):
             raise resources.requests[name].fault("the request is above the limit")
-    if requests != limits:
+    if any(request < limits.get(name, request) for name, request in requests.items()):
         warn(tree.warning("requests and limits differ; Rota places work by its requests"))
     requests = _DEFAULTS | limits | requests
     if requests[MEMORY] < MEBIBYTE:

@@ -15,6 +15,7 @@ from rota.jobfiles.hcl.values import as_number
 
 _Tree = Tree[Any]
 _WORD = re.compile(r"[\w-]+|[^\n]")
+_QUOTED_KEY = re.compile(r'"[^"\n]*"[ \t]*=(?!=)')
 _CONSTANTS = {"true": True, "false": False, "null": None}
 _TRAVERSALS = {
     "index_expr_term",
@@ -28,7 +29,10 @@ def read_tree(text: str, masked: Masked) -> BlockSyntax:
     try:
         tree = parses_to_tree(masked.text())
     except UnexpectedInput as error:
-        at = masked.origin(error.pos_in_stream or 0)
+        at = masked.origin(offset := error.pos_in_stream or 0)
+        if _QUOTED_KEY.match(text, at) and masked.token_before(offset) in ("\n", "{"):
+            advice = "write a map instead, as in meta = { ... } or env = { ... }"
+            raise HclError(f"syntax error: a block's key cannot be quoted; {advice}", at) from None
         word = _WORD.match(text, at)
         found = repr(word[0][:60]) if word else "end of line"
         raise HclError(f"syntax error: unexpected {found}", at) from None

@@ -10,6 +10,7 @@ from rota.jobfiles.nomad.origins import Origins
 from rota.jobfiles.nomad.sections import JobspecError, Place, Section
 from rota.jobfiles.nomad.shapes import GROUP
 from rota.jobfiles.nomad.unhonoured import unhonoured
+from rota.jobfiles.slips import slips
 from rota.projections.errors import InvalidInputError
 from rota.projections.jobs import DeviceRequest, Group, Job, JobType, Lifecycle, Port, Task
 from rota.projections.policies import Parameterized, PayloadRule, Periodic
@@ -26,6 +27,8 @@ def job_from_section(section: Section, warn: Callable[[str, Place], None]) -> Jo
         raise JobspecError(str(error), builder.origins.place(job, error.path)) from None
     for message, place in (unhonoured(section) | builder.notices).items():
         warn(message, place)
+    for message, path in slips(job):
+        warn(message, builder.origins.place(job, path))
     return checked
 
 
