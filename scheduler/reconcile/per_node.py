@@ -5,6 +5,8 @@ from datetime import datetime
 from math import ceil
 from operator import attrgetter
 
+from msgspec.structs import replace
+
 from rota.projections.allocations import Allocation, AllocationStatus
 from rota.projections.job_state import JobState
 from rota.projections.jobs import Group, JobType
@@ -49,7 +51,7 @@ def reconcile_per_node(
     outstanding = len(in_place) + len(destructive) + len(starts)
     proven = all(each.healthy for each in staying if each.is_active and each.deployment)
     return Changes(
-        wants=[*_rolling(job, group, destructive, staying, pace), *([] if pace.failed else starts)],
+        wants=[] if pace.failed else _paced(job, group, destructive, staying, starts, pace),
         stops=[Stop(each.id, Reason.NODE_UNSUITABLE) for each in misplaced],
         updates=[each.id for each in in_place],
         rollouts=rollouts_for(job, group.name, update, outstanding, pace),
@@ -78,22 +80,25 @@ def _sort_by_node(
     return staying, vacant, misplaced
 
 
-def _rolling(
+def _paced(
     job: JobState,
     group: Group,
     destructive: list[Allocation],
     staying: list[Allocation],
+    starts: list[Want],
     pace: Pace,
 ) -> list[Want]:
     """A system job's canary replaces the old allocation, since a node runs only one."""
-    if pace.failed:
-        return []
     allowance = pace.allowance
     if pace.canaries:
         placed = sum(each.canary and each.version == job.version for each in staying)
         allowance = pace.canaries - placed
     chosen = destructive if allowance is None else destructive[: max(0, allowance)]
-    return [_want(job, group, each.node, each, canary=pace.canaries > 0) for each in chosen]
+    updates = [_want(job, group, each.node, each, canary=pace.canaries > 0) for each in chosen]
+    # With nothing old left to replace, the canaries that a promotion needs are new starts.
+    lacking = max(0, allowance or 0) - len(chosen) if pace.canaries else 0
+    trials = [replace(each, canary=True) for each in starts[:lacking]]
+    return [*updates, *trials, *starts[lacking:]]
 
 
 def _want(

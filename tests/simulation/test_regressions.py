@@ -110,6 +110,19 @@ async def test_a_deployment_ends_when_a_group_that_it_does_not_watch_is_placed_l
     assert cluster.state.job("web").deployment.status == "successful"
 
 
+async def test_a_system_jobs_only_canary_is_replaced_by_a_canary(cluster):
+    engine = await cluster.start("n1")
+    for cpu in (100, 200):
+        await cluster.submit(Job.single("logs", type="system", cpu=cpu, update=Update(canary=50)))
+        await cluster.acknowledge()
+    await engine.mark_down("n1")
+    await engine.heartbeat("n1")
+    await cluster.acknowledge()
+    await engine.promote("logs")
+    await cluster.acknowledge()
+    assert cluster.state.job("logs").deployment.status == "successful"
+
+
 async def test_a_surplus_allocation_stays_if_another_exits_during_planning(cluster):
     scheduler = Gated()
     engine = await cluster.start("n1", schedulers=scheduler)
