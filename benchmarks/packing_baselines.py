@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks.trace_files import WHOLE_GPU, TraceNode, TraceTask
-from rota.scheduler import Candidates
-from rota.scheduler.placement.extensions import DeviceScores
+from rota.scheduler import Candidates, DeviceScores
 
 Floats = NDArray[np.float64]
 

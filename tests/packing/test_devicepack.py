@@ -8,11 +8,10 @@ import pytest
 from rota import DeviceRequest, Group, Job, Task
 from rota.projections.device_mix import Tally
 from rota.projections.snapshots import load_snapshot, save_snapshot
-from rota.scheduler import BuiltinScheduler
+from rota.scheduler import BuiltinScheduler, DeviceScores
 from rota.scheduler.packing import mix
 from rota.scheduler.packing.score import pack_devices
 from rota.scheduler.packing.worth import FINE, worth_of_gaps
-from rota.scheduler.placement.extensions import DeviceScores
 from tests.packing.gpus import PACKING, cards, job, node, teach
 from tests.support import Cluster
 
@@ -43,6 +42,12 @@ async def test_equal_shares_fill_one_device_after_another(cluster):
     await cluster.submit(*(job(f"j{i}", 250) for i in range(9)))
     found = [card for i in range(9) for card in cards(cluster, f"j{i}")]
     assert found == [("m", "a", 0)] * 4 + [("m", "a", 1)] * 4 + [("n", "a", 0)]
+
+
+async def test_replicas_share_a_device(cluster):
+    await cluster.start(node("m", a=1), node("n", a=1), config=PACKING)
+    await cluster.submit(job("x", 250, count=4))
+    assert cards(cluster, "x") == [("m", "a", 0)] * 4
 
 
 async def test_work_without_devices_leaves_the_cpu_that_they_need(cluster):
