@@ -11,7 +11,7 @@ from rota.cli.options import Commands, add_command
 from rota.cli.output import print_json, say
 from rota.cli.progress import progress
 from rota.explain import views
-from rota.explain.lookup import name_of
+from rota.explain.lookup import last_position, name_of
 from rota.explain.reader import STEPS
 from rota.explain.search import Predicate, is_plain_function
 from rota.explain.sentences import sentence
@@ -19,6 +19,7 @@ from rota.explain.subjects import find_allocation
 from rota.explain.when import FORMS
 from rota.history import History
 from rota.projections.errors import InvalidInputError, NotFoundError
+from rota.projections.events import JobRetired, NodeRemoved
 from rota.projections.records import Record
 from rota.projections.state import State
 
@@ -76,6 +77,7 @@ async def _state(options: Namespace) -> int:
     """Show the whole state, now or at any past point."""
     async with History(options.store) as history:
         state = await _reach(history, options.at)
+        await _check_present(history, state, options)
     if options.json:
         print_json(views.state_json(state, job=options.job, node=options.node))
     else:
@@ -89,6 +91,7 @@ async def _log(options: Namespace) -> int:
         raise InvalidInputError("--last must not be negative")
     async with History(options.store) as history:
         await _check_scope(history, options)
+        await history._range(options.after, options.until)
         async for record in _selected(history, options):
             names = await history.names([record])
             if options.json:
@@ -169,6 +172,20 @@ async def _check_scope(history: History, options: Namespace) -> None:
         name = getattr(options, kind)
         if name is not None and await anext(history.records(**{kind: name}), None) is None:
             raise NotFoundError(f"there is no {kind} {name!r} in the log")
+
+
+async def _check_present(history: History, state: State, options: Namespace) -> None:
+    """What has left the state can still be seen at an earlier point."""
+    for kind, present, leaving, verb in (
+        ("job", state.jobs, JobRetired, "retired"),
+        ("node", state.nodes, NodeRemoved, "removed"),
+    ):
+        name = getattr(options, kind)
+        if name is None or name in present:
+            continue
+        if position := await last_position(history, state.position, [leaving], **{kind: name}):
+            gone = f"the {kind} {name!r} was {verb} at position {position}"
+            raise NotFoundError(f"{gone}; to see it, add --at {position - 1}")
 
 
 async def _selected(history: History, options: Namespace) -> AsyncIterator[Record]:

@@ -8,7 +8,7 @@ from anyio.lowlevel import checkpoint
 
 from rota.explain import views
 from rota.explain.results import Change, Diff, FieldChange
-from rota.explain.words import listed
+from rota.explain.words import listed, printable
 from rota.projections import events
 from rota.projections.history import LogReader
 from rota.projections.state import State
@@ -136,7 +136,7 @@ def _title(kind: Table, id: str, row: Any) -> str:
 
 
 def _in(fields: tuple[FieldChange, ...]) -> str:
-    return f"in {listed(each.path for each in fields)}"
+    return printable(f"in {listed(each.path for each in fields)}")
 
 
 def _by_name(items: Any) -> dict[Any, Any] | None:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from rota.explain import choices
 from rota.explain.codes import misfit_clause, score_clause
 from rota.explain.results import Finding
+from rota.explain.unplaced import queue_figures
 from rota.explain.views import spelt_out
-from rota.explain.waiting import queue_figures
 from rota.explain.why_allocation import title
 from rota.explain.words import listed
 from rota.projections import events as ev

@@ -1,17 +1,17 @@
 """The questions that can be put to a log."""
 
 from collections.abc import AsyncIterator, Callable, Collection, Iterable
-from datetime import UTC, datetime
+from datetime import UTC, datetime, time, timedelta
 from functools import cached_property
 from typing import TypeVar
 
 from rota.explain import search
 from rota.explain.diff import diff
-from rota.explain.lookup import NameCache, latest
+from rota.explain.lookup import NameCache
 from rota.explain.projection import Projection
 from rota.explain.results import Diff, Explanation, Run, Span
 from rota.explain.runs import runs
-from rota.explain.when import parse_when
+from rota.explain.when import parse_when, rounded_off
 from rota.explain.why import why
 from rota.projections.errors import InvalidInputError
 from rota.projections.history import LogReader, Progress, When
@@ -31,13 +31,13 @@ class Explainer(LogReader):
 
     async def position_at(self, at: When = None) -> int:
         """The position that `at` stands for. A time stands for the last event up to it."""
-        point = parse_when(at) if isinstance(at, str) else at
+        point = await self._point(at)
         position = await super().position_at(point)
         # A datetime may come from the engine's own clock. Typed text that is ahead is a slip.
-        if isinstance(at, str) and isinstance(point, datetime) and point > datetime.now(UTC):
-            (last,) = await latest(self, await self._end())
-            if point > last.time:
-                raise await self._outside(point.isoformat())
+        if isinstance(at, str) and isinstance(point, datetime):
+            typed = point - rounded_off(at)
+            if typed > datetime.now(UTC) and typed > (await self.record(await self._end())).time:
+                raise await self._outside(typed.isoformat())
         return position
 
     async def why(
@@ -53,7 +53,10 @@ class Explainer(LogReader):
         return await why(self, self._names, await self.state_at(at), name, not_on, steps)
 
     async def runs(self, job: str, *, at: When = None) -> list[Run]:
-        """Every run that the job had up to `at`, oldest first, under every use of its id."""
+        """Every run that the job had up to `at`, oldest first, under every use of its id.
+
+        Those of a periodic or parameterized job are its children's.
+        """
         return await runs(self, job, await self.position_at(at))
 
     async def diff(
@@ -125,11 +128,36 @@ class Explainer(LogReader):
     def _names(self) -> NameCache:
         return NameCache(self)
 
+    async def _point(self, at: When) -> int | datetime | None:
+        if not isinstance(at, str):
+            return at
+        point = parse_when(at)
+        if isinstance(point, time):
+            point = await self._on_last_day(point)
+        return point + rounded_off(at) if isinstance(point, datetime) else point
+
+    async def _on_last_day(self, time_of_day: time) -> datetime:
+        """Or on the day before, if the log ends earlier in its last day and reaches back so far."""
+        if (end := await self._end()) == 0:
+            raise await self._outside(time_of_day.isoformat())
+        first, last = [(await self.record(position)).time for position in (1, end)]
+        point = datetime.combine(last.date(), time_of_day, UTC)
+        earlier = point - timedelta(days=1)
+        return earlier if point > last and earlier >= first.replace(microsecond=0) else point
+
     async def _bound(self, at: When) -> int:
-        return await super()._bound(parse_when(at) if isinstance(at, str) else at)
+        return await super()._bound(await self._point(at))
 
     async def _range(self, after: When, until: When) -> tuple[int, int]:
-        low, high = await self._bound(after or 0), await self._bound(until)
-        if low > high:
-            raise InvalidInputError(f"the range runs backwards, from position {low} to {high}")
+        start, end = await self._point(after or 0), await self._point(until)
+        low, high = await self._bound(start), await self._bound(end)
+        # Both ends may fall on one position, outside the log or in a quiet stretch of it.
+        if low > high or _is_later(start, end):
+            raise InvalidInputError(f"the range runs backwards, from {after} to {until}")
         return low, high
+
+
+def _is_later(start: When, end: When) -> bool:
+    if isinstance(start, datetime) and isinstance(end, datetime):
+        return start.replace(microsecond=0) > end
+    return isinstance(start, int) and isinstance(end, int) and start > end

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from rota.explain.codes import reason_clause
 from rota.explain.results import Run
-from rota.explain.words import quoted
+from rota.explain.words import printable, saying
 from rota.projections import events as ev
 from rota.projections.allocations import AllocationStatus as Status
 from rota.projections.errors import NotFoundError
@@ -38,10 +38,23 @@ _STANDINGS = {
 
 
 async def runs(log: LogReader, job: str, until: int) -> list[Run]:
+    """A periodic or parameterized job runs through its children, so theirs count as its own."""
+    found, children = await _own_runs(log, job, until)
+    for child, lives in children.items():
+        theirs, _ = await _own_runs(log, child, until)
+        found += [run for run in theirs if run.life in lives]
+    return sorted(found, key=lambda run: run.position)
+
+
+async def _own_runs(log: LogReader, job: str, until: int) -> tuple[list[Run], dict[str, set[int]]]:
+    """Also the job's children, each with the lives in which its id was a child's."""
     found: dict[str, Run] = {}
+    children: dict[str, set[int]] = {}
     life = None
     async for record in log.records(until=until, job=job, types=_TYPES):
         event = record.event
+        if isinstance(event, ev.JobSubmitted) and event.parent == job:
+            children.setdefault(event.job, set()).add(event.life)
         if not isinstance(event, ev.JobEvent) or event.job != job:
             continue  # a child's submission, or a preemption by this job
         if isinstance(event, ev.JobSubmitted):
@@ -55,7 +68,7 @@ async def runs(log: LogReader, job: str, until: int) -> list[Run]:
             found[event.allocation] = _continued(found[event.allocation], record)
     if life is None:
         raise NotFoundError(f"there is no job {job!r} up to position {until}")
-    return [replace(run, sentence=_sentence(run)) for run in found.values()]
+    return [replace(run, sentence=printable(_sentence(run))) for run in found.values()], children
 
 
 def _begun(record: Record, event: ev.AllocationPlaced, life: int, previous: Run | None) -> Run:
@@ -128,4 +141,4 @@ def _sentence(run: Run) -> str:
         text += f"; it was preempted by {run.preempted_by}"
     elif run.reason not in (None, Reason.COMPLETED, Reason.TASK_FAILED):
         text += f"; {reason_clause(str(run.reason))}"
-    return f"{text}: {quoted(run.message)}." if run.message else f"{text}."
+    return f"{text}{saying(run.message)}."

@@ -1,9 +1,11 @@
 """Records and states as plain JSON data, for `--json` and HTTP alike.
 
-The log leaves out fields that are at their default. A view spells every one out, adds what is
-computed, and drops what only serves the scheduler. Durations are ISO 8601, as in the log.
+The log leaves out fields that are at their default. A view spells them out and adds what is
+computed. Its keys are kept for good, so they are listed here, and a new field of the state stays
+out until it is added. Durations are ISO 8601, as in the log.
 """
 
+from collections.abc import Mapping
 from datetime import datetime, timedelta
 from enum import Enum
 from typing import Any, NamedTuple
@@ -22,14 +24,26 @@ from rota.projections.state import State
 
 Json = dict[str, Any]
 
+_ALLOCATION = """
+    id name job group index node version queue claim position placed_at score desired status slot
+    replaces replaced_by waits_for tracker preemptions deployment canary healthy started_at ended_at
+    lost_at reason exit_code message preempted_by due_at ports annotations
+"""
+_JOB = """
+    status spec version life stopped redacted parent deployment evaluation shortfalls next_launch
+    last_child outcome finished_at unplaced annotations
+"""
+_NODE = "name spec status eligible drain colliding_ports annotations"
+_EVALUATION = "id job trigger created_at status wait_until attempts unplaced blocked_since ended_at"
+
 
 def spelt_out(value: Any) -> Any:
     """Like `msgspec.to_builtins`, but with the fields that are at their default too."""
     if isinstance(value, msgspec.Struct):
-        return _fields(value)
+        return {name: spelt_out(getattr(value, name)) for name in value.__struct_fields__}
     if isinstance(value, list | tuple):
         return [spelt_out(each) for each in value]
-    if isinstance(value, dict):
+    if isinstance(value, Mapping):
         return {key: spelt_out(each) for key, each in value.items()}
     return msgspec.to_builtins(value) if isinstance(value, Enum | datetime | timedelta) else value
 
@@ -47,30 +61,20 @@ def record_json(record: Record, names: Names = EMPTY) -> Json:
         "ends_commit": record.ends_commit,
         "hash": record.hash,
         "sentence": sentence(event, names),
-        "event": {"type": record.type, **_fields(event)},
+        "event": {"type": record.type, **spelt_out(event)},
     }
 
 
 def allocation_json(allocation: Allocation) -> Json:
-    return {
-        "id": allocation.id,
-        "name": allocation.name,
-        **_fields(allocation, "attempt_delay", "notes"),
-        "ports": dict(allocation.ports),
-        "annotations": dict(allocation.annotations),
-    }
+    return _fields(allocation, _ALLOCATION)
 
 
 def job_json(job: JobState) -> Json:
-    hidden = ("versions", "queued_position", "changed_position", "finished_position", "notes")
     return {
         "id": job.id,
         "type": job.spec.type.value,
-        "status": job.status.value,
-        **_fields(job, *hidden),
+        **_fields(job, _JOB),
         "versions": [{"version": each.version, "stable": each.stable} for each in job.versions],
-        "unplaced": dict(job.unplaced),
-        "annotations": dict(job.annotations),
     }
 
 
@@ -78,8 +82,7 @@ def node_json(node: NodeState, state: State) -> Json:
     """`used` is what its live `allocations` hold. Devices are in thousandths."""
     use = state.use(node.name)
     return {
-        "name": node.name,
-        **_fields(node, "opened_position", "notes"),
+        **_fields(node, _NODE),
         "used": {
             "cpu": use.cpu,
             "memory_mb": use.memory_mb,
@@ -88,12 +91,11 @@ def node_json(node: NodeState, state: State) -> Json:
             "ports": sorted(use.ports.keys()),
         },
         "allocations": list(use.holders),
-        "annotations": dict(node.annotations),
     }
 
 
 def evaluation_json(evaluation: Evaluation) -> Json:
-    return _fields(evaluation, "requested_position", "changed_position", "seen_position")
+    return _fields(evaluation, _EVALUATION)
 
 
 def state_json(state: State, *, job: str | None = None, node: str | None = None) -> Json:
@@ -140,6 +142,5 @@ def by_age(id: str) -> tuple[int, str]:
     return len(id), id
 
 
-def _fields(value: msgspec.Struct, *hidden: str) -> Json:
-    shown = (name for name in value.__struct_fields__ if name not in hidden)
-    return {name: spelt_out(getattr(value, name)) for name in shown}
+def _fields(row: object, names: str) -> Json:
+    return {name: spelt_out(getattr(row, name)) for name in names.split()}

@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from rota.explain import choices, not_on, waiting, why_allocation, why_job, why_node
 from rota.explain.lookup import NameCache, last_position, latest
 from rota.explain.results import Explanation, Finding
 from rota.explain.story import Story
 from rota.explain.subjects import Subject, resolve
+from rota.explain.words import printable
 from rota.projections import events as ev
 from rota.projections.allocations import Allocation, Slot
 from rota.projections.errors import InvalidInputError, NotFoundError
@@ -26,6 +29,7 @@ class _Scene:
     job: JobState
     allocation: Allocation | None
     retired: list[Finding]
+    job_retired: bool
 
 
 async def why(
@@ -47,16 +51,18 @@ async def why(
             summary, findings = await _allocation(log, scene, scene.allocation, story)
         else:
             summary = await why_job.summary(log, scene.state, scene.job)
-            findings = await why_job.findings(log, scene.state, scene.job, story)
-        findings += scene.retired
+            findings = await why_job.findings(
+                log, scene.state, scene.job, story, retired=scene.job_retired
+            )
+        findings += await _redaction(log, scene, state.position) + scene.retired
     steps, earlier = await story.steps(names)
     return Explanation(
         kind=subject.kind,
         name=subject.id,
         position=state.position,
         time=state.time,
-        summary=summary,
-        findings=tuple(findings),
+        summary=printable(summary),
+        findings=tuple(replace(each, sentence=printable(each.sentence)) for each in findings),
         steps=steps,
         earlier=earlier,
     )
@@ -71,12 +77,36 @@ async def _scene(log: LogReader, state: State, subject: Subject) -> _Scene:
             if position is None:
                 raise NotFoundError(f"there is no job {id!r} up to position {state.position}")
             state, retired = await log.state_at(position - 1), [Finding("retired", text, position)]
-        return _Scene(state, state.job(id), None, retired)
+        return _Scene(state, state.job(id), None, retired, job_retired=bool(retired))
     if id not in state.allocations_by_id:
         (last,) = await latest(log, state.position, allocation=id)
         state, retired = await log.state_at(last.position), [Finding("retired", text)]
     allocation = state.allocation(id)
-    return _Scene(state, state.job(allocation.job), allocation, retired)
+    # One that still counts for its group leaves only together with its job.
+    job_retired = bool(retired) and allocation.slot is not Slot.RELEASED
+    return _Scene(state, state.job(allocation.job), allocation, retired, job_retired)
+
+
+async def _redaction(log: LogReader, scene: _Scene, until: int) -> list[Finding]:
+    """A job can be redacted after its retirement, and a child with the parent that it copied."""
+    job, kinds = scene.job, [ev.JobRedacted]
+    own = await last_position(log, until, kinds, job=job.id, after=job.life)
+    if own and (job.redacted or own > scene.state.position):
+        who, position = "The job", own
+    elif job.parent and (of_parent := await _parents_redaction(log, job, until)):
+        who, position = f"Its parent {job.parent}", of_parent
+    else:
+        return []
+    text = f"{who} was redacted; work that needs the erased env, config or payload cannot start."
+    return [Finding("redacted", text, position)]
+
+
+async def _parents_redaction(log: LogReader, child: JobState, until: int) -> int | None:
+    position = await last_position(log, until, [ev.JobRedacted], job=child.parent)
+    if position is None or position > child.life:
+        return position
+    parent = (await log.state_at(child.life)).jobs.get(child.parent or "")
+    return position if parent and parent.redacted else None
 
 
 async def _allocation(
@@ -84,9 +114,9 @@ async def _allocation(
 ) -> tuple[str, list[Finding]]:
     state, job = scene.state, scene.job
     findings = await choices.why_this_node(log, job, allocation)
-    findings += await why_allocation.findings(log, state, allocation)
+    findings += await why_allocation.findings(log, state, allocation, retired=scene.job_retired)
     await story.add_line(allocation.id)
-    if allocation.slot is Slot.OWED:
+    if allocation.slot is Slot.OWED and not scene.job_retired:
         findings += await waiting.findings(log, state, job)
         await why_job.add_waiting(state, job, story)
     return why_allocation.summary(allocation), findings + why_allocation.budgets(state, allocation)

@@ -2,25 +2,20 @@
 
 from collections.abc import Iterator
 
-from rota.explain import codes
-from rota.explain.lookup import last_position, latest
+from rota.explain import codes, why_replacement
+from rota.explain.lookup import latest
 from rota.explain.results import Finding
-from rota.explain.sentences import sentence
 from rota.explain.views import spelt_out
-from rota.explain.words import counted, duration, listed, moment, quoted
+from rota.explain.words import counted, duration, listed, moment, saying
 from rota.projections import events as ev
-from rota.projections.allocations import Allocation, AllocationStatus, DesiredStatus, Slot
-from rota.projections.evaluations import EvaluationStatus
+from rota.projections.allocations import Allocation, AllocationStatus, DesiredStatus
 from rota.projections.history import LogReader
 from rota.projections.job_state import JobState
-from rota.projections.jobs import JobType, reschedule_policy, runs_on_every_node, runs_to_completion
+from rota.projections.jobs import JobType, reschedule_policy, runs_to_completion
 from rota.projections.reasons import Reason
 from rota.projections.records import Record
 from rota.projections.state import State
 from rota.scheduler.preemption_retry import retry_policy
-from rota.scheduler.slots import fills_slot, gang_is_waiting, held_by_deployment
-
-_DECISIONS = (ev.RescheduleDecided, ev.PreemptionRetryDecided)
 
 
 def title(allocation: Allocation) -> str:
@@ -41,16 +36,17 @@ def summary(allocation: Allocation) -> str:
         standing += "; it has been told to stop"
     if allocation.exit_code:
         standing += f" with exit code {allocation.exit_code}"
-    message = f": {quoted(allocation.message)}" if allocation.message else ""
-    return f"{title(allocation)} {standing}{message}."
+    return f"{title(allocation)} {standing}{saying(allocation.message)}."
 
 
-async def findings(log: LogReader, state: State, allocation: Allocation) -> list[Finding]:
+async def findings(
+    log: LogReader, state: State, allocation: Allocation, *, retired: bool
+) -> list[Finding]:
     job = state.jobs[allocation.job]
     return [
         *await _interruption(log, state, allocation),
         *_while_live(state, job, allocation),
-        *await _replacement(log, state, job, allocation),
+        *await why_replacement.findings(log, state, job, allocation, retired=retired),
     ]
 
 
@@ -186,67 +182,3 @@ def drain_clause(state: State, allocation: Allocation) -> str:
     group = spec.group(allocation.group)
     at_once = f"only {group.migrate.max_parallel} of its group" if group else "only so many"
     return f"it moves once the others are available, as {at_once} may be down at a time"
-
-
-async def _replacement(
-    log: LogReader, state: State, job: JobState, allocation: Allocation
-) -> list[Finding]:
-    id, facts = allocation.id, {"allocation": allocation.id}
-    if (successor := allocation.replaced_by) is not None:
-        facts |= {"replaced_by": successor}
-        return [
-            Finding("replaced", f"{id} was replaced by {successor}.", int(successor[1:]), facts)
-        ]
-    if allocation.slot is Slot.DENIED:
-        return [
-            Finding("not_replaced", sentence(r.event), r.position, spelt_out(r.event))
-            for r in await latest(log, state.position, _DECISIONS, allocation=id)
-        ]
-    if allocation.slot is Slot.OWED:
-        code, clause = _delay(state, job, allocation)
-        position = await last_position(log, state.position, _DECISIONS, allocation=id)
-        facts |= {"due_at": spelt_out(allocation.due_at)}
-        return [Finding(code, f"The replacement of {id} {clause}.", position, facts)]
-    if allocation.slot is Slot.RELEASED:
-        return await _released(log, state, allocation)
-    if allocation.is_live:
-        return []
-    code, clause = _ended_by_itself(job, allocation)
-    return [Finding(code, f"{id} {clause}.", facts=facts)]
-
-
-def _delay(state: State, job: JobState, allocation: Allocation) -> tuple[str, str]:
-    if held_by_deployment(job, allocation):
-        if job.deployment and job.deployment.is_running:
-            return "held_by_deployment", "waits for its deployment, which is still running"
-        return "held_by_deployment", "is held back until a new version, as its deployment failed"
-    if allocation.due_at is not None and allocation.due_at > state.time:
-        return "replacement_delayed", f"is due at {moment(allocation.due_at)}"
-    if job.spec.gang and gang_is_waiting(job, state.allocations(job.id), state.time):
-        return "gang_waiting", "waits for another member of its gang, which may not run yet"
-    evaluation = state.evaluations.get(job.evaluation or "")
-    if evaluation is None:
-        return "replacement_owed", "is owed, and is placed when the job is next evaluated"
-    if evaluation.status is EvaluationStatus.BLOCKED:
-        return "replacement_blocked", "is due, and waits for room"
-    return "replacement_pending", f"is due, and waits for evaluation {evaluation.id} to run"
-
-
-async def _released(log: LogReader, state: State, allocation: Allocation) -> list[Finding]:
-    kinds = (ev.AllocationReleased, ev.AllocationStopped)
-    records = await latest(log, state.position, kinds, allocation=allocation.id)
-    reason = str(getattr(records[0].event, "reason", "") if records else allocation.reason or "")
-    because = f", as {codes.reason_clause(reason)}" if reason else ""
-    text = f"No replacement is owed for {allocation.id}{because}."
-    facts = {"allocation": allocation.id, "reason": reason or None}
-    return [Finding("not_needed", text, records[0].position if records else None, facts)]
-
-
-def _ended_by_itself(job: JobState, allocation: Allocation) -> tuple[str, str]:
-    if job.spec.type is JobType.SYSTEM or not fills_slot(job, allocation):
-        return "vacant", "ended, and its place is filled again when the job is next evaluated"
-    if allocation.status is AllocationStatus.COMPLETE:
-        return "done", "has done its work, and needs no replacement"
-    if runs_on_every_node(job.spec):
-        return "not_replaced", f"will not be replaced: {job.spec.type} jobs are not rescheduled"
-    return "not_replaced", "ended, and no replacement is owed"

@@ -3,16 +3,16 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from rota.explain import choices, codes, waiting, why_allocation
-from rota.explain.lookup import last_position
+from rota.explain import choices, waiting, why_allocation, why_deployment
+from rota.explain.lookup import latest
 from rota.explain.results import Finding
 from rota.explain.sentences import sentence
 from rota.explain.story import Story
 from rota.explain.views import spelt_out
+from rota.explain.why_replacement import is_stranded
 from rota.explain.words import counted, listed, moment
 from rota.projections import events as ev
 from rota.projections.allocations import Allocation, AllocationStatus, Slot
-from rota.projections.deployments import Deployment, DeploymentStatus, GroupProgress
 from rota.projections.history import LogReader
 from rota.projections.job_state import JobState, JobStatus
 from rota.projections.jobs import is_template
@@ -46,7 +46,7 @@ async def summary(log: LogReader, state: State, job: JobState) -> str:
         how = "on a schedule" if job.spec.periodic else "when it is dispatched"
         return f"{what} never runs itself; it launches children {how}."
     seated = (each for each in state.allocations(job.id) if each.slot is not Slot.RELEASED)
-    counts = Counter("to be replaced" if e.slot is Slot.OWED else e.status.value for e in seated)
+    counts = Counter(_standing(state, each) for each in seated)
     tally = listed((f"{number:,} {word}" for word, number in sorted(counts.items())), most=7)
     status = "waiting" if job.status is JobStatus.PENDING else job.status.value
     text = f"{what} is {status} at version {job.version}" + (f", with {tally}" if tally else "")
@@ -54,13 +54,26 @@ async def summary(log: LogReader, state: State, job: JobState) -> str:
     return f"{text}; no node was found for {missing:,}." if missing else f"{text}."
 
 
-async def findings(log: LogReader, state: State, job: JobState, story: Story) -> list[Finding]:
-    found = [*await waiting.findings(log, state, job), *_launches(job)]
-    if (deployment := job.deployment) is not None:
-        found += await _deployment(log, state, job, deployment)
+def _standing(state: State, allocation: Allocation) -> str:
+    if allocation.slot is not Slot.OWED:
+        return allocation.status.value
+    return "left vacant" if is_stranded(state, allocation) else "to be replaced"
+
+
+async def findings(
+    log: LogReader, state: State, job: JobState, story: Story, *, retired: bool
+) -> list[Finding]:
+    """`retired` says that the job has left since `state`, so nothing more will be done for it."""
+    found = [
+        *await waiting.findings(log, state, job),
+        *await _skipped_launch(log, state, job),
+        *_launches(job),
+        *await why_deployment.findings(log, state, job),
+    ]
+    await story.add_positions(*(e.position for e in found if e.code == "unhealthy"), pin=True)
     situations = _situations(state, job)
     for alike in situations[:_MOST_SITUATIONS]:
-        found += await _example(log, state, job, alike)
+        found += await _example(log, state, job, alike, retired)
         await story.add_line(alike[-1].id)
     if rest := sum(map(len, situations[_MOST_SITUATIONS:])):
         text = f"The job has {counted(rest, 'more allocation')}; ask about one by its name."
@@ -102,11 +115,11 @@ def _trouble(state: State, allocation: Allocation) -> tuple[bool, ...]:
 
 
 async def _example(
-    log: LogReader, state: State, job: JobState, alike: Sequence[Allocation]
+    log: LogReader, state: State, job: JobState, alike: Sequence[Allocation], retired: bool
 ) -> list[Finding]:
     example = alike[-1]
     found = await choices.why_this_node(log, job, example) if example.is_active else []
-    found += await why_allocation.findings(log, state, example)
+    found += await why_allocation.findings(log, state, example, retired=retired)
     found += [each for each in why_allocation.budgets(state, example) if each.facts["used"]]
     if others := len(alike) - 1:
         text = f"{why_allocation.title(example)} stands for {counted(others, 'other')} like it."
@@ -124,39 +137,16 @@ def _launches(job: JobState) -> Iterator[Finding]:
         yield Finding("child", f"It is a child of {job.parent}.", job.life, {"parent": job.parent})
 
 
-async def _deployment(
-    log: LogReader, state: State, job: JobState, deployment: Deployment
-) -> list[Finding]:
-    what, facts = (
-        f"Deployment {deployment.id} of version {deployment.version}",
-        spelt_out(deployment),
-    )
-    if deployment.is_running:
-        text = f"{what} {_progress(deployment)}."
-        return [Finding("deployment_running", text, int(deployment.id[1:]), facts)]
-    if deployment.status is not DeploymentStatus.FAILED or deployment.reason is None:
+async def _skipped_launch(log: LogReader, state: State, job: JobState) -> list[Finding]:
+    if job.spec.periodic is None:
         return []
-    position = await last_position(log, state.position, [ev.DeploymentEnded], job=job.id)
-    text = f"{what} failed, as {codes.DEPLOYMENT_REASONS[deployment.reason]}"
-    if deployment.version == job.version:
-        text += "; the rollout stays halted until a new version"
-    return [Finding("deployment_failed", f"{text}.", position, facts)]
-
-
-def _progress(deployment: Deployment) -> str:
-    clauses = []
-    for each in deployment.groups:
-        if each.is_behind:
-            clauses.append(_health(each))
-        elif each.awaits_promotion:
-            clauses.append(f"waits for the healthy canaries of {each.group} to be promoted")
-    return listed(clauses) or "has all that it needs healthy, and is about to end"
-
-
-def _health(group: GroupProgress) -> str:
-    goal = (
-        counted(group.canaries, "canary", "canaries") if group.awaits_promotion else group.desired
-    )
-    unhealthy = f", with {group.unhealthy} unhealthy" if group.unhealthy else ""
-    deadline = f" (deadline {moment(group.deadline)})" if group.deadline else ""
-    return f"has {group.healthy} of {goal} healthy in {group.group}{unhealthy}{deadline}"
+    for record in await latest(log, state.position, [ev.LaunchDecided], job=job.id, after=job.life):
+        if isinstance(event := record.event, ev.LaunchDecided) and event.child is None:
+            then = (await log.state_at(record.position)).job(job.id)
+            cause = "a job had its child's id already"
+            if then.spec.periodic and then.spec.periodic.prohibit_overlap and then.last_child:
+                cause = f"{then.last_child} had not ended, and the job prohibits overlap"
+            text = f"Its launch for {moment(event.scheduled_for)} was skipped, as {cause}."
+            facts = {"at": spelt_out(event.scheduled_for), "last_child": then.last_child}
+            return [Finding("launch_skipped", text, record.position, facts)]
+    return []

@@ -36,6 +36,8 @@ def summary(state: State, name: str) -> str:
     takes = (
         "takes new work" if node.takes_work and not node.colliding_ports else "takes no new work"
     )
+    if node.takes_work and _excess(state, node):
+        takes = "holds more than its size"
     return f"The node {name} is {'draining' if node.drain else node.status}, and {takes}."
 
 
@@ -65,6 +67,13 @@ async def _barriers(log: LogReader, state: State, node: NodeState) -> list[Findi
             how = "A drain left it" if drained else f"The actor {record.actor} made it"
             text = f"{how} ineligible, until it is made eligible again."
             found.append(Finding("ineligible", text, record.position, {"by_drain": drained}))
+    if excess := _excess(state, node):
+        position = await last_position(log, until, [ev.NodeRegistered], node=name)
+        text = (
+            f"It registered again, too small in {listed(excess)} for what its allocations hold; "
+            "they stay, and new work must wait for room."
+        )
+        found.append(Finding("overcommitted", text, position, {"resources": excess}))
     if node.colliding_ports:
         position = await last_position(log, until, [ev.PortCollisionDetected], node=name)
         text = (
@@ -74,6 +83,19 @@ async def _barriers(log: LogReader, state: State, node: NodeState) -> list[Findi
             Finding("port_collision", text, position, {"ports": list(node.colliding_ports)})
         )
     return found
+
+
+def _excess(state: State, node: NodeState) -> list[str]:
+    """The resources of which more is held than the node has."""
+    use, spec = state.use(node.name), node.spec
+    counts = {device.name: device.count for device in spec.devices}
+    over = {
+        "cpu": use.cpu > spec.cpu,
+        "memory": use.memory_mb > spec.memory_mb,
+        "disk": spec.disk_mb is not None and use.disk_mb > spec.disk_mb,
+        "devices": any(index >= counts.get(name, 0) for name, index in use.devices),
+    }
+    return [resource for resource, is_over in over.items() if is_over]
 
 
 def _drain(state: State, name: str, drain: Drain, position: int | None) -> Iterator[Finding]:

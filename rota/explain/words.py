@@ -33,9 +33,22 @@ def moment(time: datetime) -> str:
     return time.astimezone(UTC).isoformat(timespec="seconds").replace("+00:00", "Z")
 
 
+def printable(text: str) -> str:
+    """On one line, with control characters spelt out, so that it is safe to print or to log."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
 def quoted(text: str) -> str:
     """A user's words, set apart from Rota's own."""
-    return f'"{text}"' if len(text) <= _LONGEST_QUOTE else f'"{text[:_LONGEST_QUOTE]}..."'
+    more = "..." if len(text) > _LONGEST_QUOTE else ""
+    return f'"{printable(text[:_LONGEST_QUOTE])}{more}"'
+
+
+def saying(message: str) -> str:
+    """The end of a sentence about something that may have come with a message."""
+    return f": {quoted(message)}" if message else ""
 
 
 def called(allocation: str, names: Names) -> str:

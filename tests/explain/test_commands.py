@@ -7,11 +7,12 @@ import shlex
 import signal
 import subprocess
 import sys
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
 
-from rota import Engine, Job, Node
+from rota import Engine, Job, ManualClock, Node
 from rota.cli import progress as progress_module
 
 ROOT = Path(__file__).parents[2]
@@ -89,6 +90,10 @@ def test_log_filters(rota, example):
         ("log --allocation a1", "there is no allocation 'a1'"),
         ("log --type Nope", "no type of event 'Nope'"),
         ("log --follow --until 3", "has no end"),
+        ("log --after 30 --until 10", "runs backwards, from 30 to 10"),
+        ("log --after 999 --until 998 --last 1", "runs backwards"),
+        ("log --after 2025-03-02 --until 2025-03-01", "runs backwards"),
+        ("state --at 25:00:00", "no point in the log"),
         ("log --last -1", "must not be negative"),
         ("runs nope", "there is no job 'nope'"),
         ("bisect no_such_module:f", "cannot be loaded"),
@@ -100,6 +105,22 @@ def test_bad_input_gets_one_message(rota, example, arguments, message):
     status, output, messages = rota(command, example, *rest)
     assert (status, output, messages.count("\n")) == (2, "", 1)
     assert message in messages
+
+
+def test_the_state_of_what_has_left_points_to_where_it_is(rota):
+    async def write():
+        async with Engine("log.db", clock=(clock := ManualClock())) as engine:
+            await engine.register_node(Node("gone"))
+            await engine.remove_node("gone")
+            await engine.submit(Job.single("gone"))
+            await engine.stop_job("gone")
+            await clock.advance(timedelta(days=1))
+
+    asyncio.run(write())
+    for flag in ("--job", "--node"):
+        status, _, message = rota("state", "log.db", flag, "gone")
+        assert status == 2
+        assert "gone" in rota("state", "log.db", flag, "gone", *message.split()[-2:])[1]
 
 
 def test_users_text_stays_text(rota):

@@ -31,6 +31,11 @@ def test_an_allocation_goes_by_its_name_if_that_is_known():
     assert sentence(failed, {"a7": "web.app[0]"}) == f"web.app[0] (a7) {rest}"
 
 
+def test_a_verdict_on_health_shows_its_message():
+    verdict = events.AllocationHealthReported("web", "n1", "a7", healthy=False, message="got 500")
+    assert sentence(verdict) == 'a7 is unhealthy: "got 500".'
+
+
 def test_checks():
     assert misfit_sentence(Misfit(Check.PORT, "80", 80, "a7")) == "Port 80 is held by a7."
     assert misfit_sentence(Misfit(Check.PORT, "22 reserved", 22)) == "Port 22 is reserved."
@@ -70,4 +75,6 @@ async def test_views_are_plain_json_with_defaults_and_without_indexes(cluster, m
     assert [(each["name"], each["status"], each["ports"]) for each in view["allocations"]] == [
         (each.name, each.status, each.ports) for each in cluster.state.allocations()
     ]
-    assert "opened_position" not in json.dumps(view)
+    keys = {key for table in list(view)[4:] for row in view[table] for key in row}
+    assert keys.isdisjoint({"live", "active", "follow_ups", "avoid", "result_digest", "notes"})
+    assert not any(key.endswith("_position") for key in keys)

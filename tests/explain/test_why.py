@@ -133,7 +133,8 @@ async def test_not_on_does_not_guess_at_another_schedulers_reasons(cluster):
 async def test_a_users_filter_is_named(cluster):
     await cluster.start("n1", schedulers=BuiltinScheduler(filters={"never": lambda *_: False}))
     await cluster.submit(batch("j"))
-    assert "the filter never (1 node)" in found(await why(cluster, "j"), "turned_away").sentence
+    assert "the filter never (1 node)" in found(await why(cluster, "j"), "last_evaluated").sentence
+    assert "rota+never has rules" in found(await why(cluster, "j"), "would_place").sentence
 
 
 async def test_who_preempted_it_and_how_many_retries_are_left(cluster):
