@@ -1,9 +1,10 @@
 """The work to come, as far as the jobs in the state foretell it."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import TypeVar
 
 import msgspec
 import numpy as np
@@ -15,6 +16,8 @@ from rota.scheduler.devices import suitable_devices
 from rota.scheduler.feasibility import Requirements, requirements_of, unsuitable
 from rota.scheduler.packing.worth import FINE, Integers, worth_of_gaps
 from rota.scheduler.placement.fleet import Floats, Mask
+
+T = TypeVar("T")
 
 # These bound the time that one placement takes. The most common are the ones that count.
 MOST_SHAPES = 256
@@ -57,8 +60,8 @@ class Forecast:
         self._nodes = nodes
         self._kind = np.zeros(len(nodes), dtype=np.int64)
         self._last: tuple[DeviceMix, Mix] | None = None
-        self._name = lru_cache(16 * _REMEMBERED)(msgspec.json.encode)
-        self._traits = lru_cache(_REMEMBERED)(self._find_traits)
+        self._names: dict[Shape, str] = {}
+        self._traits: dict[Shape, _Traits] = {}
         self._suits = lru_cache(_REMEMBERED)(self._find_suitable)
         self._serving = lru_cache(_REMEMBERED)(self._find_serving)
         self._worth = lru_cache(4)(worth_of_gaps)
@@ -76,11 +79,13 @@ class Forecast:
     def _most_common(self, index: DeviceMix) -> list[tuple[Shape, Tally]]:
         entries = list(index.items())
         if len(entries) > MOST_SHAPES:
-            entries.sort(key=lambda entry: (-entry[1].count, self._name(entry[0])))
+            self._names = _renewed(self._names, entries, _spelled_out)
+            entries.sort(key=lambda entry: (-entry[1].count, self._names[entry[0]]))
         return entries[:MOST_SHAPES]
 
     def _mix_of(self, entries: list[tuple[Shape, Tally]]) -> Mix:
-        traits = [self._traits(shape) for shape, _ in entries]
+        self._traits = _renewed(self._traits, entries, self._find_traits)
+        traits = list(self._traits.values())
         tallies = [tally for _, tally in entries]
         shares: dict[int, int] = {}
         for each, tally in zip(traits, tallies, strict=True):
@@ -121,6 +126,22 @@ class Forecast:
             flags = [each in models for each in node.devices for _ in range(each.count)]
             serving[row, : len(flags)] = flags
         return serving
+
+
+def _renewed(
+    known: dict[Shape, T], entries: list[tuple[Shape, Tally]], find: Callable[[Shape], T]
+) -> dict[Shape, T]:
+    """Keyed by the index's own objects, so that the next look-ups need no deep comparison."""
+    return {shape: known.get(shape) or find(shape) for shape, _ in entries}
+
+
+def _spelled_out(value: object) -> str:
+    """The same text for equal shapes. JSON and `repr` differ in which defaults they leave out."""
+    if isinstance(value, msgspec.Struct):
+        value = msgspec.structs.astuple(value)
+    if isinstance(value, tuple):
+        return f"({','.join(map(_spelled_out, value))})"
+    return repr(str(value))
 
 
 def _of_any_share(request: DeviceRequest) -> DeviceRequest:

@@ -7,6 +7,10 @@ from rota.scheduler.packing.mix import Mix
 from rota.scheduler.packing.worth import FINE, Integers
 from rota.scheduler.placement.fleet import Floats
 
+# Tables of nodes by shapes are made in blocks of this many cells. Larger ones leave the processor's
+# cache, and have their memory mapped afresh each time.
+_BLOCK = 12_000
+
 
 def node_values(
     mix: Mix, rows: Integers, cpu: Floats, memory_mb: Floats, devices: Integers
@@ -20,13 +24,18 @@ def node_values(
     worth, whole = mix.worth[devices].sum(axis=1), (devices == WHOLE_DEVICE).sum(axis=1)
     first, alike = _distinct(mix.kind[rows], cpu, memory_mb, worth, whole)
     left_over = np.arange(whole.max() + 1)[:, None] % mix.together * mix.worth[WHOLE_DEVICE]
-    fed = np.minimum(cpu[first, None] / mix.cpu, memory_mb[first, None] / mix.memory_mb)
-    fits = (fed >= 1) & mix.suits[rows[first]]
-    room = worth[first, None] - left_over[whole[first]]
-    usable = np.minimum(room, fed * mix.size).astype(np.int64)
-    usable *= fits
-    # The sum is of integers, so neither the order of the shapes nor the processor affects it.
-    values: Floats = (usable @ mix.count)[alike] / (FINE * mix.count.sum())
+
+    def total(at: Integers) -> Integers:
+        fed = np.minimum(cpu[at, None] / mix.cpu, memory_mb[at, None] / mix.memory_mb)
+        room = worth[at, None] - left_over[whole[at]]
+        usable: Integers = np.minimum(room, fed * mix.size).astype(np.int64)
+        usable *= (fed >= 1) & mix.suits[rows[at]]
+        # A sum of integers, so neither the order of the shapes nor the processor affects it.
+        return usable @ mix.count
+
+    step = _BLOCK // len(mix.count)
+    totals = np.concatenate([total(first[at : at + step]) for at in range(0, len(first), step)])
+    values: Floats = totals[alike] / (FINE * mix.count.sum())
     return values
 
 
