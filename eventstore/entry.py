@@ -32,6 +32,19 @@ class Entry(Struct, frozen=True, gc=False):
     def tip(self) -> Tip:
         return Tip(self.position, self.hash)
 
+    def follows(self, tip: Tip) -> bool:
+        """Whether its hash is that of its own content, put after `tip`."""
+        return self == chain(
+            tip,
+            time_us=self.time_us,
+            type=self.type,
+            subjects=self.subjects,
+            causes=self.causes,
+            actor=self.actor,
+            ends_commit=self.ends_commit,
+            payload=self.payload,
+        )
+
 
 class Attachment(Struct, frozen=True, gc=False):
     """Content kept beside the log, so that it can be erased without breaking the chain."""

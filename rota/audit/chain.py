@@ -3,23 +3,9 @@
 from collections.abc import AsyncGenerator, Iterable
 
 from rota.audit.findings import FaultFoundError, Level
-from rota.eventstore import Entry, EventStore, StoreFormatError, Tip, chain
+from rota.eventstore import Entry, EventStore, StoreFormatError, Tip
 from rota.eventstore.contract import PAGE_SIZE
 from rota.projections.events import Event
-
-
-def follows(entry: Entry, tip: Tip) -> bool:
-    """Whether the entry's hash is that of its own content, put after `tip`."""
-    return entry == chain(
-        tip,
-        time_us=entry.time_us,
-        type=entry.type,
-        subjects=entry.subjects,
-        causes=entry.causes,
-        actor=entry.actor,
-        ends_commit=entry.ends_commit,
-        payload=entry.payload,
-    )
 
 
 async def read_in_order(store: EventStore, until: int) -> AsyncGenerator[list[Entry], None]:
@@ -52,7 +38,7 @@ class ChainCheck:
     def check(self, entry: Entry) -> None:
         self._check_anchors()
         position = entry.position
-        if not follows(entry, self.tip):
+        if not entry.follows(self.tip):
             raise _fault(position, "hash", "the entry does not match its hash")
         if self._index_fault is not None and self._index_fault <= position:
             raise _index_fault(self._index_fault)

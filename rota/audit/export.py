@@ -12,7 +12,6 @@ from msgspec import Struct
 
 from rota.audit import lines
 from rota.audit.attachments import is_intact
-from rota.audit.chain import follows
 from rota.eventstore import EventStore, StoreError, StoreFormatError, Tip
 from rota.projections.history import Progress
 
@@ -85,7 +84,7 @@ async def _write_entries(
     tip = Tip()
     async for page in store.scan(until=end.position):
         for entry in page:
-            if not follows(entry, tip):
+            if not entry.follows(tip):
                 raise _damaged(f"the hash chain breaks at position {tip.position + 1}")
             tip = entry.tip
             await writer.add(lines.line_of_entry(entry))

@@ -13,7 +13,6 @@ from anyio import to_thread
 
 from rota.audit import lines
 from rota.audit.attachments import is_intact
-from rota.audit.chain import follows
 from rota.audit.export import Transfer, transferred
 from rota.audit.new_store import Target, new_store
 from rota.eventstore import Attachment, Entry, EventStore, StoreError, Tip
@@ -116,7 +115,7 @@ class _Reader:
         if line.position != tip.position + 1:
             raise self._error(f"position {tip.position + 1} comes next, and not {line.position}")
         with suppress(UnicodeError):
-            if follows(entry := lines.entry_of_line(line), tip):
+            if (entry := lines.entry_of_line(line)).follows(tip):
                 return entry
         raise self._error(
             f"the entry at position {line.position} does not match its hash: "

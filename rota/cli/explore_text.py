@@ -5,12 +5,12 @@ import sys
 import textwrap
 from collections.abc import Iterable, Sequence
 
-from rota.cli.output import plain, print_table, say
+from rota.cli.output import print_table, say
 from rota.explain.diff import field_clause
 from rota.explain.results import Diff, Explanation, Run, Span
 from rota.explain.sentences import sentence
 from rota.explain.views import select
-from rota.explain.words import Names, counted, moment
+from rota.explain.words import Names, counted, moment, printable
 from rota.projections.allocations import Allocation
 from rota.projections.job_state import JobState
 from rota.projections.node_state import NodeState
@@ -98,7 +98,11 @@ def print_spans(spans: Sequence[Span]) -> None:
 def _wrapped(lead: str, text: str) -> None:
     """A terminal gets a hanging indent, and a pipe whole lines."""
     room = shutil.get_terminal_size().columns - len(lead) if sys.stdout.isatty() else 0
-    lines = textwrap.wrap(plain(text), room, break_on_hyphens=False) if room > 20 else [plain(text)]
+    lines = (
+        textwrap.wrap(printable(text), room, break_on_hyphens=False)
+        if room > 20
+        else [printable(text)]
+    )
     print(lead + f"\n{' ' * len(lead)}".join(lines))
 
 
@@ -148,4 +152,4 @@ def _table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
 
 
 def _cells(row: Iterable[object]) -> list[str]:
-    return [plain("-" if cell is None else cell) for cell in row]
+    return [printable("-" if cell is None else str(cell)) for cell in row]

@@ -9,23 +9,17 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from rota.explain.words import printable
+
 _UNBOUNDED = 10_000
 
 
-def plain(text: object) -> str:
-    """The text on one line, with control characters spelt out."""
-    shown = str(text)
-    if shown.isprintable():
-        return shown
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in shown)
-
-
 def say(text: object = "") -> None:
-    print(plain(text))
+    print(printable(str(text)))
 
 
 def complain(text: object) -> None:
-    print(f"rota: {plain(text)}", file=sys.stderr)
+    print(f"rota: {printable(str(text))}", file=sys.stderr)
 
 
 def warn(text: str) -> None:
@@ -42,5 +36,5 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     for heading in headings:
         table.add_column(heading, overflow="fold")
     for row in rows:
-        table.add_row(*(Text(plain("-" if cell is None else cell)) for cell in row))
+        table.add_row(*(Text(printable("-" if cell is None else str(cell))) for cell in row))
     Console(width=None if sys.stdout.isatty() else _UNBOUNDED, highlight=False).print(table)
