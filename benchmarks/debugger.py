@@ -8,9 +8,11 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
+from operator import sub
 from pathlib import Path
 from random import Random
-from statistics import median
+from statistics import fmean, median
 from tempfile import TemporaryDirectory
 from time import perf_counter
 
@@ -70,28 +72,34 @@ def _report(page: Page, address: str, server: psutil.Process, jumps: int) -> Non
     page.wait_for_selector("[aria-busy=true]", state="detached", timeout=0)
     opening, end = perf_counter() - start, int(page.get_attribute("#slider", "max") or 0)
     print(f"{end:,} events; {page.inner_text('#cluster .aside')}. Opening took {opening:.1f} s.\n")
-    times: dict[str, list[tuple[float, float]]] = {"Jump": [], "Step back": [], "Step forward": []}
-    for at in Random(0).sample(range(_STEPS + 1, end), jumps):
-        times["Jump"].append(_timed(page, server, at, {"to": at}))
+    browser = [each for each in psutil.Process().children(recursive=True) if "chrom" in each.name()]
+    timed = partial(_timed, page, [[server], browser])
+    times: dict[str, list[list[float]]] = {"Jump": [], "Step back": [], "Step forward": []}
+    for at in Random(0).sample(range(_STEPS + 1, end - _STEPS), jumps):
+        times["Jump"].append(timed(at, to=at))
         for back in range(1, _STEPS + 1):
-            times["Step back"].append(_timed(page, server, at - back, {"key": "ArrowLeft"}))
+            times["Step back"].append(timed(at - back, key="ArrowLeft"))
         for on in range(1 - _STEPS, _STEPS + 1):
-            times["Step forward"].append(_timed(page, server, at + on, {"key": "ArrowRight"}))
-    print("| In ms | Count | Median | 95th percentile | Worst | Server's CPU, mean |")
-    print("| --- | ---: | ---: | ---: | ---: | ---: |")
-    for name, pairs in times.items():
-        waits, work = zip(*pairs, strict=True)
-        row = (len(waits), median(waits), percentile(waits, 95), max(waits), sum(work) / len(work))
+            times["Step forward"].append(timed(at + on, key="ArrowRight"))
+    print("| In ms | Count | Median | 95th percentile | Worst | Server's CPU | Browser's CPU |")
+    print("| --- |" + " ---: |" * 6)
+    for name, samples in times.items():
+        waits, *work = zip(*samples, strict=True)
+        row = (len(waits), median(waits), percentile(waits, 95), max(waits), *map(fmean, work))
         print(f"| {name} | {' | '.join(f'{each:,.0f}' for each in row)} |")
-    print(f"\nThe server holds {server.memory_info().rss / MB:.0f} MB.")
+    print(f"\nCPU times are means. The server holds {server.memory_info().rss / MB:.0f} MB.")
 
 
-def _timed(page: Page, server: psutil.Process, goal: int, action: object) -> tuple[float, float]:
-    """The milliseconds that the user waits, and those that the server computes."""
-    before = sum(server.cpu_times()[:2])
-    waited, shown, errors = page.evaluate(_TIMED, action)
+def _timed(page: Page, sides: list[list[psutil.Process]], goal: int, **act: object) -> list[float]:
+    """The milliseconds that the user waits, and those for which each side computes."""
+    before = list(map(_cpu_ms, sides))
+    waited, shown, errors = page.evaluate(_TIMED, act)
     require("the event shown, and the panels that failed", (shown, errors), (goal, 0))
-    return waited, 1000 * (sum(server.cpu_times()[:2]) - before)
+    return [waited, *map(sub, map(_cpu_ms, sides), before)]
+
+
+def _cpu_ms(processes: list[psutil.Process]) -> float:
+    return 1000 * sum(sum(each.cpu_times()[:2]) for each in processes if each.is_running())
 
 
 @contextmanager

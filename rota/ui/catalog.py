@@ -23,7 +23,9 @@ MARKS = {
     "PlanRejected": "refusal",
     "PortCollisionDetected": "collision",
 }
-_BEGINNINGS, _ENDS = ("JobSubmitted", "NodeRegistered"), ("JobFinished", "NodeRemoved")
+# An evaluation may take a finished job up again.
+_BEGINNINGS = ("JobSubmitted", "EvaluationCreated", "NodeRegistered")
+_ENDS = ("JobFinished", "NodeRemoved")
 _MOST_MESSAGES, _MESSAGE_LENGTH = 10_000, 200
 
 

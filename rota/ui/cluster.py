@@ -14,7 +14,7 @@ from rota.projections.reasons import Trigger
 from rota.projections.state import State
 from rota.ui.paging import natural, page_of
 
-_NODES, _WAITING, _PORTS_IN_A_ROW, _REASONS = 20, 5, 4, 3
+_NODES, _WAITING, _PORTS_IN_A_ROW, _REASONS = 20, 3, 4, 3
 _WAITS = ("blocked", "backoff", "due")
 
 

@@ -5,6 +5,7 @@ from heapq import heappop, heappush
 from typing import Any
 
 from rota.explain.choices import plan_of
+from rota.explain.results import Change, FieldChange
 from rota.explain.sentences import sentence
 from rota.explain.views import Json, spelt_out
 from rota.history import History
@@ -13,7 +14,7 @@ from rota.projections.records import Record
 from rota.ui.catalog import MARKS
 
 _BEHIND, _AHEAD = 30, 2
-_CAUSES, _CHANGES, _ITEMS, _PLACEMENTS = 12, 20, 20, 3
+_CAUSES, _CHANGES, _FIELDS, _ITEMS, _PLACEMENTS = 12, 20, 50, 20, 3
 
 
 async def events_around(
@@ -46,7 +47,7 @@ async def about_event(history: History, position: int) -> Json:
         "steps": [*steps, line],
         "earlier": earlier,
         "choices": await _choices(history, record),
-        "changes": [_abridged(spelt_out(each)) for each in changes[:_CHANGES]],
+        "changes": [_change_json(each) for each in changes[:_CHANGES]],
         "hidden_changes": max(0, len(changes) - _CHANGES),
         "fields": _abridged(spelt_out(record.event)),
     }
@@ -103,6 +104,23 @@ async def _choices(history: History, record: Record) -> list[Json]:
         for each in placements[:_PLACEMENTS]
         if each.scores
     ]
+
+
+def _change_json(change: Change) -> Json:
+    return {"sentence": change.sentence, "fields": list(map(_field_json, change.fields[:_FIELDS]))}
+
+
+def _field_json(field: FieldChange) -> Any:
+    """Of a list of names or numbers, such as a node's allocations, it tells what came and went."""
+    old, new = field.before, field.after
+    if _is_plain_list(old) and _is_plain_list(new) and (differing := set(old) ^ set(new)):
+        removed, added = ([each for each in side if each in differing] for side in (old, new))
+        return _abridged({"path": field.path, "removed": removed, "added": added})
+    return _abridged(spelt_out(field))
+
+
+def _is_plain_list(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(each, str | int) for each in value)
 
 
 def _abridged(value: Any) -> Any:

@@ -11,7 +11,7 @@ from rota.history import History
 from rota.projections.errors import InvalidInputError
 from rota.ui.catalog import Catalog
 from rota.ui.paging import natural, page_of
-from rota.ui.tracks import Bar, Phases, Tracks
+from rota.ui.tracks import Bar, Phases, Track, Tracks
 
 Grouping = Literal["job", "node"]
 Lane = list[Bar]
@@ -47,7 +47,7 @@ class Timeline:
 
     async def page(self, window: Window, page: int) -> Json:
         """It pages through groups, or through lanes where there is only one group."""
-        end = await self._catalog.catch_up()
+        end = min(window.high, await self._catalog.catch_up())
         names = await self._group_names(window, end)
         if len(names) == 1:
             lanes = await self._lanes(window, names[0], end, _LANES_ALONE)
@@ -67,7 +67,7 @@ class Timeline:
             "groups": groups,
             "paging": paging,
             "unit": "lanes" if len(names) == 1 else f"{window.by}s",
-            "ticks": await ticks(self._history, window.low, min(window.high, end)),
+            "ticks": await ticks(self._history, window.low, end),
         }
 
     async def _group_names(self, window: Window, end: int) -> list[str]:
@@ -87,27 +87,31 @@ class Timeline:
 
     async def _bars(self, window: Window, end: int) -> list[Bar]:
         if window.job is not None:
-            bars = list((await self._tracks.of("job", window.job, end)).bars.values())
+            bars = list((await self._track("job", window.job, end)).bars.values())
             return list(filter(window.shows, bars))
-        bars = list((await self._tracks.of("node", window.node or "", end)).bars.values())
+        bars = list((await self._track("node", window.node or "", end)).bars.values())
         whole = [await self._with_waits(bar, end) for bar in bars if window.shows(bar)]
         return list(filter(window.shows, whole))
 
+    async def _track(self, kind: str, name: str, end: int) -> Track:
+        life = self._catalog.lives[kind].get(name)
+        return Track(None) if life is None else await self._tracks.of(kind, name, life.start, end)
+
     async def _with_waits(self, bar: Bar, end: int) -> Bar:
-        return (await self._tracks.of("job", bar.job, end)).bars[bar.id] if bar.waits else bar
+        return (await self._track("job", bar.job, end)).bars[bar.id] if bar.waits else bar
 
     async def _lanes(self, window: Window, name: str, end: int, room: int) -> list[Lane]:
         job, node = (name, window.node) if window.by == "job" else (window.job, name)
         bars = await self._bars(Window(window.low, window.high, window.by, job, node), end)
         lanes = _by_place(bars) if window.by == "job" else _packed(bars)
         if len(lanes) > room:
-            lanes.sort(key=lambda lane: not any(_is_troubled(bar) for bar in lane))
+            lanes.sort(key=lambda lane: not any(_is_troubled(bar, window) for bar in lane))
         return lanes
 
     async def _group(
         self, window: Window, name: str, end: int, lanes: Sequence[Lane], hidden: int
     ) -> Json:
-        blocked = (await self._tracks.of("job", name, end)).blocked if window.by == "job" else []
+        blocked = (await self._track("job", name, end)).blocked if window.by == "job" else []
         return {
             "name": name,
             "blocked": _spans(blocked, window)[-_BARS_IN_A_LANE:],
@@ -149,8 +153,9 @@ def _packed(bars: Iterable[Bar]) -> list[Lane]:
     return lanes
 
 
-def _is_troubled(bar: Bar) -> bool:
-    return bar.outcome in _TROUBLES or bool(bar.waits)
+def _is_troubled(bar: Bar, window: Window) -> bool:
+    ended_badly = bar.outcome in _TROUBLES and (bar.end or 0) <= window.high
+    return ended_badly or bool(_spans(bar.waits, window))
 
 
 def _lane_json(lane: Lane, window: Window) -> Json:

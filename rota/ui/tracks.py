@@ -31,12 +31,14 @@ _TYPES = (
     "RescheduleDecided",
     "RescheduleAnnotated",
     "PreemptionRetryDecided",
+    "EvaluationCreated",
     "EvaluationWoken",
     "EvaluationBlocked",
     "EvaluationCompleted",
     "EvaluationCanceled",
     "EvaluationFailed",
     "JobFinished",
+    "JobRetired",
 )
 _MOST_TRACKS, _MOST_BARS = 256, 200_000
 
@@ -143,9 +145,14 @@ class Track:
                 for bar in due:
                     self._wait(bar, "blocked" if bar.group in groups else "due")
             case ev.JobFinished():
-                _enter(self.blocked, self.position, None)
-                for bar in list(self._owed.values()):
-                    self._wait(bar, None)
+                # What is owed stays so, but nothing waits unless the job is taken up again.
+                for phases in (self.blocked, *(bar.waits for bar in self._owed.values())):
+                    _enter(phases, self.position, None)
+            case ev.EvaluationCreated():
+                for bar in [bar for bar in self._owed.values() if not _current(bar.waits)]:
+                    self._owe(bar, True, bar.due_at, now)
+            case ev.JobRetired():
+                self._owed.clear()
             case ev.EvaluationEvent() if event.evaluation == self._blocked_evaluation:
                 _enter(self.blocked, self.position, None)
 
@@ -173,13 +180,14 @@ class Tracks:
         self._history, self._reading = history, anyio.Lock()
         self._kept: OrderedDict[tuple[str, str], Track] = OrderedDict()
 
-    async def of(self, kind: str, name: str, end: int) -> Track:
+    async def of(self, kind: str, name: str, start: int, end: int) -> Track:
+        """It reaches at least to `end`. The job or node has no allocation up to `start`."""
         job, node = (name, None) if kind == "job" else (None, name)
         async with self._reading:
             track = self._kept.pop((kind, name), None) or Track(job)
             if track.position < end:
                 async for record in self._history.records(
-                    after=track.position, until=end, job=job, node=node, types=_TYPES
+                    after=max(track.position, start), until=end, job=job, node=node, types=_TYPES
                 ):
                     track.take(record)
                 track.position = end

@@ -122,10 +122,13 @@ async def test_a_node_shows_how_the_wait_for_a_replacement_elsewhere_ended(view)
     assert failed not in bars(await ask.timeline(by="node", low=replacement["start"] + 1))
 
 
-async def test_a_placement_shows_the_scores_of_its_rivals(view):
+async def test_a_placement_shows_what_it_changed_and_the_scores(view):
     ask = await view(await eventful())
     at = await position_of(ask.history, "AllocationPlaced")
-    (choice,) = (await ask("event", at=at))["choices"]
+    about = await ask("event", at=at)
+    fields = [field for change in about["changes"] for field in change["fields"]]
+    assert {"path": "allocations", "removed": [], "added": [f"a{at}"]} in fields
+    (choice,) = about["choices"]
     assert (choice["node"], [each["node"] for each in choice["scores"]]) == ("n1", ["n1", "n2"])
 
 

@@ -10,6 +10,13 @@ from rota.ui.tracks import Tracks
 from tests.scenario_files import SCENARIOS
 from tests.ui.stores import EXAMPLE, played
 
+# In these a job finishes with a replacement owed, and is taken up again.
+REVIVALS = [
+    path
+    for path in SCENARIOS
+    if path.stem in ("drain-batch-deadline", "resubmit-with-waiting-failure")
+]
+
 # What each way of drawing an allocation says about its status.
 STATUSES = {
     "pending": {"pending"},
@@ -29,7 +36,9 @@ def phase_at(phases, position):
     return next((phase for at, phase in reversed(phases) if at <= position), None)
 
 
-@pytest.mark.parametrize("scenario", [EXAMPLE, *SCENARIOS[::6]], ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "scenario", [EXAMPLE, *SCENARIOS[::6], *REVIVALS], ids=lambda path: path.stem
+)
 async def test_bars_agree_with_the_state(scenario):
     async with History(await played(scenario)) as history:
         tracks, state, end = Tracks(history), State(), await history.position_at()
@@ -38,8 +47,9 @@ async def test_bars_agree_with_the_state(scenario):
             if not record.ends_commit:
                 continue
             for each in state.allocations():
-                bar = (await tracks.of("job", each.job, end)).bars[each.id]
+                bar = (await tracks.of("job", each.job, 0, end)).bars[each.id]
                 drawn = bar.outcome if bar.end and bar.end <= at else phase_at(bar.phases, at)
                 assert each.status in STATUSES[drawn]
                 assert (drawn in ("evicting", "preempted")) == (each.preempted_by is not None)
-                assert (phase_at(bar.waits, at) is not None) == (each.slot is Slot.OWED)
+                waits = each.slot is Slot.OWED and state.jobs[each.job].outcome is None
+                assert (phase_at(bar.waits, at) is not None) == waits

@@ -4,7 +4,7 @@ const numbers = new Intl.NumberFormat("en");
 
 export const number = (value) => numbers.format(value);
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
-export const percent = (fraction) => `${(100 * fraction).toFixed(3)}%`;
+export const percent = (fraction) => `${(100 * fraction).toFixed(2)}%`;
 export const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
 
 export const day = (time) => time.slice(0, 10);

@@ -4,6 +4,7 @@ import { across } from "./bars.js";
 import { view } from "./view.js";
 
 const SVG = "http://www.w3.org/2000/svg";
+const HALF_BAR = 10;
 
 /** It measures the lanes, so `chart` must be on the page already. */
 export function drawJoins(chart, range) {
@@ -37,14 +38,11 @@ export function drawJoins(chart, range) {
   chart.append(svg);
 }
 
-/** Along a lane it passes under the waiting, and between lanes it bends across. */
+/** It passes under the waiting, and then goes up or down to the replacement's lane. */
 function join([x1, y1], [x2, y2]) {
-  const under = 13;
-  const path =
-    y1 === y2
-      ? `M${x1 - 3} ${y1 + 8} q0 5 5 5 H${Math.max(x1 + 2, x2 - 2)} q5 0 5 -5`
-      : `M${x1} ${y1} C${x2 + under} ${y1} ${x2 - under} ${y2} ${x2} ${y2}`;
-  const [cx, cy] = y1 === y2 ? [Math.max(x1 + 7, x2 + 3), y2 + 8] : [x2, y2];
+  const [cx, cy] = [x2 + 4, y2 > y1 ? y2 - HALF_BAR : y2 + HALF_BAR];
+  const [start, turn] = [Math.min(x1 - 4, cx - 8), y2 > y1 ? 4 : -4];
+  const path = `M${start} ${y1 + HALF_BAR} q0 4 4 4 H${cx - 4} q4 0 4 ${turn} V${cy}`;
   const group = shape("g", {});
   group.append(shape("path", { d: path }), shape("circle", { cx, cy, r: 2.5 }));
   return group;

@@ -4,6 +4,7 @@ import { fetchJson } from "./api.js";
 import { button, byId, fill, h } from "./dom.js";
 import { number } from "./format.js";
 
+const NOTICEABLE_MS = 400;
 const panels = [];
 
 export class Panel {
@@ -12,6 +13,7 @@ export class Panel {
   #failed = null;
   #loading = false;
   #looks = "";
+  #slowTimer;
 
   /** `draw(data)` fills `body` and `aside`. */
   constructor(id, draw, onFailure = () => {}) {
@@ -59,6 +61,7 @@ export class Panel {
       );
       if (!this.#wanted) break;
       [this.data, this.#shown, this.#failed] = error ? [null, null, url] : [data, url, null];
+      this.#setLoading(true); // an answer came, so a long drag is no long wait
       if (error) this.#fail(error);
       else this.draw(data);
     }
@@ -68,6 +71,10 @@ export class Panel {
   #setLoading(loading) {
     this.#loading = loading;
     this.element.setAttribute("aria-busy", loading);
+    this.element.classList.remove("slow");
+    clearTimeout(this.#slowTimer);
+    if (loading)
+      this.#slowTimer = setTimeout(() => this.element.classList.add("slow"), NOTICEABLE_MS);
   }
 
   #fail(error) {

@@ -25,17 +25,14 @@ export async function stepToMark(forward) {
 }
 
 export function drawOutline({ end, times, marks }) {
-  const rows = Object.entries(marks).filter(([, clusters]) => clusters.length);
+  const kinds = Object.entries(marks).filter(([, clusters]) => clusters.length);
+  const rows = kinds.map(([kind, clusters]) => {
+    const most = Math.max(...clusters.map(([, count]) => count));
+    return clusters.map((cluster) => mark(kind, cluster, most, end));
+  });
   fill(
     byId("marks"),
-    rows.map(([kind, clusters]) => {
-      const most = Math.max(...clusters.map(([, count]) => count));
-      return h(
-        "div",
-        {},
-        clusters.map((cluster) => mark(kind, cluster, most, end)),
-      );
-    }),
+    (areApart(marks, end) ? [rows] : rows).map((row) => h("div", {}, row)),
   );
   fill(
     byId("mark-legend"),
@@ -65,6 +62,17 @@ export function drawWindow(low, high) {
   shade.hidden = low === 0 && high >= view.end;
   shade.style.left = percent(low / view.end);
   shade.style.right = percent(Math.max(0, 1 - high / view.end));
+}
+
+/** Marks that would not hide one another can share a row. */
+function areApart(marks, end) {
+  const positions = Object.values(marks)
+    .flat()
+    .map(([position]) => position);
+  positions.sort((a, b) => a - b);
+  return positions.every(
+    (position, index) => !index || position - positions[index - 1] > end / 100,
+  );
 }
 
 /** Its size tells how many it stands for, beside the `most` that any of its kind does. */

@@ -192,11 +192,12 @@ export function changes({ changes, hidden_changes: hidden }) {
 }
 
 function fieldChange(field) {
-  if (typeof field === "string") return h("dt", {}, field); // it says how many were left out
-  return [
-    h("dt", {}, field.path),
-    h("dd", {}, h("del", {}, shown(field.before)), " → ", h("ins", {}, shown(field.after))),
-  ];
+  const { path, before, after, removed, added } = field;
+  const items = (sign, values) => values.map((each) => `${sign}${each} `).join("");
+  const change = added
+    ? [h("del", {}, items("−", removed)), h("ins", {}, items("+", added))]
+    : [h("del", {}, shown(before)), " → ", h("ins", {}, shown(after))];
+  return [h("dt", {}, path), h("dd", {}, change)];
 }
 
 function shown(value) {

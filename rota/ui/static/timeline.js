@@ -3,7 +3,7 @@
 import { address } from "./api.js";
 import { across, laneElements, waitElement } from "./bars.js";
 import { button, byId, fill, h } from "./dom.js";
-import { clamp, clock, counted, moment, number, percent } from "./format.js";
+import { clamp, clock, counted, day, moment, number, percent } from "./format.js";
 import { drawJoins } from "./joins.js";
 import { Panel, note, pager } from "./panel.js";
 import { drawWindow } from "./scrubber.js";
@@ -74,7 +74,7 @@ function draw(range) {
     ),
   );
   fill(panel.body, chart);
-  drawJoins(chart, range);
+  drawJoins(panel.body.firstChild, range);
   scroll(range);
 }
 
@@ -106,6 +106,7 @@ function axis(range) {
     const box = currentTarget.getBoundingClientRect();
     scrub(Math.round(range.low + ((range.high - range.low) * (clientX - box.left)) / box.width));
   };
+  const spansDays = new Set(range.ticks.map(({ time }) => day(time))).size > 1;
   const ticks = range.ticks.filter(({ position }) => across(range, position) < 0.95);
   return h(
     "div.row.axis",
@@ -119,7 +120,7 @@ function axis(range) {
           "span.tick",
           { style: leftAt(range, position), title: moment(time) },
           h("b", {}, number(position)),
-          clock(time),
+          spansDays ? moment(time).slice(5, 16) : clock(time),
         ),
       ),
     ),
