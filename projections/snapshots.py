@@ -142,7 +142,7 @@ def _encode(state: State) -> Iterator[bytes]:
     for table in _KEYS:
         rows = _rows(state, table)
         while batch := tuple(islice(rows, CHUNK_ROWS)):
-            yield msgspec.json.encode(_Chunk(**{table: batch}))
+            yield msgspec.json.encode({table: batch})
 
 
 def _rows(state: State, table: str) -> Iterator[object]:

@@ -31,7 +31,7 @@ def worth_of_gaps(requests: Sequence[tuple[int, int]]) -> Integers:
         worth.append(_best_wait(offers, giving_up))
     # An untouched device can serve any request, even of a kind that has not been seen yet.
     by_thousandth = np.append(np.repeat(worth, step), WHOLE_DEVICE)
-    return np.rint(by_thousandth * FINE).astype(np.int64)
+    return np.asarray(np.rint(by_thousandth * FINE), dtype=np.int64)
 
 
 def _best_wait(offers: list[tuple[float, int]], giving_up: float) -> float:

@@ -83,7 +83,7 @@ class Ranking:
         total = self._fits(evictions.freed_cpu, evictions.freed_memory_mb) + evictions.term
         crowded = self._neighbours > 0
         total += crowded * anti_affinity_term(self._neighbours, self._group.count)
-        return self._means(total, crowded + 2.0, penalised)
+        return self._means(total, np.where(crowded, 3.0, 2.0), penalised)
 
     def _means(self, total: Floats, count: Floats, penalised: Collection[int]) -> Floats:
         """Rounded scores, from the sum and the number of the terms that are not in `_terms`."""

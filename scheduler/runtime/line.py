@@ -42,12 +42,12 @@ class Line:
     @property
     def seen(self) -> NDArray[Any]:
         """The position that each was last planned on."""
-        return self._columns[3]
+        return self._columns[3, :]
 
     @property
     def checked(self) -> NDArray[Any]:
         """For each, the number of the opening up to which none can help. It may be written to."""
-        return self._columns[4]
+        return self._columns[4, :]
 
     def fitting(self, room: Size) -> NDArray[np.bool_]:
         cpu, memory_mb, disk_mb = self._columns[:3]
