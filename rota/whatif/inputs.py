@@ -101,7 +101,7 @@ def _call_on_node(tx: Transaction, event: events.NodeEvent) -> None:
 def _call_on_job(tx: Transaction, event: events.JobEvent) -> None:
     match event:
         case events.JobSubmitted(origin=Origin.SUBMIT):
-            jobs.submit(tx, event.spec)
+            jobs.register(tx, event.spec)
         case events.JobSubmitted():
             # Version numbers and children's ids may differ here, so the recorded spec is used.
             add_version(tx, event.spec, event.origin, event.parent)

@@ -13,7 +13,7 @@ from rota.projections.events import Origin, Verdict
 from rota.projections.job_state import JobState
 from rota.projections.jobs import Job, is_template, reschedule_policy
 from rota.projections.reasons import Reason, Trigger
-from rota.scheduler.commands.sealing import seal_job
+from rota.scheduler.commands.sealing import check_digests, check_not_erased, seal_job
 from rota.scheduler.reactions.deployments import groups_short_of_canaries, promote_groups
 from rota.scheduler.reactions.retries import about, dismiss
 from rota.scheduler.reactions.triggers import evaluate
@@ -30,6 +30,13 @@ def submit(tx: Transaction, job: Job, if_version: int | None = None) -> str:
     """`job` has been validated."""
     old = tx.state.jobs.get(job.id)
     _check_version(job.id, old, if_version)
+    check_digests(job, old)
+    return register(tx, job)
+
+
+def register(tx: Transaction, job: Job) -> str:
+    """Submit a job whose digests are to be trusted, such as one that is read from a log."""
+    old = tx.state.jobs.get(job.id)
     if old is not None and _kind(old.spec) != _kind(job):
         raise ConflictError(
             f"job {job.id!r} is a {_kind(old.spec)} job and cannot become a {_kind(job)} one; "
@@ -48,6 +55,7 @@ def scale(tx: Transaction, id: str, group: str, count: int, if_version: int | No
         raise ConflictError(f"job {id!r} is stopped; submit it again instead of scaling it")
     if job.spec.group(group) is None:
         raise NotFoundError(f"job {id!r} has no group {group!r}")
+    check_not_erased(job, job.spec)
     groups = [
         replace(each, count=count) if each.name == group else each for each in job.spec.groups
     ]
@@ -62,6 +70,7 @@ def revert(tx: Transaction, id: str, version: int, if_version: int | None) -> st
     kept = [each.version for each in job.versions]
     if version not in kept:
         raise NotFoundError(f"job {id!r} has no version {version!r} to revert to; it has {kept}")
+    check_not_erased(job, job.spec_of(version))
     if job.stopped or job.spec_of(version) != job.spec:
         add_version(tx, job.spec_of(version), Origin.REVERT)
     return id

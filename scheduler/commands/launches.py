@@ -11,7 +11,7 @@ from rota.projections.errors import ConflictError, InvalidInputError
 from rota.projections.events import Origin
 from rota.projections.job_state import JobState
 from rota.projections.policies import Parameterized, PayloadRule
-from rota.scheduler.commands.sealing import seal_job
+from rota.scheduler.commands.sealing import check_not_erased, seal_job
 from rota.scheduler.cron import last_launch, next_launch
 from rota.scheduler.reactions.versions import add_version
 from rota.scheduler.transaction import Transaction
@@ -46,6 +46,7 @@ def dispatch(tx: Transaction, id: str, content: bytes, meta: Mapping[str, str]) 
         raise ConflictError(f"job {id!r} is not parameterized, so it cannot be dispatched")
     if job.stopped:
         raise ConflictError(f"job {id!r} is stopped, so it cannot be dispatched")
+    check_not_erased(job, job.spec)
     _check_arguments(id, job.spec.parameterized, payload, meta)
     merged = {**job.spec.meta, **meta}
     spec = validate_job(replace(job.spec, parameterized=None, payload=payload, meta=merged))

@@ -46,7 +46,7 @@ def report(tx: Transaction, id: str, news: Report) -> str:
         ):
             reconnect(tx, allocation, finished=news.status is AllocationStatus.COMPLETE)
     if news.status is AllocationStatus.RUNNING:
-        _running(tx, tx.state.allocation(id), news.healthy)
+        _running(tx, tx.state.allocation(id), news.healthy, news.message)
     else:
         _ended(tx, tx.state.allocation(id), news)
     return allocation.job
@@ -61,7 +61,7 @@ def stop_allocation(tx: Transaction, id: str) -> str:
     return allocation.job
 
 
-def _running(tx: Transaction, allocation: Allocation, healthy: bool | None) -> None:
+def _running(tx: Transaction, allocation: Allocation, healthy: bool | None, message: str) -> None:
     if allocation.status is AllocationStatus.PENDING:
         tx.emit(events.AllocationStarted(*about(allocation)))
     if allocation.healthy is not None or not allocation.is_active:
@@ -70,7 +70,7 @@ def _running(tx: Transaction, allocation: Allocation, healthy: bool | None) -> N
         policy = update_policy(tx.state.jobs[allocation.job], allocation.group)
         healthy = True if policy.health_check is HealthCheck.RUNNING else None
     if healthy is not None:
-        record_health(tx, allocation, healthy)
+        record_health(tx, allocation, healthy, message)
 
 
 def _ended(tx: Transaction, allocation: Allocation, news: Report) -> None:

@@ -1,11 +1,14 @@
 """Moving what Rota only carries out of a job and into attachments."""
 
+from collections.abc import Iterator
 from typing import TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
+from rota.projections.errors import ConflictError, InvalidInputError
 from rota.projections.frozen import EMPTY
+from rota.projections.job_state import JobState
 from rota.projections.jobs import Group, Job, Task
 from rota.scheduler.transaction import Transaction
 
@@ -26,6 +29,38 @@ def seal_job(tx: Transaction, job: Job) -> Job:
         for group in job.groups
     ]
     return _seal(tx, job.id, replace(job, groups=groups))
+
+
+def check_digests(job: Job, old: JobState | None) -> None:
+    """A submitted digest must stand for content that this very job still has, and for no other."""
+    kept = () if old is None or old.redacted else old.versions
+    known = {d for each in kept for part in _carriers(each.spec) for d in part.sealed.values()}
+    for carrier in _carriers(job):
+        blanks = _CARRIED[type(carrier)]
+        for field, digest in carrier.sealed.items():
+            if field in blanks and getattr(carrier, field) != blanks[field]:
+                cause = "has both new content and the digest of its old content"
+            elif digest not in known:
+                cause = "is only a digest, of content that this job does not have in this store"
+            else:
+                continue
+            raise InvalidInputError(
+                f"job {job.id!r}: {field} {cause}; start from `await history.unseal(job)`, or "
+                "from the job as it was written"
+            )
+
+
+def check_not_erased(job: JobState, spec: Job) -> None:
+    """`spec` is one of the job's versions, which is about to be used again."""
+    if job.redacted and any(each.sealed for each in _carriers(spec)):
+        raise ConflictError(f"job {job.id!r} was redacted, so its content is gone; submit it again")
+
+
+def _carriers(job: Job) -> Iterator[Job | Group | Task]:
+    yield job
+    for group in job.groups:
+        yield group
+        yield from group.tasks
 
 
 def _seal(tx: Transaction, owner: str, carrier: Carrier) -> Carrier:

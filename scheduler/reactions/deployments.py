@@ -40,14 +40,16 @@ def progress_deadline(job: JobState) -> datetime | None:
     return min(filter(None, behind), default=None)
 
 
-def record_health(tx: Transaction, allocation: Allocation, healthy: bool) -> None:
+def record_health(
+    tx: Transaction, allocation: Allocation, healthy: bool, message: str = ""
+) -> None:
     job = tx.state.jobs[allocation.job]
     deployment = running_deployment(tx.state, allocation)
     patience = update_policy(job, allocation.group).progress_deadline
     renewed = tx.now + patience if deployment and healthy and patience else None
     position = tx.emit(
         events.AllocationHealthReported(
-            *about(allocation), healthy=healthy, progress_deadline=renewed
+            *about(allocation), healthy=healthy, progress_deadline=renewed, message=message
         )
     )
     if deployment is None:

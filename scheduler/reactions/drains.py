@@ -27,23 +27,40 @@ def advance_drains(tx: Transaction, job_ids: Collection[str]) -> None:
             for each in allocations[: _spare(tx.state, job_id, group)]:
                 _move(tx, each.id)
     for node in tx.state.draining:
-        if all(_type(tx.state, each) is JobType.SYSTEM for each in _remaining(tx.state, node)):
-            finish_drain(tx, node)
+        _wind_up(tx, node)
 
 
 def finish_drain(tx: Transaction, node: str) -> None:
-    """Stop all that is left on the node."""
-    drain = tx.state.nodes[node].drain
-    spares_system = drain is not None and drain.ignore_system_jobs
-    for each in _remaining(tx.state, node):
-        if not (spares_system and _type(tx.state, each) is JobType.SYSTEM):
-            _move(tx, each.id)
+    """The deadline has come: stop all that is left on the node."""
+    for each in _to_clear(tx.state, node):
+        _move(tx, each.id)
     tx.emit(events.NodeDrainEnded(node))
+
+
+def _wind_up(tx: Transaction, node: str) -> None:
+    """System jobs serve the rest until that has exited. The drain ends once they have too."""
+    left = _to_clear(tx.state, node)
+    if not left:
+        tx.emit(events.NodeDrainEnded(node))
+    elif all(_type(tx.state, each) is JobType.SYSTEM for each in left):
+        for each in left:
+            _move(tx, each.id)
+
+
+def _to_clear(state: State, node: str) -> list[Allocation]:
+    """The live allocations that the node's drain does not spare."""
+    drain = state.nodes[node].drain
+    spares_system = drain is not None and drain.ignore_system_jobs
+    return [
+        each
+        for each in state.holders(node)
+        if not (spares_system and _type(state, each) is JobType.SYSTEM)
+    ]
 
 
 def _move(tx: Transaction, id: str) -> None:
     allocation = tx.state.allocations_by_id[id]
-    if not allocation.is_active:  # its gang has gone already
+    if not allocation.is_active:  # it was stopped already, perhaps with its gang
         return
     kind = _type(tx.state, allocation)
     displace(tx, allocation, Reason.DRAINED)
@@ -55,13 +72,20 @@ def _spare(state: State, job_id: str, group: Group) -> int:
     """How many more of the group may be unavailable."""
     if state.jobs[job_id].spec.gang:
         return 1
-    running_is_enough = group.migrate.health_check is HealthCheck.RUNNING
     available = sum(
-        each.healthy is not None or (running_is_enough and each.status is AllocationStatus.RUNNING)
+        _is_available(state, each)
         for each in state.allocations(job_id)
         if each.group == group.name and each.is_active
     )
     return max(0, available - (group.count - group.migrate.max_parallel))
+
+
+def _is_available(state: State, allocation: Allocation) -> bool:
+    """Its own version says whether its node will report on its health."""
+    group = state.jobs[allocation.job].spec_of(allocation.version).group(allocation.group)
+    running_is_enough = group is not None and group.migrate.health_check is HealthCheck.RUNNING
+    running = allocation.status is AllocationStatus.RUNNING
+    return allocation.healthy is not None or (running_is_enough and running)
 
 
 def _remaining(state: State, node: str) -> list[Allocation]:

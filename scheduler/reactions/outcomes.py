@@ -39,6 +39,8 @@ def _judge(job: JobState, last: list[Allocation]) -> tuple[OutcomeStatus, str, s
         return OutcomeStatus.STOPPED, Reason.SURPLUS, ""
     if len(last) < (1 if job.spec.type is JobType.SYSBATCH else wanted):
         return OutcomeStatus.FAILED, Reason.NOT_PLACED, ""
+    if job.spec.type is JobType.SERVICE:  # it has no work that could be done
+        return OutcomeStatus.STOPPED, Reason.COMPLETED, ""
     return OutcomeStatus.SUCCEEDED, Reason.COMPLETED, ""
 
 

@@ -10,7 +10,7 @@ from rota import Config, Engine, Job, Node
 from rota.projections import events
 from rota.projections.config import Preemption, Queue
 from rota.projections.plans import Placement
-from rota.projections.policies import Disconnect, Gang, Reschedule, Update
+from rota.projections.policies import Disconnect, Gang, Migrate, Reschedule, Update
 from rota.projections.preferences import Constraint
 from rota.scheduler import BuiltinScheduler, PlanRequest
 from rota.scheduler.applier.plans import apply_plan, record_failure
@@ -227,6 +227,16 @@ async def test_narrowing_a_gangs_hold_wakes_what_it_held_back(cluster):
     assert cluster.active("late") == []
     await cluster.submit(replace(gang, constraints=[Constraint("${node.unique.name}", "=", "n1")]))
     assert [each.node for each in cluster.active("late")] == ["n2"]
+
+
+async def test_a_drain_expects_no_health_report_from_a_version_that_sends_none(cluster):
+    engine = await cluster.start("n1")
+    await cluster.submit(Job.single("web", count=2))
+    await cluster.acknowledge(healthy=False)
+    too_large = Job.single("web", count=2, cpu=9000)
+    await cluster.submit(with_group(too_large, migrate=Migrate(health_check="checks")))
+    await engine.drain("n1", deadline=None)
+    assert len(cluster.active("web")) == 1
 
 
 def racked(name, rack, **fields):

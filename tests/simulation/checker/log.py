@@ -65,6 +65,10 @@ class LogChecker:
                     budgets.check_release(ledger, run)
                 if event.reason == "updated" and self._commit[0].event.scheduler != RECKLESS:
                     safety.check_rollout(run)
+                if event.reason == "drained" and run.spec.type == "system":
+                    safety.check_drained(ledger, run.node, record.time, ends=False)
+            case "NodeDrainEnded" if not event.cancelled:
+                safety.check_drained(ledger, event.node, record.time, ends=True)
             case "RescheduleDecided":
                 budgets.check_reschedule(ledger, run, event, self._sharing_the_fate_of(run))
             case "PreemptionRetryDecided":

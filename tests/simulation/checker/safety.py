@@ -71,6 +71,15 @@ def check_rollout(run):
     require(not (halted and run.is_active and run.is_seated), "deployment", f"{run} is updated")
 
 
+def check_drained(ledger, name, now, *, ends):
+    """Before its deadline, a drain stops system jobs last, and ends only once all has exited."""
+    drain = ledger.nodes[name].drain
+    counts_system = ends and not drain.ignore_system_jobs
+    left = [run for run in ledger.holders(name) if counts_system or run.spec.type != "system"]
+    overdue = drain.deadline is not None and drain.deadline <= now
+    require(overdue or not left, "drain", f"that of {name} does not wait for {left}")
+
+
 def check_eviction(ledger, victim, by_job):
     allowed = victim.is_active and room.may_evict(ledger, ledger.jobs[by_job], victim)
     require(allowed, "preemption", f"{by_job} may not evict {victim}")
