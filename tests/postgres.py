@@ -170,7 +170,7 @@ def _created_server(binaries):
 
 def _need_driver():
     if find_spec("asyncpg") is None:
-        _unavailable("asyncpg is not installed: pip install 'rota-scheduler[postgres]'")
+        _unavailable('asyncpg is not installed: pip install ".[postgres]"')
 
 
 def _unavailable(reason):

@@ -51,7 +51,9 @@ class PostgresStore(EventStore):
         self, url: str, *, read_only: bool = False, create: bool = True, timeout: float = 10.0
     ) -> None:
         if find_spec("asyncpg") is None:
-            raise StoreError("PostgreSQL needs an extra: pip install 'rota-scheduler[postgres]'")
+            raise StoreError(
+                'PostgreSQL needs asyncpg: run `pip install ".[postgres]"` in a clone of Rota'
+            )
         self._url = url
         self._name = public_name(url)
         self._read_only = read_only

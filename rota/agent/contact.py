@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
 from datetime import timedelta
 from itertools import cycle
 from typing import TypeVar
@@ -48,10 +47,25 @@ class Contact:
         self._tries: dict[anyio.CancelScope, None] = {}
 
     async def ask_each_once(self, call: Callable[[Link], Awaitable[T]]) -> T:
-        """The first answer that a server gives, or else the last one's error."""
-        for _ in range(self._count - 1):
-            with suppress(StoreError):
-                return await call(self.link)
+        """The first answer that a server gives, or else the last one's error.
+
+        Waiting out a frozen server would let the node lapse, so a silent one is come back to last.
+        """
+        silent: list[Link] = []
+        errors: list[RotaError] = []
+        for _ in range(self._count):
+            try:
+                with anyio.move_on_after(self.patience_seconds):
+                    return await call(self.link)
+                silent.append(self.link)
+            except RotaError as error:
+                if not is_passing(error):
+                    raise
+                errors.append(error)
+            self.link = next(self._links)
+        if not silent:
+            raise errors[-1]
+        while self.link is not silent[0]:
             self.link = next(self._links)
         return await call(self.link)
 

@@ -12,10 +12,10 @@ class Link(Protocol):
     """Every call concerns the agent's own node, and is safe to repeat.
 
     After a `StoreError`, a bare `RotaError` or a long silence, the agent takes the cluster to be
-    out of reach and tries again. Any other error is an answer.
+    out of reach and tries again. Any other error is an answer. The actor is the node's name.
     """
 
-    async def register_node(self, node: Node) -> Receipt: ...
+    async def register_node(self, node: Node, *, actor: str) -> Receipt: ...
 
     async def heartbeat(self, node: str) -> None: ...
 
@@ -33,12 +33,13 @@ class Link(Protocol):
         exit_code: int | None = None,
         message: str = "",
         result: Any = None,
+        actor: str,
     ) -> Receipt: ...
 
     async def annotate(
-        self, name: str, value: str | None, *, node: str | None = None
+        self, name: str, value: str | None, *, node: str | None = None, actor: str
     ) -> Receipt: ...
 
-    async def set_eligible(self, node: str, eligible: bool) -> Receipt: ...
+    async def set_eligible(self, node: str, eligible: bool, *, actor: str) -> Receipt: ...
 
-    async def mark_down(self, node: str) -> Receipt: ...
+    async def mark_down(self, node: str, *, actor: str) -> Receipt: ...

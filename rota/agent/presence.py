@@ -13,9 +13,9 @@ _LEAVING = "rota/agent-leaving"
 
 async def arrive(site: Site, link: Link) -> NodeWork:
     name = site.node.name
-    await link.register_node(site.node)
+    await link.register_node(site.node, actor=name)
     await link.heartbeat(name)  # after a crash, the node may be about to lapse
-    await link.annotate(OWNER, site.id, node=name)
+    await link.annotate(OWNER, site.id, node=name, actor=name)
     work = await link.node_work(name)
     await _lift_cordon(link, work)  # the last agent may have died while it was leaving
     return work
@@ -23,22 +23,25 @@ async def arrive(site: Site, link: Link) -> NodeWork:
 
 async def cordon(site: Site, link: Link) -> None:
     """Keep new work off the node, the replacements of its own included."""
-    work = await link.node_work(site.node.name)
+    name = site.node.name
+    work = await link.node_work(name)
     if work.node.eligible and site.is_in_charge(work):
-        await link.annotate(_LEAVING, site.id, node=site.node.name)
-        await link.set_eligible(site.node.name, False)
+        await link.annotate(_LEAVING, site.id, node=name, actor=name)
+        await link.set_eligible(name, False, actor=name)
 
 
 async def depart(site: Site, link: Link) -> None:
-    work = await link.node_work(site.node.name)
+    name = site.node.name
+    work = await link.node_work(name)
     if site.is_in_charge(work):
-        await link.mark_down(site.node.name)
+        await link.mark_down(name, actor=name)
         await _lift_cordon(link, work)
 
 
 async def _lift_cordon(link: Link, work: NodeWork) -> None:
     if _LEAVING not in work.node.annotations:
         return
+    name = work.node.name
     with suppress(ConflictError):  # an operator has drained it meanwhile, and that stands
-        await link.set_eligible(work.node.name, True)
-    await link.annotate(_LEAVING, None, node=work.node.name)
+        await link.set_eligible(name, True, actor=name)
+    await link.annotate(_LEAVING, None, node=name, actor=name)

@@ -152,7 +152,8 @@ class Runner:
         async def say_running(link: Link) -> bool:
             nonlocal tries
             tries += 1
-            return (await link.report(self.allocation.id, AllocationStatus.RUNNING)).changed
+            id, node = self.allocation.id, self._site.node.name
+            return (await link.report(id, AllocationStatus.RUNNING, actor=node)).changed
 
         won = await self._ask(say_running)
         if won and tries == 1:
@@ -219,7 +220,7 @@ class Runner:
     async def _report(self, status: str, **news: Any) -> None:
         async def unless_disowned(link: Link) -> None:
             if not self.is_disowned:
-                await link.report(self.allocation.id, status, **news)
+                await link.report(self.allocation.id, status, **news, actor=self._site.node.name)
 
         await self._ask(unless_disowned)
 

@@ -3,7 +3,9 @@
 import os
 import sys
 from argparse import Namespace
+from contextlib import ExitStack
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 from rota.cli.options import Commands, add_command
 from rota.cli.output import say
@@ -41,12 +43,25 @@ async def _serve(options: Namespace) -> int:
             tokens = [Token("admin", secret, role=Role.ADMIN)]
         except InvalidInputError as error:
             raise InvalidInputError(f"${_VARIABLE}: {error}") from None
-    with listen(options.host, options.port) as listener:
+    with listen(options.host, options.port) as listener, ExitStack() as exits:
+        kept = None if made is None else _keep(made, exits)
         async with Engine(options.store) as engine:
             app = create_app(engine, tokens=tokens, stream_seconds=None)
             say(f"serving on {url_of(listener)}")
-            if made is not None:
-                say(f"admin token, shown only now: {made}")
+            if kept is not None:
+                say(f"the admin token is in {kept}")
             sys.stdout.flush()
             await serve(app, listener)
     return 0
+
+
+def _keep(secret: str, exits: ExitStack) -> Path:
+    """In a file that only this user can read, since a server's output often ends up in a log."""
+    try:
+        with NamedTemporaryFile("w", prefix="rota-token-", delete=False) as file:
+            exits.callback(Path(file.name).unlink, missing_ok=True)
+            file.write(secret)
+    except OSError as error:
+        cause = f"cannot keep a new token in a file ({error.strerror}); set ${_VARIABLE}"
+        raise InvalidInputError(cause) from error
+    return Path(file.name)

@@ -15,15 +15,16 @@ from rota.client.wire import HOLD_SECONDS, Page
 from rota.eventstore import RotaError
 from rota.explain.views import Json, record_json
 from rota.history import History
+from rota.projections.errors import NotFoundError
 from rota.projections.records import Record
 from rota.scheduler.limits import MAX_INTEGER
 from rota.server.access import READERS
 from rota.server.holds import Holds
 from rota.server.paging import items_of
-from rota.server.parameters import PAGE, Limit, OptionalName, Point, Position
+from rota.server.parameters import PAGE, REPEATABLE, Limit, OptionalName, Point, Position
 from rota.server.source import Source
 
-Types = Annotated[list[str] | None, QueryParameter(name="type")]
+Types = Annotated[list[str] | None, QueryParameter(name=REPEATABLE)]
 LastId = Annotated[int | None, HeaderParameter(name="Last-Event-ID", ge=0, le=MAX_INTEGER)]
 Filters = dict[str, Any]
 
@@ -63,6 +64,8 @@ def log_routes(source: Source, holds: Holds, stream_seconds: float) -> list[HTTP
         end = await source.last_position()
         await _page(history, end, end, filters, 1)
         start = after if last_id is None else last_id
+        if start > end:  # it followed another log, and would skip this one's records unawares
+            raise NotFoundError(f"there is no position {start}: the log ends at {end}")
         messages = _stream(source, holds, filters, start, stream_seconds)
         return Stream(messages, headers={"X-Accel-Buffering": "no"})
 

@@ -10,6 +10,7 @@ from rota.scheduler.limits import MAX_INTEGER, MAX_NAME_LENGTH, shown
 from rota.server.access import Connection
 
 PAGE, _LARGEST_PAGE = 100, 1000
+REPEATABLE = "type"
 _LONGEST_TEXT = 8 * MAX_NAME_LENGTH  # an allocation's name holds a job's id and a group's name
 
 Name = Annotated[str, QueryParameter(max_length=_LONGEST_TEXT)]
@@ -28,7 +29,7 @@ Point = Annotated[
 
 
 async def refuse_unknown(connection: Connection, handler: BaseRouteHandler) -> None:
-    """A misspelt `at` or filter would otherwise get a wrong answer that looks right."""
+    """A misspelt or repeated `at` or filter would otherwise get a wrong answer that looks right."""
     if not connection.query_params or not connection.scope["path"].startswith("/v1/"):
         return
     known = [
@@ -40,3 +41,5 @@ async def refuse_unknown(connection: Connection, handler: BaseRouteHandler) -> N
         if name not in known:
             takes = ", ".join(known) or "none"
             raise InvalidInputError(f"there is no parameter {shown(name)}; this takes {takes}")
+        if len(connection.query_params.getall(name)) > 1 and name != REPEATABLE:
+            raise InvalidInputError(f"the parameter {shown(name)} can be given only once")

@@ -310,3 +310,35 @@ async def test_bad_questions_about_a_nodes_work(engine, options, error):
     await engine.register_node(Node("n1"))
     with pytest.raises(error):
         await engine.node_work(**{"node": "n1"} | options)
+
+
+async def test_an_agent_arrives_past_a_frozen_server(engine):
+    frozen = Wire(engine)
+    frozen.hangs = True
+    async with asyncio.timeout(30), agent([frozen, engine], Forever(), heartbeat_ttl=seconds(0.2)):
+        assert engine.state.node("n1").status == "ready"
+
+
+async def test_what_an_agent_does_is_on_record_as_its_nodes_doing(engine):
+    await engine.submit(web(), actor="deploy-bot")
+    async with agent(engine, driver := Forever()):
+        await eventually(lambda: driver.running)
+    actors = {}
+    async for record in engine.history.records():
+        actors.setdefault(type(record.event).__name__, set()).add(record.actor)
+    own = "NodeRegistered", "Annotated", "NodeEligibilityChanged", "NodeStatusChanged"
+    assert [actors[kind] for kind in (*own, "AllocationFailed")] == 5 * [{"n1"}]
+    assert [kind for kind in actors if "user" in actors[kind]] == ["ConfigChanged"]
+
+
+async def test_a_slow_server_is_waited_for_if_the_other_is_away(engine):
+    slow, away = Wire(engine), Wire(engine)
+    slow.hangs = True
+
+    async def recover(*_, **__):
+        slow.hangs = False
+        raise StoreError("the wire is cut")
+
+    away.register_node = recover
+    async with agent([slow, away], Forever(), heartbeat_ttl=seconds(0.2)):
+        assert engine.state.node("n1").status == "ready"

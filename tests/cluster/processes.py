@@ -57,18 +57,17 @@ class Cluster(AsyncExitStack):
         return process
 
     async def server(self):
-        process = await self.python("-m", "rota", "serve", self.store, "--port", 0)
-        url = (await self._first_line(process)).split()[-1]
+        process, line = await self._rota("serve", self.store, "--port", 0)
+        url = line.split()[-1]
         client = await self.enter_async_context(Client(url, token=self._token))
         return Server(process, url, client)
 
     async def agent(self, name, servers, *options):
         urls = [server.url for server in servers]
         directory = self.directory / name
-        process = await self.python(
-            "-m", "rota", "agent", *urls, "--name", name, "--raw-exec", directory, *options
+        process, _ = await self._rota(
+            "agent", *urls, "--name", name, "--raw-exec", directory, *options
         )
-        await self._first_line(process)
         return process
 
     async def leads(self, server):
@@ -105,11 +104,13 @@ class Cluster(AsyncExitStack):
             return True
         return False
 
-    async def _first_line(self, process):
+    async def _rota(self, *arguments):
+        """The command's process, and the first line that it prints."""
+        process = await self.python("-m", "rota", *arguments)
         async with asyncio.timeout(PATIENCE_SECONDS):
             line = await process.stdout.readline()
         assert line, self.complaints()
-        return line.decode()
+        return process, line.decode()
 
 
 async def _kill(process):

@@ -12,7 +12,8 @@ from rota.cli import main
 from rota.client import AccessError, Client
 from rota.server import Token, create_app
 from tests.agent.helpers import Forever, agent, is_alive
-from tests.cluster.processes import Cluster, eventually
+from tests.cluster.forks import ForkedCluster
+from tests.cluster.processes import eventually
 
 JOB = """
 job "web" {
@@ -41,7 +42,7 @@ async def test_an_agent_that_is_killed_or_ended_leaves_nothing_running(tmp_path)
         lines = await eventually(lambda: runs.read_text().splitlines()[number:])
         return lines[0].split()
 
-    async with Cluster(tmp_path / "cluster.db", tmp_path) as cluster:
+    async with ForkedCluster(tmp_path / "cluster.db", tmp_path) as cluster:
         server = await cluster.server()
         agent = await cluster.agent("n1", [server])
         assert await asyncio.to_thread(main, ["submit", cluster.store, str(jobfile)]) == 0
@@ -52,7 +53,8 @@ async def test_an_agent_that_is_killed_or_ended_leaves_nothing_running(tmp_path)
         agent = await cluster.agent("n1", [server])
         second, _ = await run_number(1)
         agent.terminate()
-        assert await agent.wait() == 0
+        await eventually(lambda: not agent.is_alive())
+        assert agent.exitcode == 0
         assert not is_alive(second)
         assert cluster.complaints() == ""
 

@@ -10,7 +10,8 @@ import pytest
 
 from rota import Config, Engine, History, Job, StoreError, events
 from rota.cli import main
-from tests.cluster.processes import PATIENCE_SECONDS, Cluster, eventually
+from tests.cluster.forks import ForkedCluster
+from tests.cluster.processes import PATIENCE_SECONDS, eventually
 from tests.postgres import throwaway_server
 
 # Each run signs a list, and waits for the gate to open.
@@ -81,7 +82,7 @@ async def test_all_work_is_done_once(place, fault, tmp_path, capsys):
     (store, database), load, runs = place, Load(tmp_path), tmp_path / "runs"
     async with Engine(store, config=Config(leader_lease=timedelta(seconds=2))):
         runs.touch()
-    async with Cluster(store, tmp_path) as cluster, asyncio.timeout(2 * PATIENCE_SECONDS):
+    async with ForkedCluster(store, tmp_path) as cluster, asyncio.timeout(2 * PATIENCE_SECONDS):
         servers = await asyncio.gather(cluster.server(), cluster.server())
         options = "--cpu", 300, "--memory-mb", 9000, "--heartbeat-ttl", "8s"
         await asyncio.gather(

@@ -33,7 +33,7 @@ def test_what_names_no_store(bad):
 
 def test_a_missing_extra_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "asyncpg", None)
-    with pytest.raises(StoreError, match=r"pip install 'rota-scheduler\[postgres\]'"):
+    with pytest.raises(StoreError, match=r'pip install "\.\[postgres\]"'):
         open_store("postgresql://db/jobs")
 
 

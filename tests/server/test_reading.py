@@ -226,3 +226,13 @@ async def test_refused_plans_are_counted():
         await engine.settle()
         async with http_for(create_app(engine, tokens=TOKENS), "viewer") as http:
             assert (await scrape(http))["rota_plan_refusals_total"] == 1
+
+
+async def test_only_type_may_be_given_twice(http, engine):
+    await engine.register_node(Node("n1"))
+    await engine.submit(Job.single("web"))
+    twice = await http.get("/v1/records?job=web&job=api")
+    assert twice.status_code == 400
+    assert twice.json()["error"]["message"] == "the parameter 'job' can be given only once"
+    both = await http.get("/v1/records?type=JobSubmitted&type=NodeRegistered")
+    assert [row["type"] for row in both.json()["items"]] == ["NodeRegistered", "JobSubmitted"]

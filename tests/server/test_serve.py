@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 from contextlib import asynccontextmanager
+from pathlib import Path
 from subprocess import PIPE
 
 import pytest
@@ -42,10 +43,12 @@ async def last_word(process):
     return (await process.stdout.readline()).decode().split()[-1]
 
 
-async def test_it_serves_prints_its_own_token_once_and_stops_cleanly(tmp_path):
+async def test_it_serves_keeps_its_own_token_out_of_its_output_and_stops_cleanly(tmp_path):
     store = tmp_path / "c.db"
     async with rota_serve(store) as (process, url):
-        token = await last_word(process)
+        kept = Path(await last_word(process))
+        token = kept.read_text()
+        assert kept.stat().st_mode & 0o777 == 0o600
         async with Client(url) as stranger:
             with pytest.raises(AccessError):
                 await stranger.state()
@@ -57,7 +60,7 @@ async def test_it_serves_prints_its_own_token_once_and_stops_cleanly(tmp_path):
             process.send_signal(signal.SIGTERM)  # with the stream still open
             assert await process.communicate() == (b"", b"")
             await stream.aclose()
-    assert process.returncode == 0
+    assert (process.returncode, kept.exists()) == (0, False)
     assert all(token.encode() not in file.read_bytes() for file in tmp_path.iterdir())
     async with History(store) as history:
         assert [r.actor async for r in history.records(types=["JobSubmitted"])] == ["admin"]

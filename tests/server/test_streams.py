@@ -6,7 +6,7 @@ import json
 import httpx
 import pytest
 
-from rota import Engine, InvalidInputError, Job, Node, RotaError
+from rota import Engine, InvalidInputError, Job, Node, NotFoundError, RotaError
 from rota.client import AccessError, Client, UnreachableError
 from rota.server import create_app
 from rota.server.running import listen, url_of
@@ -26,6 +26,18 @@ async def test_last_event_id_wins_over_the_query(http, engine):
     sent = [(int(m["id"]), json.loads(m["data"])) for m in messages(answer.text) if "data" in m]
     assert [(id, data["event"]["node"]) for id, data in sent] == [(last - 1, "b"), (last, "c")]
     assert (await http.get("/v1/events", headers={"Last-Event-ID": "x"})).status_code == 400
+
+
+async def test_resuming_past_the_end_is_refused_as_the_engine_refuses_it(admin, http, engine):
+    end = (await engine.register_node(Node("a"))).position
+    for source in (engine, admin):
+        with pytest.raises(NotFoundError, match=f"the log ends at {end}"):
+            async with asyncio.timeout(30):
+                await anext(source.subscribe(after=end + 1))
+    answers = [
+        await http.get("/v1/events", headers={"Last-Event-ID": f"{end + n}"}) for n in (0, 1)
+    ]
+    assert [answer.status_code for answer in answers] == [200, 404]
 
 
 async def test_a_filtered_stream_moves_its_reader_past_the_rest(http, engine):
