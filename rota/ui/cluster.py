@@ -117,7 +117,9 @@ def _waiting_row(state: State, job: JobState) -> Json:
     if timed := [(each.wait_until, each.trigger) for each in follow_ups if each.wait_until]:
         time, cause = min(timed)
         reasons.append(f"{_next(cause)} at {moment(time)}.")
-    return {"job": job.id, "wait": wait, "reasons": reasons[:_REASONS]}
+    # A blocked job is not tried again while that is hopeless, so its reasons may be old.
+    tried = state.evaluations[job.evaluation or ""].changed_position if wait == "blocked" else None
+    return {"job": job.id, "wait": wait, "reasons": reasons[:_REASONS], "evaluated": tried}
 
 
 def _next(trigger: Trigger) -> str:

@@ -13,7 +13,7 @@ from rota.projections import events as ev
 from rota.projections.records import Record
 from rota.ui.catalog import MARKS
 
-_BEHIND, _AHEAD = 30, 2
+_BEHIND, _AHEAD = 20, 2
 _CAUSES, _CHANGES, _FIELDS, _ITEMS, _PLACEMENTS = 12, 20, 50, 20, 3
 
 

@@ -36,7 +36,7 @@ async def eventful():
     await cluster.acknowledge()
     await cluster.report("web", "failed", exit_code=1, message=MARKUP)
     await cluster.advance(10)
-    await cluster.submit(batch("low", cpu=900, priority=10))
+    await cluster.submit(batch(MARKUP, cpu=900, priority=10))
     await cluster.acknowledge()
     await cluster.submit(batch("high", cpu=900, priority=80))
     await cluster.acknowledge()

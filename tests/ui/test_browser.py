@@ -97,7 +97,9 @@ async def test_scrub_through_the_example_and_read_the_replacements_history(page,
     await page.keyboard.press("Shift+ArrowRight")
     await is_at(page, failed + 10)
     await page.locator("#slider").fill(str(blocked))
-    await expect(page.locator(".waiting")).to_contain_text(re.compile("webblocked.*free cpu"))
+    await expect(page.locator(".waiting")).to_contain_text(
+        re.compile(f"webblocked.* at event {blocked}No node .* free cpu")
+    )
     waits = page.get_by_role("button", name=re.compile(r"^web.app\[0\]: "))
     await expect(waits).to_have_text(["backoff", "queued", "blocked"])
 
@@ -124,7 +126,7 @@ async def test_scrub_through_the_example_and_read_the_replacements_history(page,
     await is_at(page, end)
 
 
-async def test_marks_search_and_filters_keep_markup_as_text(page, exits):
+async def test_marks_search_and_filters_with_a_job_and_a_message_of_markup(page, exits):
     history = await show(page, exits, await eventful(), "at=1")
     await expect(page.locator("#mark-legend li")).to_have_text(
         ["1 failure", "1 preemption", "1 refused plan", "1 port collision"]
@@ -134,15 +136,22 @@ async def test_marks_search_and_filters_keep_markup_as_text(page, exits):
     await page.get_by_title("1 port collision").click()
     await expect(page.locator("#cluster .port")).to_have_text(":8080 taken twice")
 
+    await page.locator(".waiting").get_by_role("button", name=MARKUP).click()
+    await expect(page.locator(".subject h3")).to_have_text(MARKUP)
+    await expect(page.locator(".heading .label")).to_have_text([MARKUP, "high", "web"])
+    await expect(page.locator("img")).to_have_count(1)  # the logo
+
     await page.keyboard.press("/")
     await page.keyboard.insert_text("<IMG")
-    await expect(page.locator("#hits span")).to_have_text([MARKUP])
+    await expect(page.locator("#hits span")).to_have_text([MARKUP, MARKUP])
+    await expect(page.locator("#hits small")).to_have_text(["job", "failure"])
+    await page.keyboard.press("ArrowDown")
     await page.keyboard.press("Enter")
     await is_at(page, await position_of(history, "AllocationFailed"))
     for name in ("Why", "Events"):
         await expect(part(page, name)).to_contain_text(f'exit code 1: "{MARKUP}"')
     await expect(part(page, "What it changed").locator("ins").last).to_have_text(MARKUP)
-    await expect(page.locator("img")).to_have_count(1)  # the logo
+    await expect(page.locator("img")).to_have_count(1)
 
     await page.keyboard.press("End")
     await page.get_by_label("Filter by event type").select_option("AllocationPlaced")
@@ -156,9 +165,9 @@ async def test_marks_search_and_filters_keep_markup_as_text(page, exits):
     await expect(page.locator("[data-join]")).to_have_count(1)
 
     await page.evaluate(
-        "text => location.hash = new URLSearchParams({select: text})", f"job:{MARKUP}"
+        "text => location.hash = new URLSearchParams({select: text})", f"node:{MARKUP}"
     )
-    await expect(part(page, "Why")).to_contain_text(f"There is no job '{MARKUP}' in this log.")
+    await expect(part(page, "Why")).to_contain_text(f"There is no node '{MARKUP}' in this log.")
 
 
 async def test_a_link_holds_the_view_and_not_the_token(page, exits):

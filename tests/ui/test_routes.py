@@ -184,4 +184,4 @@ async def test_long_lists_come_in_pages_with_trouble_first(view, cluster):
     ]
     around = await ask("events", at=end - 5)
     listed = [each["position"] for each in around["events"]]
-    assert [*listed, around["older"]] == list(range(end - 3, end - 36, -1))
+    assert [*listed, around["older"]] == list(range(end - 3, end - 26, -1))

@@ -2,18 +2,18 @@
 
 import { address } from "./api.js";
 import { button, fill, h } from "./dom.js";
-import { counted } from "./format.js";
+import { counted, number } from "./format.js";
 import { Panel, note, pager } from "./panel.js";
 import { meters, ports } from "./resources.js";
 import { WAITS, badge } from "./signs.js";
 import { onChange, select, view } from "./view.js";
 
-const panel = new Panel("cluster", draw);
+const panel = new Panel("cluster", draw, { looks: () => view.select });
 const pages = { page: 0, waiting: 0 };
 
 function update() {
   const { at, job, node } = view;
-  panel.show(address("cluster", { at, job, node, ...pages }), view.select);
+  panel.show(address("cluster", { at, job, node, ...pages }));
 }
 
 const turn = (list) => (next) => {
@@ -53,11 +53,17 @@ function name(kind, id) {
   return button(".plain", subject, () => select(subject), attributes, id);
 }
 
-function waitingRow({ job, wait, reasons }) {
+function waitingRow({ job, wait, reasons, evaluated }) {
   return h(
     "li",
     {},
-    h("div.name", {}, name("job", job), badge(wait, WAITS[wait])),
+    h(
+      "div.name",
+      {},
+      name("job", job),
+      badge(wait, WAITS[wait]),
+      evaluated && h("span.faint", {}, `as last evaluated, at event ${number(evaluated)}`),
+    ),
     reasons.map((reason) => h("p", {}, reason)),
   );
 }

@@ -8,7 +8,7 @@ import { drawTime } from "./scrubber.js";
 import { markSign } from "./signs.js";
 import { jump, onChange, showEvent, view } from "./view.js";
 
-const panel = new Panel("events", draw, () => drawTime(null));
+const panel = new Panel("events", draw, { onFailure: () => drawTime(null) });
 let drawnAt;
 
 /** An event as a button. Those past the point are set back. */

@@ -5,37 +5,37 @@ import { button, byId, fill, h } from "./dom.js";
 import { number } from "./format.js";
 
 const NOTICEABLE_MS = 400;
+const GATHER_MS = 80;
 const panels = [];
+const undrawn = new Set();
+let gathering = null;
 
 export class Panel {
   #wanted = null;
   #shown = null;
   #failed = null;
-  #loading = false;
-  #looks = "";
+  isLoading = false;
+  #drawnLooks;
   #slowTimer;
 
-  /** `draw(data)` fills `body` and `aside`. */
-  constructor(id, draw, onFailure = () => {}) {
+  /** `draw(data)` fills `body` and `aside`. It runs again whenever `looks(data)` changes. */
+  constructor(id, draw, { looks = () => null, onFailure = () => {} } = {}) {
     this.element = byId(id);
     this.body = this.element.querySelector(".body");
     this.aside = this.element.querySelector(".aside");
     this.draw = draw;
+    this.looks = looks;
     this.onFailure = onFailure;
     this.data = null;
     fill(this.body, note("Loading…"));
     panels.push(this);
   }
 
-  /**
-   * One request is out at a time, and the next is for the newest address, so dragging is cheap.
-   * The same data is drawn again only if one of the values in `looks` has changed.
-   */
-  show(url, ...looks) {
-    const isStale = this.#looks !== JSON.stringify(looks);
-    [this.#wanted, this.#looks] = [url, JSON.stringify(looks)];
-    if (url === this.#shown && isStale) this.draw(this.data);
-    else if (url !== this.#shown) this.#load();
+  /** One request is out at a time, and the next is for the newest address: dragging is cheap. */
+  show(url) {
+    this.#wanted = url;
+    if (url !== this.#shown) this.#load();
+    else if (this.#drawnLooks !== JSON.stringify(this.looks(this.data))) drawSoon(this);
   }
 
   /** Show a note in place of data. */
@@ -45,13 +45,19 @@ export class Panel {
     fill(this.body, note(...text));
   }
 
+  redraw() {
+    if (!this.data) return;
+    this.#drawnLooks = JSON.stringify(this.looks(this.data));
+    this.draw(this.data);
+  }
+
   retry() {
     this.#failed = null;
     this.#load();
   }
 
   async #load() {
-    if (this.#loading) return;
+    if (this.isLoading) return;
     this.#setLoading(true);
     while (this.#wanted && this.#wanted !== this.#shown && this.#wanted !== this.#failed) {
       const url = this.#wanted;
@@ -63,13 +69,14 @@ export class Panel {
       [this.data, this.#shown, this.#failed] = error ? [null, null, url] : [data, url, null];
       this.#setLoading(true); // an answer came, so a long drag is no long wait
       if (error) this.#fail(error);
-      else this.draw(data);
+      else drawSoon(this);
     }
     this.#setLoading(false);
+    drawIfAllHaveAnswered();
   }
 
   #setLoading(loading) {
-    this.#loading = loading;
+    this.isLoading = loading;
     this.element.setAttribute("aria-busy", loading);
     this.element.classList.remove("slow");
     clearTimeout(this.#slowTimer);
@@ -83,6 +90,26 @@ export class Panel {
     const mayPass = error.status !== 400 && error.status !== 404;
     fill(this.aside);
     fill(this.body, h("div.note", { role: "alert" }, h("p", {}, error.message), mayPass && again));
+  }
+}
+
+/** Panels change together, in one frame, unless one of them keeps the others waiting. */
+function drawSoon(panel) {
+  undrawn.add(panel);
+  gathering ??= setTimeout(drawAll, GATHER_MS);
+  queueMicrotask(drawIfAllHaveAnswered);
+}
+
+function drawIfAllHaveAnswered() {
+  if (!panels.some((panel) => panel.isLoading)) drawAll();
+}
+
+function drawAll() {
+  clearTimeout(gathering);
+  gathering = null;
+  for (const panel of undrawn) {
+    undrawn.delete(panel);
+    panel.redraw();
   }
 }
 

@@ -1,7 +1,7 @@
 // Allocations by job or by node, over a window of the log that follows the point.
 
 import { address } from "./api.js";
-import { across, laneElements, waitElement } from "./bars.js";
+import { across, laneElements, standing, waitElement } from "./bars.js";
 import { button, byId, fill, h } from "./dom.js";
 import { clamp, clock, counted, day, moment, number, percent } from "./format.js";
 import { drawJoins } from "./joins.js";
@@ -12,10 +12,11 @@ import { change, onChange, scrub, select, view, visit } from "./view.js";
 
 const DEFAULT_SPAN = 20_000;
 const NARROWEST = 10;
+const PIXELS = 2000;
 const WHOLE_LOG = 999_999_999_999;
 const LEGEND = ["pending", "running", "completed", "stopped", "failed", "lost", "preempted"];
 
-const panel = new Panel("timeline", draw);
+const panel = new Panel("timeline", draw, { looks: appearance });
 let [low, width, page, listed] = [0, 0, 0, ""];
 let scrolledFor = {};
 
@@ -38,7 +39,18 @@ function update() {
   drawWindow(low, low + width);
   // `end` makes the address new whenever the log has grown.
   const query = { low, high: low + width, by, job, node, page, end: view.end };
-  panel.show(address("timeline", query), view.at, view.select);
+  panel.show(address("timeline", query));
+}
+
+/** In a wide window most steps pass no change, and move the point by less than a pixel. */
+function appearance(range) {
+  const bars = range.groups.flatMap(({ lanes }) => lanes.flatMap((lane) => lane.bars));
+  const waits = [
+    ...range.groups.flatMap((each) => each.blocked),
+    ...bars.flatMap((bar) => bar.waits),
+  ];
+  const passed = waits.filter(({ start }) => start <= view.at).length;
+  return [view.select, Math.round(across(range, view.at) * PIXELS), passed, bars.map(standing)];
 }
 
 /** The window stays still until the point leaves it. It has some room past the log's end. */
@@ -184,7 +196,7 @@ fill(
 );
 
 onChange(update);
-new ResizeObserver(() => panel.data && draw(panel.data)).observe(panel.element);
+new ResizeObserver(() => panel.redraw()).observe(panel.element);
 byId("by-job").addEventListener("click", () => visit({ by: "job" }));
 byId("by-node").addEventListener("click", () => visit({ by: "node" }));
 byId("zoom-in").addEventListener("click", () => zoom(1 / 3));

@@ -9,7 +9,7 @@ import * as parts from "./sections.js";
 import { badge } from "./signs.js";
 import { jump, onChange, select, view, visit } from "./view.js";
 
-const panel = new Panel("why", draw);
+const panel = new Panel("why", draw, { looks: () => [view.job, view.node] });
 let drawn = "";
 let followed = null;
 let showsFields = false;
@@ -112,7 +112,7 @@ function notYet({ begins }) {
 
 onChange(() => {
   const [kind, id] = split(view.select);
-  if (view.select) panel.show(address("why", { at: view.at, kind, id }), view[kind]);
+  if (view.select) panel.show(address("why", { at: view.at, kind, id }));
   else if (view.at) panel.show(address("event", { at: view.at }));
   else panel.say(view.end ? "Nothing has happened yet. Step forward with →." : "No events yet.");
 });
