@@ -11,7 +11,7 @@ from anyio.lowlevel import checkpoint
 from rota.eventstore.checks import SALT_BYTES, check_append, checked_batches, conflict, not_empty
 from rota.eventstore.contract import PAGE_SIZE, EventStore
 from rota.eventstore.entry import Attachment, Entry, Tip
-from rota.eventstore.waiting import Signal
+from rota.eventstore.tasks import Signal
 
 
 class MemoryStore(EventStore):
@@ -79,7 +79,7 @@ class MemoryStore(EventStore):
             if attachment.digest not in self._attachments:
                 self._attachments[attachment.digest] = attachment
                 self._digests_by_owner.setdefault(attachment.owner, []).append(attachment.digest)
-        self._grown.fire()
+        self._grown.notify()
 
     async def read(
         self,

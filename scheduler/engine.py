@@ -10,6 +10,7 @@ import anyio
 import msgspec
 
 from rota.eventstore import EventStore, StoreError, open_store
+from rota.eventstore.tasks import to_the_end
 from rota.projections.config import Config
 from rota.projections.errors import ClosedError, InvalidInputError, NotFoundError, NotSettledError
 from rota.projections.jobs import Job
@@ -28,7 +29,6 @@ from rota.scheduler.outcome import Outcome, last_outcome
 from rota.scheduler.preview import Preview, preview
 from rota.scheduler.runtime.heartbeats import Beats
 from rota.scheduler.runtime.runtime import Runtime, recover
-from rota.scheduler.runtime.tasks import to_the_end
 from rota.scheduler.transaction import Transaction
 from rota.scheduler.validation import validate_config, validate_job
 

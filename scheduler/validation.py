@@ -16,16 +16,6 @@ from rota.projections.nodes import Node
 from rota.scheduler.field_checks import checked_fields
 from rota.scheduler.job_checks import Path, check_job, check_unique, refuse
 from rota.scheduler.limits import MAX_SPEC_BYTES, shown
-from rota.scheduler.plain_data import validate_data, validate_name, validate_text
-
-__all__ = [
-    "validate_config",
-    "validate_data",
-    "validate_job",
-    "validate_name",
-    "validate_node",
-    "validate_text",
-]
 
 S = TypeVar("S", Job, Node, Config)
 

@@ -10,7 +10,7 @@ from rota.eventstore.checks import check_format
 from rota.eventstore.errors import StoreError
 from rota.eventstore.postgres import sql
 from rota.eventstore.postgres.link import Connection, Job, Link
-from rota.eventstore.waiting import run_to_end
+from rota.eventstore.tasks import to_the_end
 
 T = TypeVar("T")
 
@@ -97,7 +97,7 @@ class Session:
         try:
             yield link
         finally:
-            await run_to_end(link.close())
+            await to_the_end(link.close())
 
     def check_writable(self) -> None:
         if self._read_only:

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
-from importlib.util import find_spec
 from operator import methodcaller
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +15,7 @@ from rota.eventstore.checks import (
 from rota.eventstore.contract import PAGE_SIZE, EventStore
 from rota.eventstore.entry import Attachment, Entry, Tip
 from rota.eventstore.errors import StoreError
+from rota.eventstore.extras import advice
 from rota.eventstore.postgres import sql
 from rota.eventstore.postgres.url import public_name
 from rota.eventstore.rows import (
@@ -30,7 +30,8 @@ from rota.eventstore.rows import (
     in_order,
     unescape,
 )
-from rota.eventstore.waiting import TipWatch, run_to_end
+from rota.eventstore.tasks import to_the_end
+from rota.eventstore.tip_watch import TipWatch
 
 if TYPE_CHECKING:
     from rota.eventstore.postgres.link import Connection
@@ -50,10 +51,8 @@ class PostgresStore(EventStore):
     def __init__(
         self, url: str, *, read_only: bool = False, create: bool = True, timeout: float = 10.0
     ) -> None:
-        if find_spec("asyncpg") is None:
-            raise StoreError(
-                'PostgreSQL needs asyncpg: run `pip install ".[postgres]"` in a clone of Rota'
-            )
+        if missing := advice("postgres", "asyncpg"):
+            raise StoreError(f"PostgreSQL needs {missing}")
         self._url = url
         self._name = public_name(url)
         self._read_only = read_only
@@ -84,7 +83,7 @@ class PostgresStore(EventStore):
                 await session.open(create=self._create)
                 await self._tip_from(session)
             except BaseException:
-                await run_to_end(session.close())
+                await to_the_end(session.close())
                 raise
             self._current = session
             self._watch.reset()
@@ -93,7 +92,7 @@ class PostgresStore(EventStore):
         session, self._current = self._current, None
         if session is not None:
             self._watch.reset()
-            await run_to_end(session.close())
+            await to_the_end(session.close())
 
     @property
     def _session(self) -> "Session":
@@ -224,7 +223,7 @@ class PostgresStore(EventStore):
             async for batch in checked_batches(source):
                 values = sql.append_arguments(batch.after, batch.entries, batch.attachments, ())
                 await link.run_once(methodcaller("execute", sql.APPEND, *values))
-            await run_to_end(link.run_once(methodcaller("execute", "COMMIT")))
+            await to_the_end(link.run_once(methodcaller("execute", "COMMIT")))
         self._salt = salt
         self._watch.nudge()
 

@@ -12,7 +12,7 @@ from rota.eventstore.sqlite.file import StoreFile
 from rota.eventstore.sqlite.lease import Lease
 from rota.eventstore.sqlite.log import prepare_appends
 from rota.eventstore.sqlite.thread import ConnectionThread
-from rota.eventstore.waiting import run_to_end
+from rota.eventstore.tasks import to_the_end
 
 T = TypeVar("T")
 
@@ -72,12 +72,12 @@ class Session:
         """A read that holds up no other, and stops when its caller is cancelled."""
         thread = self._thread(self.file.connect_reader)
         try:
-            await run_to_end(thread.start())
+            await to_the_end(thread.start())
             return await thread.run(job)
         finally:
             if thread.is_connected:
                 await thread.interrupt()
-            await run_to_end(thread.finish())
+            await to_the_end(thread.finish())
 
     def _read_afresh(self, job: Callable[[sqlite3.Connection], T]) -> T:
         # A connection to a sealed file would never notice a writer that came later.
@@ -111,13 +111,13 @@ class Session:
         self._open_writer()
         thread = self._thread(lambda: self.file.connect_writer(create=False))
         try:
-            await run_to_end(thread.start())
+            await to_the_end(thread.start())
             await thread.run(prepare_appends)
             await thread.run(lambda db: db.execute("BEGIN IMMEDIATE").close())
             yield thread
             await thread.run(lambda db: db.commit())
         finally:
-            await run_to_end(thread.finish())
+            await to_the_end(thread.finish())
 
     def _open_writer(self) -> ConnectionThread:
         if self._writer is None:

@@ -26,7 +26,8 @@ from rota.eventstore.sqlite import log
 from rota.eventstore.sqlite.file import StoreFile
 from rota.eventstore.sqlite.schema import transaction
 from rota.eventstore.sqlite.session import Session
-from rota.eventstore.waiting import TipWatch, run_to_end
+from rota.eventstore.tasks import to_the_end
+from rota.eventstore.tip_watch import TipWatch
 
 _POLL_SECONDS = 0.015
 _ATTACHED = "attachments CROSS JOIN contents ON contents.id = content_id"
@@ -68,10 +69,10 @@ class SqliteStore(EventStore):
             path = Path(os.path.realpath(self._name))
             session = Session(StoreFile(self._name, path, self._timeout))
             try:
-                await run_to_end(session.open(read_only=self._read_only, create=self._create))
+                await to_the_end(session.open(read_only=self._read_only, create=self._create))
                 self._salt, _ = await session.read(partial(log.salt_and_tip, name=self._name))
             except BaseException:
-                await run_to_end(session.close())
+                await to_the_end(session.close())
                 raise
             self._current = session
             self._watch.reset()
@@ -80,7 +81,7 @@ class SqliteStore(EventStore):
         session, self._current = self._current, None
         if session is not None:
             self._watch.reset()
-            await run_to_end(session.close())
+            await to_the_end(session.close())
 
     @property
     def _session(self) -> Session:

@@ -20,10 +20,10 @@ from rota.agent.runner import Site
 from rota.agent.session import Session
 from rota.agent.waiting import first_of
 from rota.eventstore import RotaError
+from rota.eventstore.tasks import to_the_end
 from rota.projections.errors import ClosedError, InvalidInputError
 from rota.projections.nodes import Node
 from rota.scheduler.clock import Clock, SystemClock
-from rota.scheduler.runtime.tasks import to_the_end
 from rota.scheduler.validation import validate_node
 
 DEFAULT_HEARTBEAT_TTL = timedelta(seconds=15)

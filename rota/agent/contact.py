@@ -10,7 +10,7 @@ import anyio
 
 from rota.agent.link import Link
 from rota.eventstore import RotaError, StoreError
-from rota.scheduler.runtime.tasks import Signal
+from rota.eventstore.tasks import Signal
 
 T = TypeVar("T")
 

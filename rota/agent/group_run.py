@@ -16,8 +16,8 @@ from anyio.lowlevel import checkpoint
 from rota.agent.drivers import Driver, TaskContext, TaskError, driver_for
 from rota.agent.task_run import TaskRun
 from rota.agent.waiting import first_of, nap, until
+from rota.eventstore.tasks import Signal
 from rota.projections.jobs import Lifecycle, Task, runs_to_completion
-from rota.scheduler.runtime.tasks import Signal
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,7 +12,7 @@ import psutil
 
 from rota.agent import processes
 from rota.agent.drivers import TaskError
-from rota.scheduler.runtime.tasks import to_the_end
+from rota.eventstore.tasks import to_the_end
 
 _POLL_SECONDS = 0.05
 _SHORT_SECONDS = 2.0  # too short for pids to be given out again

@@ -13,11 +13,11 @@ import msgspec
 
 from rota.agent.drivers import TaskContext, TaskError
 from rota.agent.environment import expand, task_variables
+from rota.eventstore.tasks import to_the_end
 from rota.projections.errors import ClosedError, InvalidInputError
 from rota.projections.frozen import EMPTY
 from rota.scheduler.arguments import optional_duration
 from rota.scheduler.limits import MAX_RESULT_BYTES
-from rota.scheduler.runtime.tasks import to_the_end
 
 if TYPE_CHECKING:
     from rota.agent.workspace import Workspace

@@ -15,6 +15,7 @@ from rota.agent.jobs import Jobs
 from rota.agent.link import Link
 from rota.agent.waiting import cancel, first_of, until
 from rota.eventstore import RotaError
+from rota.eventstore.tasks import Signal
 from rota.projections.allocations import Allocation, AllocationStatus
 from rota.projections.errors import ConflictError, InvalidInputError
 from rota.projections.jobs import Job
@@ -24,7 +25,6 @@ from rota.scheduler.clock import Clock
 from rota.scheduler.limits import MAX_RESULT_BYTES
 from rota.scheduler.node_work import NodeWork
 from rota.scheduler.plain_data import validate_data
-from rota.scheduler.runtime.tasks import Signal
 
 OWNER = "rota/agent"  # the node's annotation that names the agent in charge of it
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import anyio
 
+from rota.eventstore.tasks import Signal
 from rota.scheduler.clock import Clock
-from rota.scheduler.runtime.tasks import Signal
 
 
 async def nap(clock: Clock, duration: timedelta) -> None:

@@ -23,8 +23,8 @@ from secrets import token_hex
 
 from rota.agent import processes
 from rota.agent.drivers import TaskContext
+from rota.eventstore.tasks import to_the_end
 from rota.projections.errors import ConflictError, InvalidInputError
-from rota.scheduler.runtime.tasks import to_the_end
 
 _UNSAFE = re.compile(r"[^A-Za-z0-9_-]")
 _OURS = re.compile(r"[A-Za-z0-9_-]+-\d{8}T\d{6}\.\d{6}Z")

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from rota.eventstore import AppendConflictError, EventStore, SqliteStore, open_store
-from rota.scheduler.runtime.tasks import to_the_end
+from rota.eventstore.tasks import to_the_end
 
 Target = str | os.PathLike[str] | EventStore
 

@@ -10,8 +10,8 @@ import msgspec
 from rota.client.errors import Failure, UnreachableError, from_problem
 from rota.client.wire import HOLD_SECONDS, check_secret
 from rota.eventstore import RotaError
+from rota.eventstore.tasks import to_the_end
 from rota.projections.errors import ClosedError, InvalidInputError
-from rota.scheduler.runtime.tasks import to_the_end
 
 T = TypeVar("T")
 Query = Mapping[str, Any]

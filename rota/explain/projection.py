@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Generic, Self, TypeVar
 
+from rota.eventstore.tasks import Signal
 from rota.projections.errors import ClosedError, InvalidInputError
 from rota.projections.records import Record
-from rota.scheduler.runtime.tasks import Signal
 
 V = TypeVar("V")
 

@@ -2,7 +2,7 @@
 
 from anyio.lowlevel import checkpoint
 
-from rota.eventstore import Entry, EventStore, StoreFormatError, Tip, chain
+from rota.eventstore import EventStore, StoreFormatError, Tip
 from rota.projections.events import Event
 from rota.projections.records import decode_event, fold_entry
 from rota.projections.state import State
@@ -19,24 +19,10 @@ async def read_on(
     news: list[Event] = []
     while state.position < end.position:
         page = await store.read(after=state.position, until=end.position)
-        if not page or not (news or _follows(page[0], known)):
+        if not page or not (news or page[0].follows(known)):
             raise StoreFormatError(_REPLACED)
         for entry in page:
             state = fold_entry(state, entry)
             news.append(decode_event(entry))
         await checkpoint()
     return state, news
-
-
-def _follows(entry: Entry, tip: Tip) -> bool:
-    expected = chain(
-        tip,
-        time_us=entry.time_us,
-        type=entry.type,
-        subjects=entry.subjects,
-        causes=entry.causes,
-        actor=entry.actor,
-        ends_commit=entry.ends_commit,
-        payload=entry.payload,
-    )
-    return expected.hash == entry.hash

@@ -15,6 +15,7 @@ from rota.eventstore import (
     StoreFormatError,
     Tip,
 )
+from rota.eventstore.tasks import Signal
 from rota.projections.errors import ClosedError
 from rota.projections.events import Event
 from rota.projections.receipts import Receipt
@@ -23,7 +24,6 @@ from rota.scheduler.clock import Clock
 from rota.scheduler.runtime.batches import Batch, Call, Decide, entries_of
 from rota.scheduler.runtime.catching_up import read_on
 from rota.scheduler.runtime.node_watch import NodeWatch
-from rota.scheduler.runtime.tasks import Signal
 from rota.scheduler.runtime.touched import Touched
 from rota.scheduler.runtime.turns import Turns
 from rota.scheduler.transaction import Transaction

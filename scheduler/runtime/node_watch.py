@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from weakref import WeakValueDictionary
 
+from rota.eventstore.tasks import Signal
 from rota.projections import events
 from rota.projections.events import Event
-from rota.scheduler.runtime.tasks import Signal
 
 _NODE_NEWS = (events.AllocationEvent, events.NodeEvent, events.Annotated)
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 from weakref import WeakValueDictionary
 
 from rota.eventstore import EventStore, RotaError, StoreError, Tip
+from rota.eventstore.tasks import Signal
 from rota.projections import events
 from rota.projections.errors import ClosedError, NotSettledError
 from rota.projections.events import Event
@@ -16,10 +17,10 @@ from rota.projections.state import State
 from rota.scheduler.clock import Clock
 from rota.scheduler.contract import Scheduler
 from rota.scheduler.runtime.alarms import Alarms
+from rota.scheduler.runtime.background import Background
 from rota.scheduler.runtime.broker import Broker
 from rota.scheduler.runtime.journal import Journal
 from rota.scheduler.runtime.leadership import Leadership
-from rota.scheduler.runtime.tasks import Background, Signal
 from rota.scheduler.runtime.touched import Touched
 from rota.scheduler.runtime.workers import Workers
 

@@ -31,9 +31,13 @@ def test_what_names_no_store(bad):
     assert "hunter2" not in str(caught.value)
 
 
-def test_a_missing_extra_gives_the_install_command(monkeypatch):
+@pytest.mark.parametrize(
+    ("pip", "command"), [(pytest, r"\S+ -m pip install"), (None, r"uv pip install --python \S+")]
+)
+def test_a_missing_extra_gives_the_install_command(monkeypatch, pip, command):
     monkeypatch.setitem(sys.modules, "asyncpg", None)
-    with pytest.raises(StoreError, match=r'pip install "\.\[postgres\]"'):
+    monkeypatch.setitem(sys.modules, "pip", pip)
+    with pytest.raises(StoreError, match=rf"Run: {command} 'asyncpg>=[\d.]+'$"):
         open_store("postgresql://db/jobs")
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from rota import Reason
 from rota.explain import codes
-from rota.explain.sentences import WORDINGS, misfit_sentence, sentence, shortfall_sentence
+from rota.explain.sentences import WORDINGS, sentence, shortfall_sentence
 from rota.explain.views import record_json, state_json
 from rota.explain.words import duration, listed
 from rota.projections import Check, DeploymentReason, Misfit, Rejection, Shortfall, Trigger, events
@@ -37,8 +37,8 @@ def test_a_verdict_on_health_shows_its_message():
 
 
 def test_checks():
-    assert misfit_sentence(Misfit(Check.PORT, "80", 80, "a7")) == "Port 80 is held by a7."
-    assert misfit_sentence(Misfit(Check.PORT, "22 reserved", 22)) == "Port 22 is reserved."
+    assert codes.misfit_clause(Misfit(Check.PORT, "80", 80, "a7")) == "port 80 is held by a7"
+    assert codes.misfit_clause(Misfit(Check.PORT, "22 reserved", 22)) == "port 22 is reserved"
     rejections = (Rejection(Check.CONSTRAINT, 2, "${meta.a} = b"), Rejection(Check.CPU, 1))
     assert shortfall_sentence(Shortfall("app", 3, None, rejections)) == (
         "No node for 3 of group app: fails the constraint ${meta.a} = b (2 nodes); "

@@ -20,13 +20,8 @@ from rota.projections.policies import (
 )
 from rota.projections.preferences import Affinity, Constraint, Spread, Taint, Toleration
 from rota.scheduler import limits
-from rota.scheduler.validation import (
-    validate_config,
-    validate_data,
-    validate_job,
-    validate_node,
-    validate_text,
-)
+from rota.scheduler.plain_data import validate_data, validate_text
+from rota.scheduler.validation import validate_config, validate_job, validate_node
 
 HOUR = timedelta(hours=1)
 RACK = "${meta.rack}"

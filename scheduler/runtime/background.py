@@ -1,25 +1,9 @@
-"""Small tools for the engine's tasks."""
+"""The engine's routines, run beside the host's own tasks."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 
 import anyio
-
-
-class Signal:
-    """Wakes all who wait. They check their own condition, before waiting and after."""
-
-    def __init__(self) -> None:
-        self._event: anyio.Event | None = None
-
-    def notify(self) -> None:
-        if self._event is not None:
-            self._event.set()
-            self._event = None
-
-    async def wait(self) -> None:
-        self._event = self._event or anyio.Event()
-        await self._event.wait()
 
 
 class Background:
@@ -55,18 +39,3 @@ class Background:
                         group.start_soon(routine)  # type: ignore[arg-type]
         except ExceptionGroup as errors:
             on_crash(errors.exceptions[0])
-
-
-async def to_the_end(work: Awaitable[None]) -> None:
-    """Finish `work` even if the caller is cancelled, and pass the cancellation on afterwards."""
-    task = asyncio.ensure_future(work)
-    cancellation: asyncio.CancelledError | None = None
-    with anyio.CancelScope(shield=True):
-        while not task.done():
-            try:
-                await asyncio.wait([task])
-            except asyncio.CancelledError as error:
-                cancellation = error
-    task.result()
-    if cancellation is not None:
-        raise cancellation

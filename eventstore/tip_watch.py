@@ -1,32 +1,12 @@
-"""Waiting for a log to grow, and for work that must not be left half done."""
+"""Waiting for a log to grow."""
 
-import asyncio
-from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any
+from collections.abc import Awaitable, Callable
 
 import anyio
 from anyio.lowlevel import checkpoint
 
 from rota.eventstore.entry import Tip
-
-
-class Signal:
-    """Wakes whoever is waiting, in order of arrival. It is tied to no event loop."""
-
-    def __init__(self) -> None:
-        self._waiters: dict[asyncio.Event, None] = {}
-
-    def fire(self) -> None:
-        for waiter in self._waiters:
-            waiter.set()
-
-    async def wait(self) -> None:
-        waiter = asyncio.Event()
-        self._waiters[waiter] = None
-        try:
-            await waiter.wait()
-        finally:
-            del self._waiters[waiter]
+from rota.eventstore.tasks import Signal
 
 
 class TipWatch:
@@ -43,12 +23,12 @@ class TipWatch:
     def reached(self, position: int) -> None:
         if position > self._position:
             self._position = position
-            self._changed.fire()
+            self._changed.notify()
 
     def nudge(self) -> None:
         """Have the database asked now, not at the next poll."""
         self._nudged = True
-        self._changed.fire()
+        self._changed.notify()
 
     def reset(self) -> None:
         self._position = 0
@@ -73,18 +53,4 @@ class TipWatch:
                         await self._changed.wait()
         finally:
             self._polling = False
-            self._changed.fire()  # another waiter takes over
-
-
-async def run_to_end(work: Coroutine[Any, Any, object]) -> None:
-    """Finish `work` even if the caller is cancelled, and only then pass the cancellation on."""
-    task = asyncio.create_task(work)
-    try:
-        await asyncio.wait([task])
-    except asyncio.CancelledError:
-        with anyio.CancelScope(shield=True):
-            await asyncio.wait([task])
-        if not task.cancelled():
-            task.exception()  # the cancellation matters more
-        raise
-    task.result()
+            self._changed.notify()  # another waiter takes over

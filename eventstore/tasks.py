@@ -1,0 +1,43 @@
+"""Small tools for tasks, which every layer uses."""
+
+import asyncio
+from collections.abc import Awaitable
+
+import anyio
+
+
+class Signal:
+    """Wakes all who wait, in order of arrival. They check their own condition, before and after.
+
+    It is tied to no event loop.
+    """
+
+    def __init__(self) -> None:
+        self._waiters: dict[asyncio.Event, None] = {}
+
+    def notify(self) -> None:
+        for waiter in self._waiters:
+            waiter.set()
+
+    async def wait(self) -> None:
+        waiter = asyncio.Event()
+        self._waiters[waiter] = None
+        try:
+            await waiter.wait()
+        finally:
+            del self._waiters[waiter]
+
+
+async def to_the_end(work: Awaitable[object]) -> None:
+    """Finish `work` even if the caller is cancelled, and pass the cancellation on afterwards."""
+    task = asyncio.ensure_future(work)
+    cancellation: asyncio.CancelledError | None = None
+    with anyio.CancelScope(shield=True):
+        while not task.done():
+            try:
+                await asyncio.wait([task])
+            except asyncio.CancelledError as error:
+                cancellation = error
+    task.result()
+    if cancellation is not None:
+        raise cancellation
