@@ -1,8 +1,7 @@
 """What is said when the packages of the extra `server` are missing."""
 
-from importlib.util import find_spec
-
 from rota.eventstore import RotaError
+from rota.eventstore.extras import advice
 
 
 class MissingExtraError(RotaError, ImportError):
@@ -10,7 +9,5 @@ class MissingExtraError(RotaError, ImportError):
 
 
 def require(*modules: str) -> None:
-    if missing := [name for name in modules if find_spec(name) is None]:
-        raise MissingExtraError(
-            f'HTTP needs {", ".join(missing)}: run `pip install ".[server]"` in a clone of Rota'
-        )
+    if missing := advice("server", *modules):
+        raise MissingExtraError(f"HTTP needs {missing}")

@@ -2,6 +2,8 @@
 
 import asyncio
 import os
+import re
+import shlex
 import signal
 import sys
 from contextlib import asynccontextmanager
@@ -147,5 +149,9 @@ def test_a_token_keeps_no_secret():
 
 def test_a_missing_extra_names_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "litestar", None)
-    with pytest.raises(RotaError, match=r'needs litestar: run `pip install "\.\[server\]"`'):
+    with pytest.raises(RotaError, match="needs litestar, from the extra `server`") as caught:
         require("httpx", "litestar")
+    words = shlex.split(str(caught.value).partition("Run: ")[2])
+    names = [re.split("[<>]", word)[0] for word in words[-4:]]
+    assert names == ["httpx", "litestar", "prometheus-client", "uvicorn"]
+    assert sys.executable in words
