@@ -100,6 +100,7 @@ async def test_scrub_through_the_example_and_read_the_replacements_history(page,
     await expect(page.locator(".waiting")).to_contain_text(
         re.compile(f"webblocked.* at event {blocked}No node .* free cpu")
     )
+    await expect(part(page, "What it changed")).to_contain_text("[{check: cpu, nodes: 1}]")
     waits = page.get_by_role("button", name=re.compile(r"^web.app\[0\]: "))
     await expect(waits).to_have_text(["backoff", "queued", "blocked"])
 
@@ -170,11 +171,40 @@ async def test_marks_search_and_filters_with_a_job_and_a_message_of_markup(page,
     await expect(part(page, "Why")).to_contain_text(f"There is no node '{MARKUP}' in this log.")
 
 
+async def test_by_keyboard_alone(page, exits):
+    history = await show(page, exits, await eventful(), "at=1")
+    await is_at(page, 1)
+    await page.evaluate(  # five presses, all before the first answer
+        "() => [...']]]]]'].forEach((key) =>"
+        " document.body.dispatchEvent(new KeyboardEvent('keydown', {key, bubbles: true})))"
+    )
+    await expect(page.locator("#notice")).to_have_text("There is no later mark.")
+    await is_at(page, await position_of(history, "PortCollisionDetected"))
+
+    await page.set_viewport_size({"width": 1000, "height": 620})
+    crowded = await position_of(history, "AllocationPlaced", -1)
+    await page.keyboard.press("j")
+    await expect(page.locator("#notice")).to_be_hidden()
+    await page.keyboard.insert_text(str(crowded))
+    await page.keyboard.press("Enter")
+    current = page.locator("#events [aria-current]")
+    await expect(current.locator("b")).to_have_text(str(crowded))
+    await expect(current).to_be_in_viewport(ratio=0.9)
+    await expect(part(page, "Cluster")).to_contain_text("Over 100%: new work waits")
+
+    for key in ("1", "Tab", "Enter"):
+        await page.keyboard.press(key)
+    await expect(page.locator(".subject h3")).to_have_text(MARKUP)
+    for key in ("4", "Tab", "Enter"):  # "Show only this job"
+        await page.keyboard.press(key)
+    await expect(page.locator(".heading .label")).to_have_text([MARKUP])
+
+
 async def test_a_link_holds_the_view_and_not_the_token(page, exits):
     history = await show(page, exits, await played())
     await page.get_by_label("Jump to").fill("teatime")
     await page.keyboard.press("Enter")
-    await expect(page.locator("#jump-error")).to_contain_text("is no point in the log")
+    await expect(page.locator("#notice")).to_contain_text("is no point in the log")
     await page.get_by_label("Jump to").fill("0:00:30")
     await page.keyboard.press("Enter")
     await is_at(page, blocked := await position_of(history, "EvaluationBlocked"))

@@ -1,13 +1,19 @@
 // The keyboard. One table serves both the shortcuts and their list.
 
 import { byId, fill, h } from "./dom.js";
-import { focusJump, step, stepToMark, toggleLive } from "./scrubber.js";
+import { focusJump } from "./jump.js";
+import { stepToMark } from "./marks.js";
+import { step, toggleLive } from "./scrubber.js";
 import { focusSearch } from "./search.js";
 import { toggleGrouping, zoom } from "./timeline.js";
 import { scrub, select, view } from "./view.js";
 
 const help = () => byId("keys").showModal();
 const stride = (event) => (event.shiftKey ? 10 : 1);
+
+/** A timeline has hundreds of bars, which Tab alone would have to pass. */
+const PANELS = ["timeline", "cluster", "events", "why"];
+const goToPanel = (id) => () => byId(id).querySelector(".body").focus();
 
 const SHORTCUTS = [
   [
@@ -39,6 +45,11 @@ const SHORTCUTS = [
       "=": () => zoom(1 / 3),
       "-": () => zoom(3),
     },
+  ],
+  [
+    ["1", "2", "3", "4"],
+    "Go to the timeline, cluster, events or why",
+    Object.fromEntries(PANELS.map((id, index) => [index + 1, goToPanel(id)])),
   ],
   [["Esc"], "Clear the selection", { Escape: () => select("") }],
   [["?"], "This list", { "?": help }],

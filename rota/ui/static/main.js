@@ -5,9 +5,12 @@ import "./cluster.js";
 import { byId, fill } from "./dom.js";
 import "./events.js";
 import { number } from "./format.js";
+import "./jump.js";
 import "./keys.js";
+import { drawMarks } from "./marks.js";
+import { notify } from "./notice.js";
 import { retryPanels } from "./panel.js";
-import { complain, drawOutline } from "./scrubber.js";
+import { drawEnds } from "./scrubber.js";
 import { drawTypes } from "./search.js";
 import "./timeline.js";
 import "./tools.js";
@@ -25,13 +28,14 @@ let isBroken = false;
 async function catchUp() {
   const { position: end } = await ask("position");
   if (linked || end !== view.end) change({ ...linked, end });
-  if (linked?.at > end) complain(`This link points past the log, which ends at ${number(end)}.`);
+  if (linked?.at > end) notify(`This link points past the log, which ends at ${number(end)}.`);
   linked = null;
   if (isBroken) retryPanels();
   if (end === outlined) return;
   const outline = await ask("outline");
   if (outlined === null) drawTypes(outline.types);
-  drawOutline(outline);
+  drawMarks(outline);
+  drawEnds(outline.times);
   outlined = end;
 }
 

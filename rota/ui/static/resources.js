@@ -5,6 +5,7 @@ import { number, percent } from "./format.js";
 import { select } from "./view.js";
 
 const RESOURCES = { cpu: "CPU", memory_mb: "Memory", disk_mb: "Disk", devices: "Devices" };
+const OVER = "Over 100%: new work waits for old work to end, or a node shrank.";
 
 /** A meter for each resource that is on offer. `exact` gives amounts in place of shares. */
 export function meters(owner, { exact = false } = {}) {
@@ -17,11 +18,12 @@ export function meters(owner, { exact = false } = {}) {
       const amounts = `${number(used)} of ${number(has)}${field.endsWith("_mb") ? " MB" : ""}`;
       return h(
         "div.meter",
-        { title: `${name}: ${amounts}` },
+        { title: `${name}: ${amounts}`, class: used > has && "over" },
         h("span", {}, name, h("b", {}, exact ? amounts : `${Math.round((100 * used) / has)}%`)),
         gauge(used / has),
       );
     }),
+    offered.some(([field]) => owner[field][0] > owner[field][1]) && h("p.faint", {}, OVER),
   );
 }
 

@@ -1,14 +1,13 @@
 // The parts of an answer to "why". Each is nothing if it has nothing to show.
 
 import { button, h } from "./dom.js";
-import { eventLine } from "./events.js";
 import { clock, duration, moment, number } from "./format.js";
+import { eventLine } from "./lines.js";
 import { gauge } from "./resources.js";
 import { badge } from "./signs.js";
 import { jump, select } from "./view.js";
 
 const BUDGETS = { reschedule_budget: "Reschedules", preemption_budget: "Preemptions" };
-const LONGEST_VALUE = 120;
 
 export const section = (title, ...content) =>
   h("section", { "aria-label": title }, h("h3", {}, title), content);
@@ -115,7 +114,8 @@ export function scores({ name, node: chosen, scores }) {
   return (
     scores.length > 0 &&
     section(
-      name ? `Scores for ${name}` : "Scores",
+      "Scores",
+      name && h("p.faint", {}, `The best nodes for ${name}`),
       h(
         "ul.scores",
         {},
@@ -173,36 +173,6 @@ export function claim({ cpu, memory_mb: memory, disk_mb: disk, ports, devices })
       ].join(" · "),
     ),
   );
-}
-
-export function changes({ changes, hidden_changes: hidden }) {
-  return section(
-    "What it changed",
-    !changes.length && h("p.faint", {}, "Nothing in the state; it only goes on record."),
-    changes.map(({ sentence, fields }) =>
-      h(
-        "div.change",
-        {},
-        h("p", {}, sentence),
-        fields.length > 0 && h("dl", {}, fields.map(fieldChange)),
-      ),
-    ),
-    rest(hidden, "more changes"),
-  );
-}
-
-function fieldChange(field) {
-  const { path, before, after, removed, added } = field;
-  const items = (sign, values) => values.map((each) => `${sign}${each} `).join("");
-  const change = added
-    ? [h("del", {}, items("−", removed)), h("ins", {}, items("+", added))]
-    : [h("del", {}, shown(before)), " → ", h("ins", {}, shown(after))];
-  return [h("dt", {}, path), h("dd", {}, change)];
-}
-
-function shown(value) {
-  const text = typeof value === "string" && value ? value : JSON.stringify(value ?? undefined);
-  return text?.length > LONGEST_VALUE ? `${text.slice(0, LONGEST_VALUE)}…` : (text ?? "none");
 }
 
 export const subjectLink = (kind, id, text = id) =>

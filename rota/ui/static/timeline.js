@@ -37,8 +37,9 @@ function update() {
   byId("by-job").setAttribute("aria-pressed", by === "job");
   byId("by-node").setAttribute("aria-pressed", by === "node");
   drawWindow(low, low + width);
-  // `end` makes the address new whenever the log has grown.
-  const query = { low, high: low + width, by, job, node, page, end: view.end };
+  // `end` makes the address new whenever the log has grown inside the window.
+  const high = low + width;
+  const query = { low, high, by, job, node, page, end: Math.min(view.end, high) };
   panel.show(address("timeline", query));
 }
 
@@ -132,7 +133,7 @@ function axis(range) {
           "span.tick",
           { style: leftAt(range, position), title: moment(time) },
           h("b", {}, number(position)),
-          spansDays ? moment(time).slice(5, 16) : clock(time),
+          h("time", {}, spansDays ? moment(time).slice(5, 16) : clock(time)),
         ),
       ),
     ),
@@ -193,6 +194,7 @@ fill(
   Object.entries(WAITS).map(([wait, name]) =>
     h("li", {}, h("i.swatch", { "data-wait": wait }), name),
   ),
+  h("li", {}, h("i.swatch", { "data-tone": "later" }), "later"),
 );
 
 onChange(update);

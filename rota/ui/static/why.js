@@ -1,6 +1,7 @@
 // The inspector: all about what is selected, or else about the event at the point.
 
 import { address } from "./api.js";
+import { changes } from "./changes.js";
 import { button, fill, h } from "./dom.js";
 import { moment, number, split, words } from "./format.js";
 import { Panel } from "./panel.js";
@@ -59,7 +60,7 @@ function eventParts(event) {
     heading(kind, words(event.code), null, event.subjects),
     h("p.summary", {}, event.sentence),
     event.choices.map(parts.scores),
-    parts.changes(event),
+    changes(event),
     chainFor("", event.steps.length > 1 ? event : { position: event.position }),
     h(
       "details",

@@ -1,0 +1,26 @@
+// An event as one line, in the log or in a chain of causes.
+
+import { button, h } from "./dom.js";
+import { clock, moment, number, words } from "./format.js";
+import { markSign } from "./signs.js";
+import { view } from "./view.js";
+
+/** Those past the point are set back. */
+export function eventLine({ position, time, code, mark, sentence }, onclick) {
+  return h(
+    "li",
+    { class: position > view.at && "ahead" },
+    button(
+      ".event",
+      `event ${position}`,
+      onclick,
+      {
+        "aria-current": position === view.at && "step",
+        title: `${words(code)}, ${moment(time)}`,
+      },
+      h("span.node", {}, mark ? markSign(mark) : h("i.dot")),
+      h("span.sentence", {}, sentence),
+      h("span.when", {}, h("b", {}, number(position)), clock(time)),
+    ),
+  );
+}
