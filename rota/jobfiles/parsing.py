@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import yaml
@@ -206,9 +207,7 @@ def _syntax_error(error: Any, text: str, source: str) -> JobFileError:
 
 
 def _read_json(text: str, source: str) -> list[Tree]:
-    # Only the syntax is checked here, so nothing is kept. Deep nesting is left to the builder.
-    with suppress(RecursionError):
-        json.loads(text, parse_int=len, object_pairs_hook=len)
+    _check_json_syntax(text)
     builder = _Builder()
     for token, line, column in _json_tokens(text):
         tree = Tree(token, source, line, column, from_json=True)
@@ -224,6 +223,19 @@ def _read_json(text: str, source: str) -> list[Tree]:
                 tree.value, tree.quoted = json.loads(token), True
             builder.scalar(tree)
     return builder.documents
+
+
+def _check_json_syntax(text: str) -> None:
+    """As far as the builder will read. It is the one to refuse too many values, or too deep."""
+    # A value is one token, or two with its closing bracket.
+    beyond = next(islice(_JSON_TOKEN.finditer(text), 2 * MAX_VALUES, None), None)
+    try:
+        json.loads(text[: beyond and beyond.end()], parse_int=len, object_pairs_hook=len)
+    except RecursionError:
+        pass
+    except json.JSONDecodeError as error:
+        if beyond is None or error.pos < beyond.end():
+            raise
 
 
 def _json_tokens(text: str) -> Iterator[tuple[str, int, int]]:

@@ -155,6 +155,9 @@ def test_value(expression):
         ("{a = 1}.b", 'no key "b"'),
         ("{a.b = 1}", "in quotes"),
         ("{for x in [1, 1] : x => x}", "comes twice"),
+        ('{a = 1, "a" = 2}', 'the key "a" comes twice'),
+        ("<<EOF \na\nEOF", "nothing after it, not even spaces"),
+        ("(1) + " * 151 + "?", "150 levels deep"),  # refused before the parser meets the `?`
         ("meta[upper(1)]", "needs fixed keys"),
         ('uper("a")', "no function 'uper'; did you mean 'upper'"),
         ("upper()", r"upper\(\): expected 1 argument, not 0"),
@@ -176,6 +179,12 @@ def test_value(expression):
 def test_error(expression, cause):
     with pytest.raises(HclError, match=cause):
         evaluate(expression)
+
+
+def test_operators_are_counted_for_each_expression():
+    total = " + ".join(["1"] * 100)
+    pair = evaluate(f"[{total}, {{\n a = {total}\n b = {total}\n}}]")
+    assert pair == [100, {"a": 100, "b": 100}]
 
 
 def test_uuids_repeat_from_load_to_load_with_one_warning():

@@ -132,6 +132,7 @@ def aliased(first, times, levels):
     ("make", "cause"),
     [
         (lambda: aliased("x", 9, 12), "200,000 values"),
+        (lambda: '{"a": [' + "[]," * 200_000 + "}", "200,000 values"),  # the rest is not read
         (lambda: aliased("x" * 100_000, 20, 2), "aliases expand"),
         (lambda: aliased("x", 1, 100), "64 levels"),
         (lambda: "[" * 65 + "]" * 65, "64 levels"),

@@ -101,7 +101,7 @@ class Evaluator:
             case syntax.ListOf(_, items):
                 return [self.weighed(item, scope) for item in items]
             case syntax.ObjectOf(_, pairs):
-                return {as_text(self.weighed(k, scope)): self.weighed(v, scope) for k, v in pairs}
+                return self._object(pairs, scope)
             case syntax.Unary(_, sign, operand):
                 value = self.evaluate(operand, scope)
                 return -as_number(value) if sign == "-" else not as_bool(value)
@@ -114,6 +114,14 @@ class Evaluator:
             case syntax.For():
                 return self._loop(node, scope)
         raise TypeError(f"{node!r} is not an expression")
+
+    def _object(self, pairs: Sequence[tuple[Node, Node]], scope: Scope) -> dict[str, Value]:
+        entries: dict[str, Value] = {}
+        for key, value in pairs:
+            if (name := as_text(self.weighed(key, scope))) in entries:
+                raise HclError(f"the key {describe(name)} comes twice", key.at)
+            entries[name] = self.weighed(value, scope)
+        return entries
 
     def _holds(self, condition: Node, scope: Scope) -> bool:
         return as_bool(self.evaluate(condition, scope))

@@ -2,7 +2,7 @@
 
 Its lexer refuses valid strings, heredocs, comments, names and line breaks, and reads `n -1` as two
 values. So each template becomes `""` and is read apart, comments and line breaks that mean nothing
-are dropped, and names are made ASCII. The nesting limit applies here, before any parsing.
+are dropped, and names are made ASCII. The limits on depth apply here, before the slow parsing.
 """
 
 import re
@@ -10,20 +10,21 @@ from bisect import bisect_right
 from typing import Protocol
 
 from rota.jobfiles.hcl.errors import HclError
-from rota.jobfiles.hcl.limits import check_nesting
+from rota.jobfiles.hcl.limits import check_depth, check_nesting
 from rota.jobfiles.hcl.syntax import Node
 
 NAME = r"[^\W\d][\w-]*"
 _TOKEN = re.compile(
     rf"""[ \t\r]*+(?:
         (?P<comment>(?:\#|//)[^\n]*|/\*.*?\*/) | (?P<unclosed>/\*) | (?P<newline>\n\s*)
-      | (?P<template>"|<<-?{NAME}\n) | (?P<name>{NAME})
+      | (?P<template>"|<<-?{NAME}\n) | (?P<bad_heredoc><<) | (?P<name>{NAME})
       | (?P<other>(?<=\.)[0-9]+|[0-9]+(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?
           |[=!<>]=|=>|&&|\|\||\.\.\.|\.\*|\[\*\]|~\}}|.))""",
     re.VERBOSE | re.DOTALL,
 )
 _STARTS_LOOP = re.compile(rf"(?:\s|(?:#|//)[^\n]*+|(?>/\*.*?\*/))*+for\s+{NAME}", re.DOTALL)
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
+_OPERATORS = {"+", "-", "*", "/", "%", "==", "!=", "<", "<=", ">", ">=", "&&", "||", "?", "[*]"}
 
 
 class Source(Protocol):
@@ -75,12 +76,15 @@ def mask(source: Source, masked: Masked, end: int, depth: int, *, inline: bool) 
     Returns whether such a brace was met. `masked.end` is then just past it.
     """
     opened: list[tuple[int, bool]] = []  # each open bracket, and whether lines matter inside it
+    operators = [0]  # how many the current expression has, outside and inside each open bracket
     while match := _TOKEN.match(source.text, masked.end, end):
         kind = match.lastgroup or ""
         token, at, masked.end = match[kind], match.start(kind), match.end()
         source.count_token(at)
         if kind == "unclosed":
             raise HclError("this comment is never closed", at)
+        if kind == "bad_heredoc":
+            raise HclError("a heredoc opens like <<EOF, with nothing after it, not even spaces", at)
         if kind == "template":
             masked.templates[at], masked.end = source.template(at, end, depth + len(opened) + 1)
             masked.add('""', at)
@@ -88,11 +92,15 @@ def mask(source: Source, masked: Masked, end: int, depth: int, *, inline: bool) 
             masked.add(token if token.isascii() else "_" * len(token), at)
         elif kind == "newline" and (opened[-1][1] if opened else not inline):
             masked.add("\n", at)
+            operators[-1] = 0
         elif kind == "other":
             if inline and not opened and token in ("}", "~}"):
                 return True
             _track_brackets(source.text, token, at, opened)
             check_nesting(depth + len(opened), at)
+            operators = [*operators, 0][: len(opened) + 1]
+            operators[-1] = 0 if token == "," else operators[-1] + (token in _OPERATORS)
+            check_depth(operators[-1], at)
             masked.add(token, at)
     if opened:
         raise HclError(f"this {source.text[opened[-1][0]]!r} is never closed", opened[-1][0])
