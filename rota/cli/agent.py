@@ -18,8 +18,9 @@ from msgspec.structs import replace
 from rota.agent import Agent, RawExec
 from rota.agent.drivers import Driver
 from rota.agent.waiting import first_of
-from rota.cli.options import Commands, add_command
+from rota.cli.options import Commands, add_command, pair
 from rota.cli.output import say, warn
+from rota.cli.user_code import loading
 from rota.eventstore import StoreError
 from rota.jobfiles.units import parse_duration
 from rota.projections.errors import InvalidInputError
@@ -34,7 +35,7 @@ def register(commands: Commands) -> None:
     add = add_command(commands, "agent", _agent, store=False, json=False).add_argument
     add("urls", metavar="URL", nargs="+", help=f"servers of one cluster; the token is ${_VARIABLE}")
     add("--raw-exec", metavar="DIR", type=Path, help="run subprocesses, with their files in DIR")
-    pairs: dict[str, Any] = {"type": _pair, "action": "append", "default": []}
+    pairs: dict[str, Any] = {"type": pair, "action": "append", "default": []}
     add("--driver", metavar="NAME=MODULE:FUNCTION", help="add an async function", **pairs)
     add("--name", help="default: the host's name")
     add("--cpu", type=int, help="default: 1000 for each core")
@@ -117,19 +118,9 @@ def _drivers(options: Namespace) -> dict[str, Driver]:
 
 
 def _imported(target: str) -> Driver:
-    sys.path.append(os.getcwd())
-    try:
+    with loading("driver", target):
         driver: Driver = pkgutil.resolve_name(target)
-    except Exception as error:  # importing runs the user's code
-        raise InvalidInputError(f"--driver {target}: {type(error).__name__}: {error}") from error
     return driver
-
-
-def _pair(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not (name and equals):
-        raise ArgumentTypeError(f"{text!r} is not NAME=VALUE")
-    return name, value
 
 
 def _duration(text: str) -> timedelta:

@@ -1,6 +1,5 @@
 """`rota verify`, `rota export`, `rota import` and `rota whatif`."""
 
-import os
 import sys
 from argparse import ArgumentParser, Namespace
 from datetime import timedelta
@@ -11,11 +10,12 @@ from rota.audit.findings import Level, Verification
 from rota.cli.options import Commands, add_command
 from rota.cli.output import print_json, print_table, say
 from rota.cli.progress import progress
+from rota.cli.user_code import loading
 from rota.history import History
 from rota.jobfiles.units import format_duration
 from rota.projections import events
 from rota.projections.config import Algorithm
-from rota.projections.errors import InvalidInputError, NotFoundError
+from rota.projections.errors import NotFoundError
 from rota.projections.nodes import Node
 from rota.scheduler import arguments as check
 from rota.scheduler.contract import Scheduler
@@ -203,13 +203,9 @@ def _figure(field: str, value: float | None) -> str | None:
 
 
 def _load_scheduler(name: str) -> Scheduler:
-    """A scheduler, or a class or function that makes one, from the current directory too."""
-    if os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())
-    try:
+    """A scheduler, or a class or function that makes one."""
+    with loading("scheduler", name):
         found = resolve_name(name)
         scheduler: Scheduler = found() if callable(found) else found
-    except Exception as error:  # it is the user's code, and may raise anything
-        raise InvalidInputError(f"the scheduler {name!r} cannot be loaded: {error!r}") from error
     check.schedulers(scheduler)
     return scheduler

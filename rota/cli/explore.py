@@ -10,6 +10,7 @@ from rota.cli import explore_text as text
 from rota.cli.options import Commands, add_command
 from rota.cli.output import print_json, say
 from rota.cli.progress import progress
+from rota.cli.user_code import loading
 from rota.explain import views
 from rota.explain.lookup import last_position, name_of
 from rota.explain.reader import STEPS
@@ -223,11 +224,8 @@ async def _matching(history: History, options: Namespace, **span: Any) -> AsyncI
 
 
 def _load_condition(name: str) -> Predicate:
-    sys.path.insert(0, "")  # as `python -m` would, so that a file in this folder is found
-    try:
+    with loading("condition", name):
         function: Predicate = pkgutil.resolve_name(name)
-    except Exception as error:
-        raise InvalidInputError(f"the condition {name!r} cannot be loaded: {error}") from error
 
     def condition(state: State) -> object:
         try:

@@ -1,7 +1,7 @@
 """`rota inspect`, `rota submit` and `rota plan`."""
 
 import asyncio
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import Any
 import anyio
 from msgspec.structs import asdict
 
-from rota.cli.options import Commands, add_command
+from rota.cli.options import Commands, add_command, pair
 from rota.cli.output import print_json, print_table, say, warn
 from rota.engine import Engine
 from rota.eventstore import open_store
@@ -43,17 +43,10 @@ def register(commands: Commands) -> None:
 def _add_job_file(parser: ArgumentParser) -> ArgumentParser:
     parser.add_argument("jobfile", metavar="JOBFILE", type=Path, help="HCL, JSON or YAML")
     parser.add_argument(
-        "--var", metavar="NAME=VALUE", type=_variable, action="append", help="set an HCL variable"
+        "--var", metavar="NAME=VALUE", type=pair, action="append", help="set an HCL variable"
     )
     parser.add_argument("--allow-files", action="store_true", help="let it read files beside it")
     return parser
-
-
-def _variable(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not (name and equals):
-        raise ArgumentTypeError(f"{text!r} is not NAME=VALUE")
-    return name, value
 
 
 def _load(options: Namespace) -> list[Job]:
