@@ -17,7 +17,7 @@ from rota.projections.deployments import (
 )
 from rota.projections.evaluations import Evaluation, EvaluationStatus, Rejection, Shortfall
 from rota.projections.job_state import JobState, JobVersion
-from rota.projections.node_state import Drain, NodeState, NodeUse, PortHold
+from rota.projections.node_state import Drain, NodeState
 from rota.projections.plans import Refusal
 from rota.projections.reasons import Check, Misfit, Trigger
 
@@ -37,9 +37,7 @@ __all__ = [
     "JobVersion",
     "Misfit",
     "NodeState",
-    "NodeUse",
     "PortBinding",
-    "PortHold",
     "Refusal",
     "Rejection",
     "Shortfall",

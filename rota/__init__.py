@@ -56,7 +56,6 @@ from rota.scheduler.node_work import NodeWork
 from rota.scheduler.outcome import Outcome
 from rota.scheduler.preview import Preview
 from rota.whatif.compare import WhatIf
-from rota.whatif.measures import Measures
 
 __all__ = [
     "Affinity",
@@ -95,7 +94,6 @@ __all__ = [
     "Level",
     "Lifecycle",
     "ManualClock",
-    "Measures",
     "Migrate",
     "Node",
     "NodeStatus",
