@@ -61,7 +61,7 @@ def main() -> None:
             print(f"writing {options.events:,} events", file=sys.stderr)
             asyncio.run(write_log(str(store), options.nodes, options.events))
         with _served(store) as (address, server), _browser(options.chromium) as page:
-            _report(page, address, server, options.jumps)
+            _report(page, f"{address}&{options.view}", server, options.jumps)
     print(f"Load average {load:.1f} before the run and {os.getloadavg()[0]:.1f} at its end.")
 
 
@@ -130,6 +130,7 @@ def _options() -> argparse.Namespace:
     add("--events", type=int, default=1_000_000, help="default: %(default)s")
     add("--nodes", type=int, default=1000, help="default: %(default)s")
     add("--jumps", type=int, default=20, help="default: %(default)s")
+    add("--view", default="", help="as in a link, such as by=node or select=job:service-1")
     add("--chromium", default=shutil.which("chromium"), help="default: the one on PATH")
     options = parser.parse_args()
     if options.chromium is None:

@@ -16,8 +16,15 @@ def natural(name: str) -> str:
     return _NUMBER.sub(lambda digits: digits[0].zfill(20), name) + "\0" + name
 
 
-def page_of(items: Sequence[T], page: int, size: int) -> tuple[Sequence[T], dict[str, int]]:
-    """A page, counted from 0, and where it lies. A list may shrink, so past its end is its last."""
+def page_of(
+    items: Sequence[T], page: int, size: int, sought: T | None = None
+) -> tuple[Sequence[T], dict[str, int]]:
+    """A page, counted from 0, or the one that holds `sought`, and where it lies.
+
+    A list may shrink, so a page past its end is its last.
+    """
+    if sought is not None and sought in items:
+        page = items.index(sought) // size
     page = min(page, max(0, len(items) - 1) // size)
     shown = items[page * size : (page + 1) * size]
     return shown, {"page": page, "first": page * size, "shown": len(shown), "total": len(items)}

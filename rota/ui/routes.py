@@ -63,8 +63,9 @@ def _whole_log(history: History, catalog: Catalog) -> list[HTTPRouteHandler]:
         job: Filter = None,
         node: Filter = None,
         page: Number = 0,
+        seek: Text = "",
     ) -> Json:
-        return await lines.page(Window(low, high, by, job, node), page)
+        return await lines.page(Window(low, high, by, job, node), page, seek)
 
     @get("/search")
     async def find(at: Number, text: Text = "") -> list[Json]:

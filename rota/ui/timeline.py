@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from heapq import heappop, heappush
 from typing import Literal
 
+from rota.explain.lookup import placement_of
 from rota.explain.views import Json
 from rota.history import History
 from rota.projections.errors import InvalidInputError
@@ -45,20 +46,26 @@ class Timeline:
     def __init__(self, history: History, catalog: Catalog) -> None:
         self._history, self._catalog, self._tracks = history, catalog, Tracks(history)
 
-    async def page(self, window: Window, page: int) -> Json:
-        """It pages through groups, or through lanes where there is only one group."""
+    async def page(self, window: Window, page: int, sought: str = "") -> Json:
+        """It pages through groups, or through lanes where there is only one group.
+
+        If the window holds the subject that is `sought`, it turns to that one's page instead.
+        """
         end = min(window.high, await self._catalog.catch_up())
         names = await self._group_names(window, end)
+        group, allocation = await self._whereabouts(sought, window, end)
         if len(names) == 1:
             lanes = await self._lanes(window, names[0], end, _LANES_ALONE)
-            shown, paging = page_of(lanes, page, _LANES_ALONE)
+            shown, paging = page_of(lanes, page, _LANES_ALONE, _lane_of(allocation, lanes))
             groups = [await self._group(window, names[0], end, shown, 0)]
         else:
-            chosen, paging = page_of(names, page, _GROUPS)
+            chosen, paging = page_of(names, page, _GROUPS, group)
             groups = []
             for name in chosen:
                 lanes = await self._lanes(window, name, end, _LANES_AMONG_GROUPS)
                 shown = lanes[:_LANES_AMONG_GROUPS]
+                if (wanted := _lane_of(allocation, lanes[_LANES_AMONG_GROUPS:])) is not None:
+                    shown = [*shown, wanted]
                 groups.append(await self._group(window, name, end, shown, len(lanes) - len(shown)))
         return {
             "low": window.low,
@@ -69,6 +76,15 @@ class Timeline:
             "unit": "lanes" if len(names) == 1 else f"{window.by}s",
             "ticks": await ticks(self._history, window.low, end),
         }
+
+    async def _whereabouts(
+        self, subject: str, window: Window, end: int
+    ) -> tuple[str | None, str | None]:
+        """The group that a subject belongs to, and its id if it is an allocation."""
+        kind, _, id = subject.partition(":")
+        if kind == "allocation" and (placed := await placement_of(self._history, id, end)):
+            return getattr(placed, window.by), id
+        return id if kind == window.by else None, None
 
     async def _group_names(self, window: Window, end: int) -> list[str]:
         """Those with the most marks come first, if they do not all fit."""
@@ -90,8 +106,14 @@ class Timeline:
             bars = list((await self._track("job", window.job, end)).bars.values())
             return list(filter(window.shows, bars))
         bars = list((await self._track("node", window.node or "", end)).bars.values())
-        whole = [await self._with_waits(bar, end) for bar in bars if window.shows(bar)]
+        whole = [await self._with_waits(bar, end) for bar in bars if self._may_show(window, bar)]
         return list(filter(window.shows, whole))
+
+    def _may_show(self, window: Window, bar: Bar) -> bool:
+        """To a node every wait looks endless, but none outlasts its job."""
+        is_over = bar.end is not None and bar.end < window.low
+        job_is_over = not self._catalog.lives["job"][bar.job].overlaps(window.low, window.high)
+        return window.shows(bar) and not (is_over and job_is_over)
 
     async def _track(self, kind: str, name: str, end: int) -> Track:
         life = self._catalog.lives[kind].get(name)
@@ -101,8 +123,8 @@ class Timeline:
         return (await self._track("job", bar.job, end)).bars[bar.id] if bar.waits else bar
 
     async def _lanes(self, window: Window, name: str, end: int, room: int) -> list[Lane]:
-        job, node = (name, window.node) if window.by == "job" else (window.job, name)
-        bars = await self._bars(Window(window.low, window.high, window.by, job, node), end)
+        own = replace(window, job=name) if window.by == "job" else replace(window, node=name)
+        bars = await self._bars(own, end)
         lanes = _by_place(bars) if window.by == "job" else _packed(bars)
         if len(lanes) > room:
             lanes.sort(key=lambda lane: not any(_is_troubled(bar, window) for bar in lane))
@@ -151,6 +173,10 @@ def _packed(bars: Iterable[Bar]) -> list[Lane]:
         lanes[number].append(bar)
         heappush(busy, (bar.last, number))
     return lanes
+
+
+def _lane_of(allocation: str | None, lanes: Iterable[Lane]) -> Lane | None:
+    return next((lane for lane in lanes if any(bar.id == allocation for bar in lane)), None)
 
 
 def _is_troubled(bar: Bar, window: Window) -> bool:

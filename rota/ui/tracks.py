@@ -40,7 +40,7 @@ _TYPES = (
     "JobFinished",
     "JobRetired",
 )
-_MOST_TRACKS, _MOST_BARS = 256, 200_000
+_MOST_TRACKS, _MOST_BARS = 1024, 200_000
 
 
 @dataclass(slots=True)

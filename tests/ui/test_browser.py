@@ -14,6 +14,7 @@ from benchmarks.debugger import QUIET_FLAGS
 from rota import Engine, History, Job, ManualClock, Node
 from rota.server import create_app
 from tests.server.harness import SECRETS, TOKENS, served
+from tests.support import Cluster
 from tests.ui.stores import MARKUP, eventful, played, position_of
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -198,6 +199,25 @@ async def test_by_keyboard_alone(page, exits):
     for key in ("4", "Tab", "Enter"):  # "Show only this job"
         await page.keyboard.press(key)
     await expect(page.locator(".heading .label")).to_have_text([MARKUP])
+
+
+async def test_the_timeline_turns_to_what_is_selected(page, exits):
+    cluster = Cluster()
+    await cluster.start("n1")
+    await cluster.submit(*(Job.single(f"job{number}") for number in range(14)))
+    last = cluster.newest("job13").id
+    await cluster.stop()
+    await show(page, exits, cluster.store)
+    pager = page.locator("#timeline .pager")
+    await expect(pager).to_contain_text("12 of 14 jobs")
+    await page.get_by_label("Search").fill("job13.main[0]")
+    await page.keyboard.press("Enter")
+    await expect(bar(page, last)).to_be_in_viewport()
+    await page.keyboard.press("Escape")
+    await expect(bar(page, last)).to_have_attribute("aria-pressed", "false")
+    await bar(page, last).click()
+    await pager.get_by_label("Previous jobs").click()
+    await expect(pager).to_contain_text("12 of 14 jobs")
 
 
 async def test_a_link_holds_the_view_and_not_the_token(page, exits):

@@ -173,6 +173,14 @@ async def test_long_lists_come_in_pages_with_trouble_first(view, cluster):
     lanes = [await ask.timeline(job="wide", page=page) for page in (0, 1)]
     assert len({bar["id"] for page in lanes for bar in bars(page)}) == 70
 
+    calm = next(each for each in engine.state.allocations("wide") if each.index == 65)
+    for query in ({}, {"job": "wide"}, {"by": "node"}):
+        assert calm.id not in [bar["id"] for bar in bars(await ask.timeline(**query))]
+        found = await ask.timeline(seek=f"allocation:{calm.id}", **query)
+        assert calm.id in [bar["id"] for bar in bars(found)]
+    for seek, page in (("job:job13", 1), ("job:gone", 0), ("node:job13", 0), ("allocation:a1", 0)):
+        assert (await ask.timeline(seek=seek))["paging"]["page"] == page
+
     end = engine.state.position
     first, last = [await ask("cluster", at=end, page=page) for page in (0, 99)]
     nodes = [node["name"] for node in first["nodes"] + last["nodes"]]

@@ -1,7 +1,7 @@
 // A node's resources and ports, as the cluster and the inspector show them.
 
 import { button, h } from "./dom.js";
-import { number, percent } from "./format.js";
+import { counted, number, percent } from "./format.js";
 import { select } from "./view.js";
 
 const RESOURCES = { cpu: "CPU", memory_mb: "Memory", disk_mb: "Disk", devices: "Devices" };
@@ -51,7 +51,14 @@ export function ports({ name, ports, hidden_ports: hidden }) {
           collides && " taken twice",
         );
       }),
-      hidden > 0 && h("span.faint", {}, `+${number(hidden)}`),
+      hidden > 0 &&
+        button(
+          ".port",
+          `${name} more`,
+          () => select(`node:${name}`),
+          { title: counted(hidden, "more port") },
+          `+${number(hidden)}`,
+        ),
     )
   );
 }

@@ -18,6 +18,7 @@ const LEGEND = ["pending", "running", "completed", "stopped", "failed", "lost", 
 
 const panel = new Panel("timeline", draw, { looks: appearance });
 let [low, width, page, listed] = [0, 0, 0, ""];
+let [selected, seek] = ["", ""];
 let scrolledFor = {};
 
 export function zoom(factor) {
@@ -33,13 +34,17 @@ function update() {
   moveWindow();
   const { by, job, node } = view;
   const listing = JSON.stringify([by, job, node]);
-  if (listing !== listed) [page, listed] = [0, listing];
+  // A new selection is sought on whatever page it lies, until the user turns to another.
+  if (view.select !== selected) {
+    [page, selected, seek] = [panel.data?.paging.page ?? 0, view.select, view.select];
+  }
+  if (listing !== listed) [page, listed, seek] = [0, listing, view.select];
   byId("by-job").setAttribute("aria-pressed", by === "job");
   byId("by-node").setAttribute("aria-pressed", by === "node");
   drawWindow(low, low + width);
   // `end` makes the address new whenever the log has grown inside the window.
   const high = low + width;
-  const query = { low, high, by, job, node, page, end: Math.min(view.end, high) };
+  const query = { low, high, by, job, node, page, seek, end: Math.min(view.end, high) };
   panel.show(address("timeline", query));
 }
 
@@ -68,7 +73,7 @@ function draw(range) {
   fill(
     panel.aside,
     pager(range.paging, range.unit, (next) => {
-      page = next;
+      [page, seek] = [next, ""];
       update();
     }),
   );
@@ -106,10 +111,11 @@ function emptiness({ by, low, high }) {
 
 /** Bring a new selection into sight, and the top of a new page. */
 function scroll({ by, paging }) {
-  const now = { list: JSON.stringify([by, paging.page, listed]), select: view.select };
+  const pressed = panel.body.querySelector("[aria-pressed=true]");
+  const now = { list: JSON.stringify([by, paging.page, listed]), select: pressed?.dataset.key };
   if (now.list !== scrolledFor.list) panel.body.scrollTop = 0;
   if (now.list !== scrolledFor.list || now.select !== scrolledFor.select) {
-    panel.body.querySelector("[aria-pressed=true]")?.scrollIntoView({ block: "nearest" });
+    pressed?.scrollIntoView({ block: "nearest" });
   }
   scrolledFor = now;
 }
