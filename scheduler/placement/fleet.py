@@ -104,7 +104,7 @@ class Fleet:
         def compute() -> Values:
             key = (Values, target)
             found, codes = self._survey.ask(key, lambda n: resolve(target, n), self._tickets)
-            present = (found[code] for code in np.unique(codes).tolist())
+            present = (found[code] for code in set(codes.tolist()))
             names = sorted(value for value in present if value is not None)
             ranks: dict[str | None, int] = {name: rank for rank, name in enumerate(names)}
             ranked = np.array([ranks.get(value, len(names)) for value in found], np.intp)
