@@ -1,5 +1,6 @@
 """An event-sourced cluster scheduler that embeds in an asyncio service."""
 
+from rota import events
 from rota.agent import Agent, RawExec, TaskContext, TaskError
 from rota.audit.export import Transfer
 from rota.audit.findings import Fault, Level, Verification
@@ -10,7 +11,6 @@ from rota.explain.results import Change, Diff, Explanation, FieldChange, Finding
 from rota.history import History
 from rota.jobfiles import load_jobs, parse_jobs
 from rota.jobfiles.errors import JobFileError, JobFileWarning
-from rota.projections import events
 from rota.projections.allocations import Allocation, AllocationStatus, DesiredStatus
 from rota.projections.config import Algorithm, Config, Preemption, PriorityClass, Queue
 from rota.projections.errors import (
