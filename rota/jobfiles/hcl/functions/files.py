@@ -24,7 +24,10 @@ class _Folder:
 
     def resolve(self, name: str) -> Path:
         if self._root is None:
-            raise FatalError("reading files is off; pass --allow-files, or allow_files=True")
+            raise FatalError(
+                "reading files is off; it needs a job that is loaded from a path "
+                "with --allow-files, or allow_files=True"
+            )
         root = os.path.realpath(self._root)
         path = Path(os.path.realpath(os.path.join(root, name[:4096])))
         if not path.is_relative_to(root):
