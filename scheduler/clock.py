@@ -17,6 +17,7 @@ Settle = Callable[[], Awaitable[bool | None]]
 
 _LONGEST_NAP_SECONDS = 1.0  # so that a jump of the wall clock is noticed
 _MANUAL_START = datetime(2025, 1, 1, tzinfo=UTC)
+_MANUAL_END = datetime(9000, 1, 1, tzinfo=UTC)  # leaves room for the longest deadlines
 
 
 class Clock(ABC):
@@ -48,6 +49,8 @@ class ManualClock(Clock):
     def __init__(self, start: datetime = _MANUAL_START) -> None:
         if start.utcoffset() is None:
             raise InvalidInputError(f"the time {start} has no zone")
+        if start > _MANUAL_END:
+            raise InvalidInputError(f"a clock cannot start after the year {_MANUAL_END.year}")
         self._now = start.astimezone(UTC)
         self._sleepers: list[tuple[datetime, int, anyio.Event]] = []
         self._arrivals = count()
@@ -80,6 +83,8 @@ class ManualClock(Clock):
         """Fire the deadlines on the way in order, and let every engine settle after each."""
         if not isinstance(by, timedelta) or by < timedelta(0):
             raise InvalidInputError(f"a clock is advanced by a timedelta of 0 or more, not {by!r}")
+        if by > _MANUAL_END - self._now:
+            raise InvalidInputError(f"a clock cannot be advanced past the year {_MANUAL_END.year}")
         end = self._now + by
         await self._settle()
         while self._sleepers and self._sleepers[0][0] <= end:

@@ -32,7 +32,7 @@ async def play(scenario: Scenario, store: EventStore) -> Json:
 async def play_and_observe(scenario: Scenario, store: EventStore) -> list[Observation]:
     async with store:
         if (await store.tip()).position:
-            raise StoreError("the store is not empty; a scenario needs a new one")
+            raise StoreError("the store is not empty: a scenario needs a new one, so name another")
     return await _Player(scenario, store).play()
 
 
