@@ -7,7 +7,7 @@ from rota.explain.sentences import shortfall_sentence
 from rota.explain.views import Json
 from rota.explain.words import moment
 from rota.projections.amounts import offered
-from rota.projections.evaluations import EvaluationStatus
+from rota.projections.evaluations import Evaluation, EvaluationStatus
 from rota.projections.job_state import JobState
 from rota.projections.node_state import NodeState, NodeStatus
 from rota.projections.reasons import Trigger
@@ -110,9 +110,8 @@ def _waiting_row(state: State, job: JobState) -> Json:
     wait = _wait(state, job)
     reasons = [shortfall_sentence(each) for each in job.shortfalls] if wait == "blocked" else []
     if wait == "due":
-        trigger = TRIGGERS[state.evaluations[job.evaluation or ""].trigger]
         paused = " Scheduling is paused." if state.config.paused else ""
-        reasons.append(f"It waits for the scheduler, as {trigger}.{paused}")
+        reasons.append(_queued(state.evaluations[job.evaluation or ""]) + paused)
     follow_ups = [state.evaluations[id] for id in job.follow_ups]
     if timed := [(each.wait_until, each.trigger) for each in follow_ups if each.wait_until]:
         time, cause = min(timed)
@@ -120,6 +119,13 @@ def _waiting_row(state: State, job: JobState) -> Json:
     # A blocked job is not tried again while that is hopeless, so its reasons may be old.
     tried = state.evaluations[job.evaluation or ""].changed_position if wait == "blocked" else None
     return {"job": job.id, "wait": wait, "reasons": reasons[:_REASONS], "evaluated": tried}
+
+
+def _queued(evaluation: Evaluation) -> str:
+    """The trigger is that of its creation, which is not what woke a blocked one."""
+    if evaluation.blocked_since is not None:
+        return "It waits for the scheduler to try again."
+    return f"It waits for the scheduler, as {TRIGGERS[evaluation.trigger]}."
 
 
 def _next(trigger: Trigger) -> str:

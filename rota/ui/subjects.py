@@ -6,8 +6,9 @@ from rota.explain.lookup import name_of, placement_of
 from rota.explain.results import SubjectKind
 from rota.explain.views import Json, spelt_out
 from rota.history import History
-from rota.projections.allocations import Allocation, AllocationStatus, Slot
+from rota.projections.allocations import Allocation, AllocationStatus, DesiredStatus, Slot
 from rota.projections.errors import NotFoundError
+from rota.projections.reasons import Reason
 from rota.projections.state import State
 from rota.ui.catalog import MARKS
 from rota.ui.cluster import node_row
@@ -26,6 +27,17 @@ async def about_subject(history: History, kind: SubjectKind, id: str, at: int) -
     for step in about["steps"]:
         step["mark"] = MARKS.get(step["code"])
     return about | _holdings(await history.state_at(at), kind, id)
+
+
+def standing(allocation: Allocation) -> str:
+    """The timeline's word for it. Its status alone would call preempted work complete."""
+    status, is_live = allocation.status, allocation.is_live
+    if allocation.preempted_by is not None:
+        return "evicting" if is_live else "preempted"
+    is_told = allocation.desired is not DesiredStatus.RUN and allocation.reason != Reason.COMPLETED
+    if status is AllocationStatus.COMPLETE:
+        return "stopped" if is_told else "completed"
+    return "stopping" if is_live and is_told else status.value
 
 
 async def _identity(history: History, kind: SubjectKind, id: str) -> Json:
@@ -52,17 +64,17 @@ def _holdings(state: State, kind: SubjectKind, id: str) -> Json:
     if kind == "node" and id in state.nodes:
         return {"node": node_row(state, state.nodes[id], _PORTS), **_listed(state.holders(id))}
     if kind == "allocation" and (allocation := state.allocations_by_id.get(id)) is not None:
-        return {"claim": spelt_out(allocation.claim), "status": allocation.status}
+        return {"claim": spelt_out(allocation.claim), "status": standing(allocation)}
     return {}
 
 
 def _listed(allocations: Sequence[Allocation]) -> Json:
     """Those in trouble come first."""
-    calm = (AllocationStatus.RUNNING, AllocationStatus.COMPLETE)
-    shown = sorted(allocations, key=lambda each: each.status in calm)[:_ALLOCATIONS]
+    calm = ("running", "completed", "stopped")
+    shown = sorted(allocations, key=lambda each: standing(each) in calm)[:_ALLOCATIONS]
     return {
         "allocations": [
-            {"id": each.id, "name": each.name, "node": each.node, "status": each.status}
+            {"id": each.id, "name": each.name, "node": each.node, "status": standing(each)}
             for each in shown
         ],
         "hidden_allocations": len(allocations) - len(shown),

@@ -268,9 +268,10 @@ async def test_it_follows_a_live_store_under_a_prefix_and_says_when_it_cannot(
         await is_at(page, engine.state.position)
 
     await page.route("**/ui/data/**", lambda route: route.abort())
+    # The banner comes first, as only it shows that requests have begun to fail.
+    await expect(page.locator("#banner")).to_contain_text("The page keeps trying.")
     await page.keyboard.press("ArrowLeft")
     await expect(part(page, "Events")).to_contain_text("The server does not answer.")
-    await expect(page.locator("#banner")).to_contain_text("The page keeps trying.")
     await page.unroute_all()
     await expect(page.locator("#events [aria-current]")).to_be_visible()
     await expect(page.locator("#live")).to_have_attribute("aria-pressed", "false")

@@ -132,6 +132,17 @@ async def test_a_placement_shows_what_it_changed_and_the_scores(view):
     assert (choice["node"], [each["node"] for each in choice["scores"]]) == ("n1", ["n1", "n2"])
 
 
+async def test_a_woken_job_is_not_said_to_wait_for_its_first_cause(view):
+    ask = await view(await played())
+    told = []
+    for number in (0, 1):
+        at = await position_of(ask.history, "EvaluationWoken", number)
+        (waiting,) = (await ask("cluster", at=at))["waiting"]
+        told += waiting["reasons"]
+    assert told[0].startswith("It waits for the scheduler, as ")
+    assert told[1:] == ["It waits for the scheduler to try again."]
+
+
 async def test_search_finds_what_was_retired_and_what_comes_later(view, cluster):
     engine = await cluster.start("n1", config=Config(retire_after=seconds(5)))
     await cluster.submit(batch("Nightly"))

@@ -6,6 +6,7 @@ from rota import History
 from rota.projections.allocations import Slot
 from rota.projections.fold import fold
 from rota.projections.state import State
+from rota.ui.subjects import standing
 from rota.ui.tracks import Tracks
 from tests.scenario_files import SCENARIOS
 from tests.ui.stores import EXAMPLE, played
@@ -50,6 +51,7 @@ async def test_bars_agree_with_the_state(scenario):
                 bar = (await tracks.of("job", each.job, 0, end)).bars[each.id]
                 drawn = bar.outcome if bar.end and bar.end <= at else phase_at(bar.phases, at)
                 assert each.status in STATUSES[drawn]
+                assert standing(each) == drawn
                 assert (drawn in ("evicting", "preempted")) == (each.preempted_by is not None)
                 waits = each.slot is Slot.OWED and state.jobs[each.job].outcome is None
                 assert (phase_at(bar.waits, at) is not None) == waits

@@ -8,6 +8,8 @@ import { meters, ports } from "./resources.js";
 import { WAITS, badge } from "./signs.js";
 import { onChange, select, view } from "./view.js";
 
+const SHORT_NAME = 11;
+
 const panel = new Panel("cluster", draw, { looks: () => view.select });
 const pages = { page: 0, waiting: 0 };
 
@@ -71,7 +73,7 @@ function waitingRow({ job, wait, reasons, evaluated }) {
 function nodeRow(node) {
   return h(
     "li",
-    {},
+    { class: node.name.length > SHORT_NAME && "long" },
     h(
       "div.name",
       {},

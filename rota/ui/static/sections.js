@@ -15,6 +15,7 @@ export const section = (title, ...content) =>
 export const rest = (count, noun) => count > 0 && h("p.faint", {}, `and ${number(count)} ${noun}`);
 
 export const isBudget = (finding) => finding.code in BUDGETS;
+const isLimited = (budget) => budget.facts.limit !== "unlimited";
 
 export function findings(found) {
   return (
@@ -67,7 +68,6 @@ export function budgets(found) {
         {},
         found.map((finding) => {
           const { used, limit } = finding.facts;
-          const isLimited = limit !== "unlimited";
           return h(
             "div.budget",
             { title: finding.sentence },
@@ -76,13 +76,13 @@ export function budgets(found) {
               "strong",
               {},
               number(used),
-              h("small", {}, isLimited ? ` of ${limit}` : " (no limit)"),
+              h("small", {}, isLimited(finding) ? ` of ${limit}` : " (no limit)"),
             ),
-            gauge(isLimited ? (limit ? used / limit : 1) : 0),
+            isLimited(finding) && gauge(limit ? used / limit : 1),
           );
         }),
       ),
-      h("p.faint", {}, found.map(({ sentence }) => sentence).join(" ")),
+      found.filter(isLimited).map(({ sentence }) => h("p.faint", {}, sentence)),
     )
   );
 }

@@ -16,7 +16,6 @@ export const SIGNS = {
   evicting: "▽",
   unknown: "?",
   completed: "✓",
-  complete: "✓",
   stopped: "■",
   failed: "✕",
   lost: "⊘",
