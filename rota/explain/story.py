@@ -56,8 +56,9 @@ class Story:
         """The allocation's life, and those of as many predecessors as there is room for."""
         id, told, most = allocation, 0, max(self._limit, _LENGTH_OF_A_LIFE)
         while told < self._limit:
-            records = await latest(self._log, self._until, allocation=id, most=most)
             placement = await self._at(int(id[1:]))
+            before = placement.position - 1
+            records = await latest(self._log, self._until, allocation=id, after=before, most=most)
             await self.add([*records, placement])
             for record in records:
                 await self._add_unrecorded_cause(record)

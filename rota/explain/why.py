@@ -90,8 +90,8 @@ async def _scene(log: LogReader, state: State, subject: Subject) -> _Scene:
 async def _redaction(log: LogReader, scene: _Scene, until: int) -> list[Finding]:
     """A job can be redacted after its retirement, and a child with the parent that it copied."""
     job, kinds = scene.job, [ev.JobRedacted]
-    own = await last_position(log, until, kinds, job=job.id, after=job.life)
-    if own and (job.redacted or own > scene.state.position):
+    after = job.life if job.redacted else scene.state.position
+    if own := await last_position(log, until, kinds, job=job.id, after=after):
         who, position = "The job", own
     elif job.parent and (of_parent := await _parents_redaction(log, job, until)):
         who, position = f"Its parent {job.parent}", of_parent

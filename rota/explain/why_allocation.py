@@ -24,10 +24,11 @@ def title(allocation: Allocation) -> str:
 
 def summary(allocation: Allocation) -> str:
     node, stopping = allocation.node, allocation.desired is not DesiredStatus.RUN
+    stopped = stopping and allocation.reason != Reason.COMPLETED  # or it had exited by then
     standing = {
         AllocationStatus.PENDING: f"is placed on {node}, and has not started",
         AllocationStatus.RUNNING: f"is running on {node}",
-        AllocationStatus.COMPLETE: f"{'was stopped' if stopping else 'completed'} on {node}",
+        AllocationStatus.COMPLETE: f"{'was stopped' if stopped else 'completed'} on {node}",
         AllocationStatus.FAILED: f"failed on {node}",
         AllocationStatus.LOST: f"was lost with the node {node}",
         AllocationStatus.UNKNOWN: f"is out of reach on {node}",

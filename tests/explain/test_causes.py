@@ -170,3 +170,17 @@ async def test_sentences_carry_no_control_characters(cluster):
         told += [*answer.findings, *answer.steps]
     assert all(each.sentence.isprintable() for each in told)
     assert (told[0].message, "\\x1b[31m\\n\\u202e" in told[0].sentence) == (odd, True)
+
+
+async def test_work_that_ended_before_it_was_told_to_stop_has_completed(cluster):
+    engine = await cluster.start("n1")
+    await cluster.submit(Job.single("sweep", type="sysbatch"))
+    finished = cluster.newest("sweep").id
+    await cluster.report("sweep", "complete")
+    await cluster.submit(Job.single("sweep", type="sysbatch", cpu=200))
+    stopped = cluster.newest("sweep").id
+    await engine.stop_job("sweep")
+    await cluster.acknowledge()
+    assert [cluster.state.allocation(id).desired for id in (finished, stopped)] == 2 * ["stop"]
+    assert (await why(cluster, finished)).summary.endswith("completed on n1.")
+    assert (await why(cluster, stopped)).summary.endswith("was stopped on n1.")
