@@ -18,7 +18,7 @@ from rota.scheduler.feasibility import label_target, may_stay, requirements_of
 from rota.scheduler.operators import resolve
 from rota.scheduler.queues import over_limit
 from rota.scheduler.reactions.deployments import record_health, set_deadline, update_policy
-from rota.scheduler.reactions.retries import about, dismiss
+from rota.scheduler.reactions.retries import about, close, dismiss, displace, has_had_its_turn
 from rota.scheduler.reactions.triggers import evaluate
 from rota.scheduler.reactions.versions import end_deployment
 from rota.scheduler.slots import held_by_deployment
@@ -33,12 +33,18 @@ def apply_stop(tx: Transaction, job: JobState, roster: Roster, stop: Stop) -> Mi
     released = not _is_needed(tx, job, roster, allocation)
     if stop.reason is Reason.SURPLUS and not released:
         return Misfit(Check.COUNT, "it is no longer surplus")
-    if allocation.desired is DesiredStatus.RUN and not (
-        released and job.spec.group(allocation.group)
-    ):
-        slot = Slot.RELEASED if released else Slot.OWED if allocation.is_live else allocation.slot
-        tx.emit(events.AllocationStopped(*about(allocation), reason=stop.reason, slot=slot))
-    elif released:
+    group = job.spec.group(allocation.group)
+    if not released:
+        if allocation.desired is DesiredStatus.RUN:
+            slot = Slot.OWED if allocation.is_live else allocation.slot
+            tx.emit(events.AllocationStopped(*about(allocation), reason=stop.reason, slot=slot))
+    elif not (group and group.count) and not runs_on_every_node(job.spec):
+        close(tx, allocation, stop.reason)
+    elif has_had_its_turn(job, allocation):
+        released = False
+        if allocation.is_active:
+            displace(tx, allocation, stop.reason)
+    else:
         dismiss(tx, allocation, stop.reason)
     roster.note_stopped(allocation, released=released)
     return None

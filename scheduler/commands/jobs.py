@@ -15,7 +15,7 @@ from rota.projections.jobs import Job, is_template, reschedule_policy
 from rota.projections.reasons import Reason, Trigger
 from rota.scheduler.commands.sealing import check_digests, check_not_erased, seal_job
 from rota.scheduler.reactions.deployments import groups_short_of_canaries, promote_groups
-from rota.scheduler.reactions.retries import about, dismiss
+from rota.scheduler.reactions.retries import about, dismiss, displace, has_had_its_turn
 from rota.scheduler.reactions.triggers import evaluate
 from rota.scheduler.reactions.versions import add_version, end_deployment
 from rota.scheduler.rescheduling import decide_reschedule
@@ -83,8 +83,11 @@ def stop_job(tx: Transaction, id: str, if_version: int | None) -> str:
         return id
     tx.emit(events.JobStopped(id, version=job.version + 1))
     for allocation in tx.state.allocations(id):
+        if has_had_its_turn(job, allocation):
+            if allocation.is_active:
+                displace(tx, allocation, Reason.JOB_STOPPED)
         # What ended by itself keeps its slot, so stopping and resubmitting renews no budget.
-        if allocation.is_live or allocation.desired is not DesiredStatus.RUN or job.spec.gang:
+        elif allocation.is_live or allocation.desired is not DesiredStatus.RUN or job.spec.gang:
             dismiss(tx, allocation, Reason.JOB_STOPPED)
     end_deployment(tx, id, DeploymentStatus.CANCELLED, DeploymentReason.JOB_STOPPED)
     for evaluation in filter(None, (job.evaluation, *job.follow_ups)):

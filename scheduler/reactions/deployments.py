@@ -12,10 +12,11 @@ from rota.projections.jobs import runs_on_every_node
 from rota.projections.policies import Update
 from rota.projections.reasons import Reason, Trigger
 from rota.projections.state import State
-from rota.scheduler.reactions.retries import about, dismiss, policy_of
+from rota.scheduler.reactions.retries import about, close, dismiss, policy_of
 from rota.scheduler.reactions.triggers import evaluate
 from rota.scheduler.reactions.versions import add_version, end_deployment
 from rota.scheduler.rescheduling import decide_reschedule
+from rota.scheduler.slots import fills_slot
 from rota.scheduler.transaction import Transaction
 
 
@@ -106,7 +107,8 @@ def promote_groups(
         heirs = {each.name: each.id for each in canaries}
         for each in members:
             if heirs.get(each.name, each.id) != each.id:
-                dismiss(tx, each, Reason.CANARY_PROMOTED, position)
+                end = close if fills_slot(job, each) else dismiss
+                end(tx, each, Reason.CANARY_PROMOTED, position)
     for group in groups:
         set_deadline(tx, job, deployment.id, group)
     evaluate(tx, job_id, Trigger.DEPLOYMENT_WATCHER, position)
@@ -133,8 +135,9 @@ def _advance(tx: Transaction, healthy: Allocation, cause: int) -> None:
         job.version
         or runs_on_every_node(job.spec)
         or not any(each.is_behind for each in deployment.groups)
+        or (job.evaluation is None and job.active < sum(each.count for each in job.spec.groups))
     ):
-        # A first version has nothing to roll, so only its last verdict needs a plan.
+        # A first version has nothing to roll, so only a gap or its last verdict needs a plan.
         evaluate(tx, job.id, Trigger.DEPLOYMENT_WATCHER, cause)
 
 

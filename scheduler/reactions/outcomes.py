@@ -5,7 +5,10 @@ from rota.projections.allocations import Allocation, AllocationStatus, DesiredSt
 from rota.projections.job_state import JobState, JobStatus, OutcomeStatus
 from rota.projections.jobs import JobType
 from rota.projections.reasons import Reason
+from rota.scheduler.reactions.retries import has_had_its_turn
 from rota.scheduler.transaction import Transaction
+
+_CALLED_OFF = (Reason.NODE_UNSUITABLE, Reason.SURPLUS, Reason.GROUP_REMOVED)
 
 
 def finish_if_dead(tx: Transaction, job_id: str) -> None:
@@ -15,7 +18,7 @@ def finish_if_dead(tx: Transaction, job_id: str) -> None:
     if job.deployment is not None and job.deployment.is_running:
         return
     allocations = tx.state.allocations(job_id)
-    last = [each for each in allocations if each.slot is not Slot.RELEASED]
+    last = [each for each in allocations if _counts(job, each)]
     outcome, reason, message = _judge(job, last)
     results = tuple(
         (_result_name(job, each), each.result_digest) for each in last if each.result_digest
@@ -23,6 +26,14 @@ def finish_if_dead(tx: Transaction, job_id: str) -> None:
     tx.emit(
         events.JobFinished(job_id, outcome=outcome, reason=reason, message=message, results=results)
     )
+
+
+def _counts(job: JobState, allocation: Allocation) -> bool:
+    """Sysbatch work that a new version called off keeps its slot, but is not work left undone."""
+    if not has_had_its_turn(job, allocation):
+        return allocation.slot is not Slot.RELEASED
+    group = job.spec.group(allocation.group)
+    return bool(group and group.count) and allocation.reason not in _CALLED_OFF
 
 
 def _judge(job: JobState, last: list[Allocation]) -> tuple[OutcomeStatus, str, str]:

@@ -3,6 +3,7 @@
 from rota.projections import events
 from rota.projections.allocations import Allocation, DesiredStatus, Slot
 from rota.projections.events import Verdict
+from rota.projections.job_state import JobState
 from rota.projections.jobs import JobType, reschedule_policy
 from rota.projections.policies import Reschedule
 from rota.projections.reasons import Reason, Trigger
@@ -39,12 +40,25 @@ def dismiss(tx: Transaction, allocation: Allocation, reason: Reason, *causes: in
         tx.emit(events.AllocationReleased(*about(allocation), reason=reason), *causes)
 
 
+def close(tx: Transaction, allocation: Allocation, reason: Reason, *causes: int) -> None:
+    """Dismiss it, and mark it stopped even if it has ended by itself."""
+    if allocation.desired is DesiredStatus.RUN and not allocation.is_live:
+        stop = events.AllocationStopped(*about(allocation), reason=reason, slot=allocation.slot)
+        tx.emit(stop, *causes)
+    dismiss(tx, allocation, reason, *causes)
+
+
 def displace(tx: Transaction, allocation: Allocation, reason: Reason) -> None:
     """Stop it, and its gang with it, to be replaced at no cost to either budget."""
     runs_once = tx.state.jobs[allocation.job].spec.type is JobType.SYSBATCH
     slot = allocation.slot if runs_once or allocation.slot is Slot.RELEASED else Slot.OWED
     position = tx.emit(events.AllocationStopped(*about(allocation), reason=reason, slot=slot))
     _break_gang(tx, allocation, position)
+
+
+def has_had_its_turn(job: JobState, allocation: Allocation) -> bool:
+    """Sysbatch work keeps its node's slot however it is stopped, so that it runs there once."""
+    return job.spec.type is JobType.SYSBATCH and allocation.slot is Slot.HELD
 
 
 def charge_failure(tx: Transaction, failed: Allocation, cause: int) -> None:

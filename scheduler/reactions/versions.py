@@ -9,7 +9,7 @@ from rota.projections.jobs import Job, runs_on_every_node
 from rota.projections.reasons import Reason, Trigger
 from rota.projections.state import State
 from rota.scheduler.cron import next_launch
-from rota.scheduler.reactions.retries import dismiss
+from rota.scheduler.reactions.retries import close
 from rota.scheduler.reactions.triggers import evaluate, evaluate_at
 from rota.scheduler.transaction import Transaction
 
@@ -34,8 +34,9 @@ def add_version(tx: Transaction, spec: Job, origin: Origin, parent: str | None =
     )
     end_deployment(tx, spec.id, DeploymentStatus.CANCELLED, DeploymentReason.SUPERSEDED)
     evaluate(tx, spec.id, _TRIGGERS.get(origin, Trigger.JOB_REGISTER), position)
-    if old is not None and old.stopped:  # stopping it cancelled its follow-ups
-        for each in tx.state.allocations(spec.id):
+    if old is not None and old.stopped:
+        _abandon_canaries(tx, spec.id, position)
+        for each in tx.state.allocations(spec.id):  # stopping it cancelled its follow-ups
             if each.slot is Slot.OWED and each.due_at is not None and each.due_at > tx.now:
                 evaluate_at(tx, spec.id, each.due_at, Trigger.ALLOC_RESCHEDULE, position)
 
@@ -48,11 +49,16 @@ def end_deployment(
     if job.deployment is None or not job.deployment.is_running:
         return
     ended = tx.emit(events.DeploymentEnded(job_id, job.deployment.id, status=status, reason=reason))
+    if not job.stopped:  # stopping a job leaves what has ended alone, until it is submitted again
+        _abandon_canaries(tx, job_id, ended)
+
+
+def _abandon_canaries(tx: Transaction, job_id: str, cause: int) -> None:
     # A system job's canary is its node's only allocation, so it stays until it is replaced.
-    if not runs_on_every_node(job.spec):
+    if not runs_on_every_node(tx.state.jobs[job_id].spec):
         for each in tx.state.allocations(job_id):
             if each.canary:
-                dismiss(tx, each, Reason.CANARY_ABANDONED, ended)
+                close(tx, each, Reason.CANARY_ABANDONED, cause)
 
 
 def _unneeded_versions(state: State, job: JobState) -> tuple[int, ...]:

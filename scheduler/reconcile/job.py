@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from datetime import datetime
 
-from rota.projections.allocations import Allocation, Slot
+from rota.projections.allocations import Allocation, DesiredStatus, Slot
 from rota.projections.job_state import JobState
-from rota.projections.jobs import Group, runs_on_every_node
+from rota.projections.jobs import Group, JobType, runs_on_every_node
 from rota.projections.plans import Stop
 from rota.projections.reasons import Reason
 from rota.projections.state import State
@@ -74,6 +74,14 @@ def _leftover(job: JobState, allocation: Allocation, group_runs: bool) -> Reason
         if allocation.slot is Slot.RELEASED:
             return None
         return Reason.COMPLETED if allocation.version == job.version else Reason.UPDATED
-    if allocation.slot is Slot.RELEASED and not allocation.is_active:
+    if _is_settled(job, allocation):
         return None
     return Reason.SURPLUS if job.spec.group(allocation.group) else Reason.GROUP_REMOVED
+
+
+def _is_settled(job: JobState, allocation: Allocation) -> bool:
+    """Whether nothing is left to do about an allocation whose group no longer runs."""
+    if not runs_on_every_node(job.spec):  # even one that has ended is marked stopped
+        return allocation.slot is Slot.RELEASED and allocation.desired is not DesiredStatus.RUN
+    ran_once = job.spec.type is JobType.SYSBATCH and allocation.slot is Slot.HELD
+    return not allocation.is_active and (ran_once or allocation.slot is Slot.RELEASED)

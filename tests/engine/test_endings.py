@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from rota import ConflictError, InvalidInputError, Job
+from rota import ConflictError, Constraint, InvalidInputError, Job
 from rota.projections import events
 from rota.projections.policies import Parameterized
 from tests.support import batch
@@ -70,3 +70,24 @@ async def test_a_redacted_job_must_be_submitted_again_before_it_is_used(cluster)
             await call
     await engine.submit(job)
     assert (await engine.dispatch("sum")).changed
+
+
+async def test_a_sysbatch_job_succeeds_without_the_work_that_a_new_version_called_off(cluster):
+    engine = await cluster.start("n1", "n2")
+    job = Job.single("sweep", type="sysbatch")
+    await cluster.submit(job)
+    await cluster.submit(replace(job, constraints=[Constraint("${node.unique.name}", "=", "n1")]))
+    await cluster.acknowledge()
+    [kept] = cluster.active("sweep")
+    await engine.report(kept.id, "complete")
+    assert (await engine.wait("sweep")).status == "succeeded"
+
+
+async def test_a_failure_that_is_scaled_away_is_stopped_and_no_longer_due(cluster):
+    engine = await cluster.start("n1")
+    await cluster.submit(Job.single("web"))
+    await cluster.report("web", "failed")
+    await engine.scale("web", "main", 0)
+    await engine.settle()
+    failed = cluster.newest("web")
+    assert (failed.desired, failed.status, failed.due_at) == ("stop", "failed", None)

@@ -1,0 +1,58 @@
+description: >-
+  The count goes to zero while a canary waits.
+steps:
+  - add_node: {name: n1}
+  - submit:
+      hcl: |
+        job "web" {
+          group "app" {
+            count = 2
+            update { canary = 1 }
+            task "main" {
+              driver = "docker"
+              config { image = "app:1" }
+              resources { cpu = 500 }
+            }
+          }
+        }
+  - submit:
+      hcl: |
+        job "web" {
+          group "app" {
+            count = 2
+            update { canary = 1 }
+            task "main" {
+              driver = "docker"
+              config { image = "app:2" }
+              resources { cpu = 500 }
+            }
+          }
+        }
+  - submit:
+      hcl: |
+        job "web" {
+          group "app" {
+            count = 0
+            update { canary = 1 }
+            task "main" {
+              driver = "docker"
+              config { image = "app:2" }
+              resources { cpu = 500 }
+            }
+          }
+        }
+  - observe: zero
+  - submit:
+      hcl: |
+        job "web" {
+          group "app" {
+            count = 2
+            update { canary = 1 }
+            task "main" {
+              driver = "docker"
+              config { image = "app:2" }
+              resources { cpu = 500 }
+            }
+          }
+        }
+  - observe: back

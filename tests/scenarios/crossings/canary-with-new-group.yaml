@@ -1,0 +1,42 @@
+description: >-
+  A version adds a group and changes one that has a canary.
+steps:
+  - add_node: {name: n1}
+  - submit:
+      hcl: |
+        job "web" {
+          group "app" {
+            count = 2
+            update { canary = 1 }
+            task "main" {
+              driver = "docker"
+              config { image = "app:1" }
+              resources { cpu = 500 }
+            }
+          }
+        }
+  - submit:
+      hcl: |
+        job "web" {
+          group "app" {
+            count = 2
+            update { canary = 1 }
+            task "main" {
+              driver = "docker"
+              config { image = "app:2" }
+              resources { cpu = 500 }
+            }
+          }
+          group "db" {
+            count = 1
+            update { canary = 1 }
+            task "main" {
+              driver = "docker"
+              config { image = "app:1" }
+              resources { cpu = 500 }
+            }
+          }
+        }
+  - observe: waiting
+  - promote: web
+  - observe: promoted
