@@ -50,12 +50,14 @@ def _million(bench: Bench) -> Iterator[Row]:
 
 
 def _log(bench: Bench) -> Iterator[Row]:
-    groups, peer = scaled(_LOG_GROUPS, bench.scale), {}
-    own = bench.repeated("log", bench.new_file, logs.rota_rates, groups)
-    if find_spec("eventsourcing"):
-        peer = bench.repeated(
-            "log, eventsourcing", bench.new_file, logs.eventsourcing_rates, groups
-        )
+    groups, once = scaled(_LOG_GROUPS, bench.scale), replace(bench, repeats=1)
+    own, peer = {}, {}
+    for _ in range(bench.repeats):  # in turns, since the machine's speed drifts
+        own = once.repeated("log", bench.new_file, logs.rota_rates, groups)
+        if find_spec("eventsourcing"):
+            peer = once.repeated(
+                "log, eventsourcing", bench.new_file, logs.eventsourcing_rates, groups
+            )
     for what, key, times in (
         (f"Append in groups of {logs.GROUP}", "appends_per_second", 1.5),
         ("Read and decode", "reads_per_second", 4),

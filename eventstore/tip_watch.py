@@ -18,7 +18,13 @@ class TipWatch:
         self._position = 0
         self._polling = False
         self._nudged = False
+        self._just_seen = False
         self._changed = Signal()
+
+    def appended(self, position: int) -> None:
+        """This store has just written the log's end, so the next poll can wait its turn."""
+        self._just_seen = True
+        self.reached(position)
 
     def reached(self, position: int) -> None:
         if position > self._position:
@@ -46,8 +52,10 @@ class TipWatch:
         self._polling = True
         try:
             while self._position <= after:
-                self._nudged = False
-                self.reached((await self._tip()).position)
+                stale = self._nudged or not self._just_seen
+                self._nudged = self._just_seen = False
+                if stale:
+                    self.reached((await self._tip()).position)
                 if self._position <= after and not self._nudged:
                     with anyio.move_on_after(self._poll_seconds):
                         await self._changed.wait()

@@ -118,7 +118,7 @@ class SqliteStore(EventStore):
         # Packed here, because a cancelled caller may change its lists while the thread runs.
         packed = log.pack(after, entries, attachments, erase)
         await self._session.write(lambda db: log.append(db, packed), erases=bool(erase))
-        self._watch.reached(after.position + len(entries))
+        self._watch.appended(after.position + len(entries))
 
     async def read(
         self,

@@ -34,7 +34,7 @@ class Batch:
     attachments: list[Attachment] = field(default_factory=list)
     erase: list[str] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)
-    proposed: int = 0
+    burst: int = 0  # the engine's own events since it last paused
     check_tip: bool = False
 
 

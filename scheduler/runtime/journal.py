@@ -28,8 +28,8 @@ from rota.scheduler.runtime.touched import Touched
 from rota.scheduler.runtime.turns import Turns
 from rota.scheduler.transaction import Transaction
 
-# The engine's own events in one group. Past that, it leaves the loop to the host and the writer.
-_BURST = 96
+_BURST = 48  # the engine's own events in one go, after which it leaves the loop to the host
+_GROUP = 400  # how many of them are gathered for one write, while no caller waits
 _MOST_WAITING_EVENTS = 10_000
 _REWINDS_KEPT = 1024
 _FIRST_REST_SECONDS, _LONGEST_REST_SECONDS = 0.02, 2.0
@@ -71,7 +71,7 @@ class Journal:
     @property
     def takes_proposals(self) -> bool:
         """A busy loop starves the store's thread, so the engine holds back during a write."""
-        return self._writing is None and self._next.proposed < _BURST and not self._resting
+        return self._writing is None and self._next.burst < _BURST and not self._resting
 
     @property
     def is_closed(self) -> bool:
@@ -105,7 +105,7 @@ class Journal:
         """Add a decision of the engine's own. If it is lost, the state will ask for it again."""
         before = self.head.position
         self._decide(decide, actor)
-        self._next.proposed += self.head.position - before
+        self._next.burst += self.head.position - before
 
     async def drain(self) -> None:
         """Refuse new calls, and finish those that were made."""
@@ -127,6 +127,7 @@ class Journal:
         while True:
             while not self._has_work():
                 await self._work.wait()
+            await self._gather()
             self._writing, self._next = self._next, Batch()
             try:
                 await self._commit(self._writing)
@@ -163,6 +164,16 @@ class Journal:
             self._rest_seconds = min(2 * self._rest_seconds, _LONGEST_REST_SECONDS)
             self._resting = False
             self.on_head(Touched())
+
+    async def _gather(self) -> None:
+        """Let a busy engine go on, since one large write costs far less than many small ones."""
+        batch = self._next
+        while batch.burst >= _BURST and len(batch.entries) < _GROUP and not batch.calls:
+            await checkpoint()
+            await checkpoint()  # a task that a timer or a socket wakes takes two turns to run
+            batch.burst = 0
+            self.changed.notify()
+            await checkpoint()
 
     def _has_work(self) -> bool:
         return bool(self._next.entries or self._next.calls or self._next.check_tip)

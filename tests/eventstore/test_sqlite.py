@@ -240,3 +240,11 @@ async def test_an_erasure_held_up_by_a_reader_is_finished_later(path, caplog):
         assert b"hunter2" not in on_disk(path)
         assert len(await everything(store)) == 3
     assert "hunter2" not in caplog.text
+
+
+async def test_a_follower_notices_another_process_just_after_its_own_append(path):
+    async with SqliteStore(path) as store, SqliteStore(path) as other:
+        await add(store)
+        await add(other)
+        await asyncio.wait_for(store.wait(1), 10)
+        assert (await store.tip()).position == 2
