@@ -9,10 +9,10 @@ from pathlib import Path
 from rota.jobfiles.armada import is_armada, read_armada
 from rota.jobfiles.errors import JobFileError, JobFileWarning, located
 from rota.jobfiles.own_form import read_own_form
-from rota.jobfiles.parsing import SKIPPED
+from rota.jobfiles.parsing import SKIPPED, parse_documents
 from rota.jobfiles.scalars import as_data
 from rota.jobfiles.text import clean_text, read_text
-from rota.jobfiles.yaml_tree import Tree, parse_documents
+from rota.jobfiles.tree import Tree
 from rota.projections.errors import InvalidInputError
 from rota.projections.jobs import Job
 from rota.scheduler.limits import shown

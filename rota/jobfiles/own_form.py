@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 
+from rota.jobfiles.conversion import convert
 from rota.jobfiles.slips import slips
-from rota.jobfiles.yaml_tree import Tree, convert
+from rota.jobfiles.tree import Tree
 from rota.projections.jobs import Job
 
 

@@ -9,9 +9,12 @@ from typing import Any, Literal
 from msgspec.structs import replace
 
 from rota.jobfiles import load_jobs, parse_jobs
+from rota.jobfiles.conversion import convert
 from rota.jobfiles.errors import JobFileError
 from rota.jobfiles.own_form import read_own_form
-from rota.jobfiles.yaml_tree import Tree, convert, parse_document, read_text
+from rota.jobfiles.parsing import parse_document
+from rota.jobfiles.text import read_text
+from rota.jobfiles.tree import Tree
 from rota.projections.config import Config
 from rota.projections.frozen import EMPTY, Value
 from rota.projections.jobs import Job

@@ -8,8 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from rota.jobfiles.conversion import convert
 from rota.jobfiles.errors import JobFileError
-from rota.jobfiles.yaml_tree import Tree, convert, parse_document
+from rota.jobfiles.parsing import parse_document
+from rota.jobfiles.tree import Tree
 from rota.projections.nodes import Node
 
 

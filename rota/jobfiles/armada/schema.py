@@ -6,9 +6,9 @@ from typing import Any, Literal, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
+from rota.jobfiles.conversion import convert, written_fields
 from rota.jobfiles.scalars import as_data
 from rota.jobfiles.tree import Tree, nearest
-from rota.jobfiles.yaml_tree import convert, written_fields
 from rota.scheduler.limits import shown
 
 Warn = Callable[[str], None]

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 from rota.jobfiles.armada import schema
 from rota.jobfiles.armada.schema import Warn, read
+from rota.jobfiles.conversion import convert
 from rota.jobfiles.tree import Tree
-from rota.jobfiles.yaml_tree import convert
 from rota.projections.preferences import Constraint, Operator, TaintEffect, Toleration
 from rota.scheduler.limits import shown
 

@@ -1,4 +1,4 @@
-"""Read YAML or JSON into structs, with errors that name the file, the place and the cause.
+"""Turn parsed YAML or JSON into structs, with errors that name the file, the place and the cause.
 
     tree = parse_document(read_text(path), source=str(path))
     scenario = convert(tree, Scenario)
@@ -19,16 +19,12 @@ import msgspec
 from msgspec.structs import FieldInfo, fields
 
 from rota.jobfiles.errors import JobFileError
-from rota.jobfiles.parsing import parse_document, parse_documents
 from rota.jobfiles.scalars import as_boolean, as_data, as_duration, as_float, as_integer, as_text
-from rota.jobfiles.text import read_text
 from rota.jobfiles.tree import Tree
 from rota.projections.config import Config
 from rota.projections.jobs import Job
 from rota.projections.nodes import Node
 from rota.scheduler.validation import validate_config, validate_job, validate_node
-
-__all__ = ["Tree", "convert", "parse_document", "parse_documents", "read_text"]
 
 T = TypeVar("T")
 
