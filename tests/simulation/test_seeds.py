@@ -19,6 +19,15 @@ def test_every_guarantee_holds(seed):
         raise failure
 
 
+@pytest.mark.parametrize("seed", range(50, 60))
+def test_every_guarantee_holds_while_plans_are_gathered(seed, monkeypatch):
+    """A run is too small to fill a burst of the real size."""
+    monkeypatch.setattr("rota.scheduler.runtime.journal._BURST", 2)
+    monkeypatch.setattr("rota.scheduler.runtime.journal._GROUP", 16)
+    if failure := play(script_of(seed), verify=True).failure:
+        raise failure
+
+
 def test_a_seed_gives_the_same_log_and_verifies_in_a_process_that_hashes_differently():
     program = f"""
 from tests.simulation.runs import play
