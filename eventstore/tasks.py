@@ -19,9 +19,13 @@ class Signal:
         for waiter in self._waiters:
             waiter.set()
 
-    async def wait(self) -> None:
+    async def wait(self, *, first: bool = False) -> None:
+        """With `first`, go to the front of the line."""
         waiter = asyncio.Event()
-        self._waiters[waiter] = None
+        if first:
+            self._waiters = {waiter: None, **self._waiters}
+        else:
+            self._waiters[waiter] = None
         try:
             await waiter.wait()
         finally:

@@ -14,7 +14,8 @@ from rota.projections.state import State
 class PlanRequest(Struct, frozen=True, gc=False, kw_only=True):
     """Everything that a plan may depend on.
 
-    `limit`, if set, is how many placements the job's queue is due before another queue's turn.
+    `limit`, if set, is how many placements to make at most: those that the job's queue is due
+    before another queue's turn, or that can be decided between another process's writes.
     """
 
     state: State

@@ -85,8 +85,8 @@ class Alarms:
                 await self._sleep(due)
             elif self._journal.takes_proposals:
                 await self._ring()
-            else:
-                await self._journal.changed.wait()
+            else:  # behind the workers, it would get no turn until their backlog ends
+                await self._journal.changed.wait(first=True)
 
     async def _sleep(self, until: datetime | None) -> None:
         with anyio.CancelScope() as self._nap:

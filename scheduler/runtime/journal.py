@@ -56,6 +56,7 @@ class Journal:
         self.on_append: Callable[[float], None] = lambda _: None
         self._store, self._clock = store, clock
         self._turns = Turns(store, tip.position)
+        self.within_reach = self._turns.within_reach
         self._rewinds: deque[int] = deque(maxlen=_REWINDS_KEPT)
         self._next = Batch()
         self._writing: Batch | None = None
@@ -71,7 +72,8 @@ class Journal:
     @property
     def takes_proposals(self) -> bool:
         """A busy loop starves the store's thread, so the engine holds back during a write."""
-        return self._writing is None and self._next.burst < _BURST and not self._resting
+        has_room = self._next.burst < self.within_reach(_BURST)
+        return self._writing is None and has_room and not self._resting
 
     @property
     def is_closed(self) -> bool:
@@ -167,8 +169,8 @@ class Journal:
 
     async def _gather(self) -> None:
         """Let a busy engine go on, since one large write costs far less than many small ones."""
-        batch = self._next
-        while batch.burst >= _BURST and len(batch.entries) < _GROUP and not batch.calls:
+        batch, most = self._next, 0 if self._turns.is_shared else _GROUP
+        while batch.burst >= _BURST and len(batch.entries) < most and not batch.calls:
             await checkpoint()
             await checkpoint()  # a task that a timer or a socket wakes takes two turns to run
             batch.burst = 0

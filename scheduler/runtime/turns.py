@@ -16,6 +16,7 @@ _NOTE = "\tturn"  # no node can have this name
 _LOSSES_BEFORE_ASKING = 2
 _LOOK_SECONDS = 0.03
 _LONGEST_PAUSE_SECONDS = 0.25
+_SHARED_SECONDS = 5.0
 _WORK_FOR_EACH_LOOK = 30  # with very many nodes a look is slow, so it is made less often
 
 
@@ -28,6 +29,16 @@ class Turns:
         self._losses = 0
         self._wrote_at: float | None = None
         self._next_look = 0.0
+        self._shared_until = 0.0
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether another process wrote lately, and so may well void what takes long to decide."""
+        return anyio.current_time() < self._shared_until
+
+    def within_reach(self, size: int) -> int:
+        """Halved with each loss, so that what is decided fits between a rival's writes."""
+        return max(1, size >> self._losses)
 
     def won(self, position: int) -> None:
         if self._losses >= _LOSSES_BEFORE_ASKING:
@@ -36,6 +47,7 @@ class Turns:
 
     def saw_others(self, position: int) -> None:
         self._served_below = position
+        self._shared_until = anyio.current_time() + _SHARED_SECONDS
 
     async def lost(self, position: int) -> None:
         self._losses += 1

@@ -14,7 +14,7 @@ from rota.projections.jobs import JobType
 from rota.projections.plans import Plan
 from rota.projections.reasons import Trigger
 from rota.scheduler.applier.plans import apply_plan, record_failure
-from rota.scheduler.builtin import BuiltinScheduler
+from rota.scheduler.builtin import PLAN_SIZE, BuiltinScheduler
 from rota.scheduler.clock import Clock
 from rota.scheduler.contract import PlanRequest, Scheduler
 from rota.scheduler.runtime.broker import Broker, Turn
@@ -69,12 +69,12 @@ class Workers:
         if turn.opening is not None:
             self._leadership.propose(partial(_wake, turn=turn), ACTOR)
         state, generation = journal.head, journal.generation
-        job = state.jobs[turn.job]
+        job, reach = state.jobs[turn.job], journal.within_reach(PLAN_SIZE)
         request = PlanRequest(
             state=state,
             evaluation=state.evaluations[str(job.evaluation)],
             now=max(self._clock.now(), state.time),
-            limit=turn.limit,
+            limit=min(turn.limit or reach, reach) if reach < PLAN_SIZE else turn.limit,
         )
         scheduler = self._schedulers[job.spec.type]
         try:

@@ -1,10 +1,11 @@
 """How a busy engine shares the loop and the disk. It is counted in events, never in time."""
 
 import asyncio
+from datetime import timedelta
 
 import pytest
 
-from rota import Config, Job, Node
+from rota import Config, Engine, Job, Node
 from rota.eventstore import MemoryStore
 from tests.support import Cluster
 
@@ -44,3 +45,38 @@ async def test_a_caller_does_not_wait_for_the_backlog(backlog):
     before = backlog.state.position
     await backlog.engine.annotate("ticket", "7", node="n1")
     assert backlog.state.position - before < 200
+
+
+async def test_a_timer_does_not_wait_for_the_backlog():
+    async with Engine(":memory:") as engine:
+        await engine.register_node(Node("n1", cpu=10**6, memory_mb=10**6))
+        await engine.register_node(Node("n2", pool="other"))
+        await engine.submit(Job.single("slow", type="batch", pool="other"))
+        await engine.settle()
+        jobs = (engine.submit(Job.single(f"job{n}")) for n in range(JOBS))
+        await asyncio.gather(*jobs, engine.drain("n2", deadline=timedelta(microseconds=1)))
+        await engine.settle()
+        types = ["NodeDrainEnded", "AllocationPlaced"]
+        order = [record.type async for record in engine.history.records(types=types)]
+    assert order.index("NodeDrainEnded") < JOBS // 2
+
+
+class Contested(MemoryStore):
+    """A rival gets in first whenever much was decided, as it would if that took long."""
+
+    rival = None
+
+    async def append(self, entries, **options):
+        if self.rival is not None and len(entries) > 20:
+            await self.rival.annotate("turn", str(options["after"].position), node="n1")
+        await super().append(entries, **options)
+
+
+async def test_a_leader_that_keeps_losing_to_another_writer_makes_smaller_plans():
+    store = Contested()
+    async with Engine(store) as leader, Engine(store, lead=False) as store.rival:
+        await leader.register_node(Node("n1", cpu=10**6, memory_mb=10**6))
+        await leader.submit(Job.single("wide", count=60))
+        await leader.settle(timeout=30)
+        assert len(leader.state.allocations("wide")) == 60
+        assert (await leader.history.verify(strict=True)).ok
