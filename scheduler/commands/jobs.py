@@ -101,7 +101,7 @@ def evaluate_job(tx: Transaction, id: str, force_reschedule: bool) -> str:
     job = tx.state.job(id)
     if is_template(job.spec):
         raise ConflictError(f"job {id!r} only launches children, so it has nothing to evaluate")
-    if force_reschedule:
+    if force_reschedule and not job.stopped:
         _force(tx, job)
     evaluate(tx, id, Trigger.REQUESTED)
     return id

@@ -41,10 +41,10 @@ def report(tx: Transaction, id: str, news: Report) -> str:
     if allocation.status is AllocationStatus.UNKNOWN:
         bring_node_up(tx, allocation.node)
         finite = runs_to_completion(tx.state.jobs[allocation.job].spec)
-        if news.status is AllocationStatus.RUNNING or (
-            news.status is AllocationStatus.COMPLETE and finite
-        ):
-            reconnect(tx, allocation, finished=news.status is AllocationStatus.COMPLETE)
+        # A service's clean exit has not failed, but does not outrank a replacement either.
+        done = news.status is AllocationStatus.COMPLETE and (finite or not allocation.replaced_by)
+        if done or news.status is AllocationStatus.RUNNING:
+            reconnect(tx, allocation, finished=done)
     if news.status is AllocationStatus.RUNNING:
         _running(tx, tx.state.allocation(id), news.healthy, news.message)
     else:

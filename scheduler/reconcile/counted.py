@@ -118,8 +118,9 @@ def _canaries(
         if wants_replacement(job, each, now):
             yield Want(group.name, each.index, job.version, each, canary=True)
     taken = {each.index for each in canaries}
-    outdated = [each.index for each in destructive if each.index not in taken]
-    names = chain(outdated, _free_indexes(canaries + destructive))
+    named = [each for each in destructive if each.index < group.count]
+    outdated = [each.index for each in named if each.index not in taken]
+    names = chain(outdated, _free_indexes(canaries + named))
     for index in islice(names, max(0, pace.canaries - len(canaries))):
         yield Want(group.name, index, job.version, canary=True)
 

@@ -265,3 +265,35 @@ async def test_a_full_node_that_moves_to_another_rack_frees_its_old_one(cluster)
     await engine.register_node(racked("n1", "b", cpu=100, memory_mb=300))
     await engine.settle()
     assert [each.node for each in cluster.active("web")] == ["n1", "n2"]
+
+
+async def test_no_reschedule_is_forced_on_a_stopped_job(cluster):
+    engine = await cluster.start("n1")
+    await cluster.submit(Job.single("web"))
+    await cluster.report("web", "failed")
+    await engine.stop_job("web")
+    assert not (await engine.evaluate("web", force_reschedule=True)).changed
+
+
+async def test_a_canary_takes_no_name_beyond_a_lowered_count(cluster):
+    engine = await cluster.start("n1")
+    options = {"update": Update(canary=1), "reschedule": Reschedule(attempts=0)}
+    await cluster.submit(with_group(Job.single("web", count=3), **options))
+    await cluster.acknowledge()
+    await cluster.report("web", "failed")
+    await engine.stop_job("web")
+    await cluster.submit(with_group(Job.single("web", cpu=200), **options))
+    assert [each.name for each in cluster.active("web")] == ["web.main[0]"]
+    assert await cluster.events(events.PlanRejected) == []
+
+
+async def test_a_service_that_exited_while_cut_off_is_replaced_during_its_deployment(cluster):
+    engine = await cluster.start("n1")
+    options = {"update": Update(), "disconnect": Disconnect(lost_after=seconds(600))}
+    await cluster.submit(with_group(Job.single("web", count=2), **options))
+    first = cluster.active("web")[0]
+    await engine.report(first.id, "running", healthy=True)
+    await engine.mark_down("n1")
+    await engine.report(first.id, "complete")
+    await cluster.advance(60)
+    assert first.name in [each.name for each in cluster.active("web")]

@@ -87,7 +87,9 @@ def _wanted_of_count(ledger, job, group):
     if short and job.deployment_status == "running":
         yield _want(job, group)
     if not halted and not _is_paced(job, counted, vacant or missing):
-        yield from _updates(job, group, counted)
+        updates = list(_updates(job, group, sorted(counted, key=lambda run: run.index)))
+        rolls = group.update and job.deployment_status == "running"
+        yield from updates[: group.update.max_parallel] if rolls else updates
 
 
 def _wanted_on_nodes(ledger, job, group):
