@@ -31,7 +31,7 @@ _TYPE_NAMES = frozenset(kind.__name__ for kind in EVENT_TYPES)
 _NEAR = 512  # up to this many events are folded without looking for a snapshot, or queueing
 _NOTICE_CLOSING_SECONDS = 0.25
 _STRIDE = 10_000  # between reports of progress
-_FIRST_PAGE, _LARGEST_PAGE = 32, 500  # a reader that wants one record should not pay for many
+_FIRST_PAGE, _LARGEST_PAGE = 32, 1000  # a reader that wants one record should not pay for many
 
 
 class LogReader:

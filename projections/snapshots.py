@@ -40,6 +40,7 @@ from rota.projections.trail import Trail
 
 CHUNK_ROWS = 250
 _HEADER_BYTES = 64
+SNAPSHOT_EVERY = 15_000
 _VERSION = 3  # raise it when the fold fills the same fields differently, or the encoding changes
 
 
@@ -92,6 +93,11 @@ _KEYS = {
     "allocations_by_id": "id",
     "keys": "key",
 }
+
+
+def snapshot_gap(state: State) -> int:
+    """Events from one snapshot to the next. A large state waits longer, to keep saving cheap."""
+    return max(SNAPSHOT_EVERY, len(state.allocations_by_id) // 2, len(state.jobs) // 2)
 
 
 async def save_snapshot(store: EventStore, state: State, tip: Tip) -> None:

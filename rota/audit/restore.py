@@ -20,9 +20,8 @@ from rota.eventstore.checks import SALT_BYTES
 from rota.projections.errors import InvalidInputError
 from rota.projections.history import Progress
 from rota.projections.replay import replay
-from rota.projections.snapshots import save_snapshot
+from rota.projections.snapshots import save_snapshot, snapshot_gap
 from rota.projections.state import State
-from rota.scheduler.runtime.runtime import SNAPSHOT_EVERY
 
 MAX_LINE_BYTES = 64 * 2**20
 _READ_BYTES = 2**18
@@ -177,7 +176,7 @@ class _Versioned(msgspec.Struct):
 async def _make_snapshots(store: EventStore, end: int, progress: Progress | None) -> None:
     """Without them, every look at the copy would replay it from the beginning."""
     state = State()
-    while (due := state.position + max(SNAPSHOT_EVERY, len(state.allocations_by_id))) <= end:
+    while (due := state.position + snapshot_gap(state)) <= end:
         [entry] = await store.read(after=due - 1, until=due)
         state = await replay(store, state, until=due)
         await save_snapshot(store, state, entry.tip)

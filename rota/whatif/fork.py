@@ -6,9 +6,8 @@ from datetime import datetime
 
 from rota.eventstore import Attachment, Entry, EventStore
 from rota.projections.records import from_microseconds
-from rota.projections.snapshots import save_snapshot
+from rota.projections.snapshots import SNAPSHOT_EVERY, save_snapshot
 from rota.projections.state import State
-from rota.scheduler.runtime.runtime import SNAPSHOT_EVERY
 
 
 async def last_whole_commit(store: EventStore, position: int) -> int:

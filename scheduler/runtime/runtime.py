@@ -12,7 +12,7 @@ from rota.projections.errors import ClosedError, NotSettledError
 from rota.projections.events import Event
 from rota.projections.jobs import JobType
 from rota.projections.replay import nearest_snapshot, replay
-from rota.projections.snapshots import save_snapshot
+from rota.projections.snapshots import save_snapshot, snapshot_gap
 from rota.projections.state import State
 from rota.scheduler.clock import Clock
 from rota.scheduler.contract import Scheduler
@@ -24,7 +24,6 @@ from rota.scheduler.runtime.leadership import Leadership
 from rota.scheduler.runtime.touched import Touched
 from rota.scheduler.runtime.workers import Workers
 
-SNAPSHOT_EVERY = 20_000
 _WORKERS = 4
 
 logger = logging.getLogger("rota")
@@ -118,9 +117,7 @@ class Runtime:
         while True:
             await journal.committed.wait()
             state = journal.durable
-            # A large state is saved less often, so that saving never costs more than folding.
-            size = max(len(state.allocations_by_id), len(state.jobs))
-            due = self._snapshot_position + max(SNAPSHOT_EVERY, size)
+            due = self._snapshot_position + snapshot_gap(state)
             if state.position >= due and self.leadership.leads:
                 self._snapshot_position = state.position
                 with suppress(StoreError):  # it is only a cache

@@ -46,7 +46,7 @@ def gang(id):
 
 
 async def write_for_ever(pipe, path, prefix):
-    with patch("rota.scheduler.runtime.runtime.SNAPSHOT_EVERY", 150):
+    with patch("rota.projections.snapshots.SNAPSHOT_EVERY", 150):
         pipe.send("opening")
         async with Engine(path) as engine, asyncio.TaskGroup() as clients:
             await engine.register_node(Node("n1", cpu=10**6, memory_mb=10**7))

@@ -10,7 +10,6 @@ import pytest
 
 from rota import Engine, History, Job, ManualClock, Node, StoreError, events
 from rota.eventstore import MemoryStore, SqliteStore, StoreFormatError, chain
-from rota.scheduler.runtime import runtime
 from tests.support import Cluster, batch, seconds
 
 
@@ -166,7 +165,7 @@ async def test_event_times_never_run_backwards(cluster):
 
 
 async def test_a_restart_starts_from_a_snapshot_and_drops_a_damaged_one(tmp_path, monkeypatch):
-    monkeypatch.setattr(runtime, "SNAPSHOT_EVERY", 20)
+    monkeypatch.setattr("rota.projections.snapshots.SNAPSHOT_EVERY", 20)
     cluster = Cluster(SqliteStore(tmp_path / "s.db"))
     await cluster.start("n1")
     await cluster.submit(*(Job.single(f"job{n}", count=2, cpu=1, memory_mb=1) for n in range(20)))

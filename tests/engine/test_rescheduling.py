@@ -5,7 +5,6 @@ import pytest
 from rota import Config, Job, Node, Reschedule, events
 from rota.projections import Slot
 from rota.scheduler import Placement, Stop
-from rota.scheduler.runtime import runtime
 from tests.support import Scripted, batch, seconds
 
 SMALL = Node("n1", cpu=1000)
@@ -23,7 +22,7 @@ async def fail_and_lose_the_room(cluster, job, delay):
 @pytest.mark.parametrize("interruption", ["none", "restart", "snapshot", "retirement"])
 async def test_a_blocked_replacement_keeps_its_history(cluster, interruption, monkeypatch):
     if interruption == "snapshot":
-        monkeypatch.setattr(runtime, "SNAPSHOT_EVERY", 1)
+        monkeypatch.setattr("rota.projections.snapshots.SNAPSHOT_EVERY", 1)
     await cluster.start(SMALL)
     await cluster.submit(batch("etl", cpu=800, reschedule=ONCE))
     failed = await fail_and_lose_the_room(cluster, "etl", 6)

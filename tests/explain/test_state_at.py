@@ -9,7 +9,6 @@ from rota.eventstore import SqliteStore
 from rota.explain.when import parse_when
 from rota.projections import history as history_module
 from rota.projections.landmarks import Landmarks, waypoints
-from rota.scheduler.runtime import runtime
 from tests.explain.runs_at_random import run_at_random
 from tests.support import Cluster, batch
 
@@ -18,7 +17,7 @@ START = datetime(2025, 1, 1, tzinfo=UTC)
 
 @pytest.mark.parametrize("seed", [1, 2])
 async def test_every_commit_of_a_random_run_equals_the_live_state(seed, tmp_path, monkeypatch):
-    monkeypatch.setattr(runtime, "SNAPSHOT_EVERY", 100)
+    monkeypatch.setattr("rota.projections.snapshots.SNAPSHOT_EVERY", 100)
     monkeypatch.setattr(history_module, "_NEAR", 20)
     cluster = Cluster(SqliteStore(tmp_path / "log.db"))
     live = await run_at_random(cluster, seed, 60, monkeypatch)

@@ -280,7 +280,7 @@ async def test_a_canary_takes_no_name_beyond_a_lowered_count(cluster):
     options = {"update": Update(canary=1), "reschedule": Reschedule(attempts=0)}
     await cluster.submit(with_group(Job.single("web", count=3), **options))
     await cluster.acknowledge()
-    await cluster.report("web", "failed")
+    await engine.report(cluster.newest("web").id, "failed")
     await engine.stop_job("web")
     await cluster.submit(with_group(Job.single("web", cpu=200), **options))
     assert [each.name for each in cluster.active("web")] == ["web.main[0]"]
