@@ -16,7 +16,13 @@ from rota.projections.errors import ClosedError, InvalidInputError, NotFoundErro
 from rota.projections.fold import EVENT_TYPES
 from rota.projections.jobs import Group, Job, Task
 from rota.projections.landmarks import Landmarks, waypoints
-from rota.projections.records import Record, decode_record, from_microseconds, to_microseconds
+from rota.projections.records import (
+    Record,
+    decode_record,
+    from_microseconds,
+    to_microseconds,
+    with_zone,
+)
 from rota.projections.replay import nearest_snapshot, replay
 from rota.projections.state import State
 
@@ -207,10 +213,9 @@ class LogReader:
         return await self.position_at(at)
 
     async def _last_until(self, time: datetime) -> int:
-        if time.utcoffset() is None:
-            raise InvalidInputError(f"the time {time} has no zone")
+        time_us = to_microseconds(with_zone(time))
         with self._reading() as store:
-            return await store.position_at(to_microseconds(time))
+            return await store.position_at(time_us)
 
     async def _end(self) -> int:
         with self._reading() as store:

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from rota.eventstore.entry import Entry
 from rota.eventstore.errors import StoreFormatError
+from rota.projections.errors import InvalidInputError
 from rota.projections.events import Event
 from rota.projections.fold import EVENT_TYPES, fold
 from rota.projections.state import BEGINNING, State
@@ -32,6 +33,12 @@ class Record(Struct, frozen=True, gc=False):
     @property
     def type(self) -> str:
         return type(self.event).__name__
+
+
+def with_zone(time: datetime) -> datetime:
+    if time.utcoffset() is None:
+        raise InvalidInputError(f"the time {time} has no zone")
+    return time
 
 
 def to_microseconds(time: datetime) -> int:
@@ -70,10 +77,12 @@ def decode_record(entry: Entry) -> Record:
     )
 
 
-def fold_entry(state: State, entry: Entry) -> State:
+def fold_entry(state: State, entry: Entry, event: Event | None = None) -> State:
+    """`event` is the entry's own, if the caller has decoded it already."""
     if entry.position != state.position + 1:
         raise StoreFormatError(f"the log is damaged: position {state.position + 1} is missing")
-    event = decode_event(entry)
+    if event is None:
+        event = decode_event(entry)
     try:
         return fold(state, event, from_microseconds(entry.time_us))
     except (LookupError, ValueError) as error:

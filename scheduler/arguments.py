@@ -47,6 +47,18 @@ def optional_number(value: object, what: str) -> int | None:
     return None if value is None else whole_number(value, what)
 
 
+def after(value: object) -> int:
+    if (position := whole_number(value, "after")) < 0:
+        raise InvalidInputError("after must not be negative")
+    return position
+
+
+def timeout(value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not value >= 0:
+        raise InvalidInputError("timeout must be a number of seconds, and not negative")
+    return value
+
+
 def optional_duration(value: object, what: str) -> timedelta | None:
     if value is None or (isinstance(value, timedelta) and timedelta(0) <= value <= MAX_DURATION):
         return value

@@ -11,6 +11,7 @@ import anyio
 from anyio.lowlevel import checkpoint
 
 from rota.projections.errors import InvalidInputError
+from rota.projections.records import with_zone
 
 # It returns True if it did something that may have stirred the others.
 Settle = Callable[[], Awaitable[bool | None]]
@@ -47,9 +48,7 @@ class ManualClock(Clock):
     """Time that stands still until `advance` is called."""
 
     def __init__(self, start: datetime = _MANUAL_START) -> None:
-        if start.utcoffset() is None:
-            raise InvalidInputError(f"the time {start} has no zone")
-        if start > _MANUAL_END:
+        if with_zone(start) > _MANUAL_END:
             raise InvalidInputError(f"a clock cannot start after the year {_MANUAL_END.year}")
         self._now = start.astimezone(UTC)
         self._sleepers: list[tuple[datetime, int, anyio.Event]] = []

@@ -135,10 +135,8 @@ class EngineCore(Calls):
         answer is the work as it stands. With no `after`, it comes at once and is up to date.
         """
         name, journal = check.name(node, "the node's name"), self._runtime.journal
-        if check.whole_number(after, "after") < 0:
-            raise InvalidInputError("after must not be negative")
-        if isinstance(timeout, bool) or not isinstance(timeout, int | float) or not timeout >= 0:
-            raise InvalidInputError("timeout must be a number of seconds, and not negative")
+        check.after(after)
+        check.timeout(timeout)
         if not 0 < after <= self.state.position:  # the caller may have seen more than we have
             await self.refresh()
         changed = journal.nodes.signal(name)
@@ -181,8 +179,7 @@ class EngineCore(Calls):
         A subscriber reads from the store at its own pace, so a slow one holds nobody up.
         """
         journal = self._runtime.journal
-        if check.whole_number(after, "after") < 0:
-            raise InvalidInputError("after must not be negative")
+        check.after(after)
         if after > self.state.position and after > (end := (await self.refresh()).position):
             raise NotFoundError(f"there is no position {after}: the log ends at {end}")
         while not journal.is_closed:

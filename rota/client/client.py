@@ -9,7 +9,6 @@ from rota.client import wire
 from rota.client.commands import Commands
 from rota.client.connection import Connection, decode
 from rota.client.reading import Reading
-from rota.projections.errors import InvalidInputError
 from rota.projections.frozen import EMPTY
 from rota.projections.jobs import Job
 from rota.scheduler import arguments as check
@@ -36,7 +35,7 @@ class Client(Commands, Reading):
         timeout: float = 30,
         transport: httpx.AsyncBaseTransport | None = None,
     ) -> None:
-        self._connection = Connection(url, token, _seconds(timeout), transport)
+        self._connection = Connection(url, token, check.timeout(timeout), transport)
 
     async def __aenter__(self) -> Self:
         self._connection.open()
@@ -90,7 +89,7 @@ class Client(Commands, Reading):
         query = {
             "node": check.name(node, "the node's name"),
             "after": check.whole_number(after, "after"),
-            "timeout": min(_seconds(timeout), wire.HOLD_SECONDS),
+            "timeout": min(check.timeout(timeout), wire.HOLD_SECONDS),
         }
         return decode(await self._connection.get("v1/node_work", query, held=True), NodeWork)
 
@@ -98,9 +97,3 @@ class Client(Commands, Reading):
         """The version of its job that a live allocation runs, with config, env and payload."""
         query = {"allocation": check.name(allocation, "the allocation's id")}
         return decode(await self._connection.get("v1/job_of", query), Job)
-
-
-def _seconds(timeout: object) -> float:
-    if isinstance(timeout, bool) or not isinstance(timeout, int | float) or not timeout >= 0:
-        raise InvalidInputError("timeout must be a number of seconds, and not negative")
-    return timeout

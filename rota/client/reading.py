@@ -13,7 +13,7 @@ from rota.explain.reader import STEPS
 from rota.explain.results import Diff, Explanation, Run
 from rota.projections.errors import InvalidInputError
 from rota.projections.history import When
-from rota.projections.records import Record
+from rota.projections.records import Record, with_zone
 from rota.scheduler import arguments as check
 
 _TABLES = ("nodes", "jobs", "allocations", "evaluations")
@@ -104,9 +104,7 @@ class Reading:
 
 def _point(at: When) -> str | int:
     if isinstance(at, datetime):
-        if at.utcoffset() is None:  # as text, the server would take it for UTC
-            raise InvalidInputError(f"the time {at} has no zone")
-        return at.isoformat()
+        return with_zone(at).isoformat()  # without one, the server would take the text for UTC
     if isinstance(at, str):
         return check.name(at, "a point in the log")
     return "now" if at is None else check.whole_number(at, "a position")

@@ -1,6 +1,7 @@
 """Why an allocation went to its node, from the scores that its plan recorded."""
 
 from rota.explain.codes import score_clause
+from rota.explain.lookup import position_of
 from rota.explain.results import Finding
 from rota.explain.views import spelt_out
 from rota.explain.words import listed
@@ -76,7 +77,7 @@ def _runner_up(own: NodeScore, second: NodeScore) -> str:
 async def _unrivalled(log: LogReader, job: JobState, allocation: Allocation) -> str:
     group = job.spec.group(allocation.group)
     if group and group.sticky and allocation.replaces:
-        previous = (await log.record(int(allocation.replaces[1:]))).event
+        previous = (await log.record(position_of(allocation.replaces))).event
         if getattr(previous, "node", None) == allocation.node:
             return "its group is sticky, so its predecessor's node was tried first"
     return "no other node could take it"

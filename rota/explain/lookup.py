@@ -35,6 +35,11 @@ async def last_position(
     return next((each.position for each in await latest(log, until, kinds, **filters)), None)
 
 
+def position_of(id: str) -> int:
+    """Where an allocation, evaluation or deployment began: its id is a letter and that position."""
+    return int(id[1:])
+
+
 async def placement_of(log: LogReader, id: str, until: int) -> events.AllocationPlaced | None:
     """An allocation's id holds the position of its placement."""
     if (match := _ALLOCATION_ID.fullmatch(id)) is None or int(match[1]) > until:

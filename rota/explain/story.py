@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from rota.explain.lookup import NameCache, latest
+from rota.explain.lookup import NameCache, latest, position_of
 from rota.explain.results import Step
 from rota.explain.sentences import sentence
 from rota.projections import events as ev
@@ -56,7 +56,7 @@ class Story:
         """The allocation's life, and those of as many predecessors as there is room for."""
         id, told, most = allocation, 0, max(self._limit, _LENGTH_OF_A_LIFE)
         while told < self._limit:
-            placement = await self._at(int(id[1:]))
+            placement = await self._at(position_of(id))
             before = placement.position - 1
             records = await latest(self._log, self._until, allocation=id, after=before, most=most)
             await self.add([*records, placement])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from rota.explain import choices, not_on, waiting, why_allocation, why_job, why_node
-from rota.explain.lookup import NameCache, last_position, latest
+from rota.explain.lookup import NameCache, last_position, latest, position_of
 from rota.explain.results import Explanation, Finding
 from rota.explain.story import Story
 from rota.explain.subjects import Subject, resolve
@@ -140,7 +140,7 @@ async def _not_on(
     seen = findings[0].position or state.position
     await story.add(await latest(log, seen, why_node.OWN_EVENTS, node=node))
     for id in {each.facts.get("allocation") for each in findings} - {None}:
-        await story.add([await log.record(int(str(id)[1:]))], reach=0)
+        await story.add([await log.record(position_of(str(id)))], reach=0)
     return findings[0].sentence, findings
 
 

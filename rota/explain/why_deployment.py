@@ -1,7 +1,7 @@
 """How a job's rollout stands, and what held it up."""
 
 from rota.explain import codes
-from rota.explain.lookup import latest, name_of, placement_of
+from rota.explain.lookup import latest, name_of, placement_of, position_of
 from rota.explain.results import Finding
 from rota.explain.views import spelt_out
 from rota.explain.words import counted, listed, moment, saying
@@ -76,7 +76,7 @@ def _title(deployment: Deployment) -> str:
 
 
 def _start(deployment: Deployment) -> int:
-    return int(deployment.id[1:])
+    return position_of(deployment.id)
 
 
 def _progress(deployment: Deployment) -> str:

@@ -1,7 +1,7 @@
 """Whether an allocation is replaced, and when."""
 
 from rota.explain import codes
-from rota.explain.lookup import last_position, latest
+from rota.explain.lookup import last_position, latest, position_of
 from rota.explain.results import Finding
 from rota.explain.sentences import sentence
 from rota.explain.views import spelt_out
@@ -27,7 +27,7 @@ async def findings(
     if (successor := allocation.replaced_by) is not None:
         facts |= {"replaced_by": successor}
         return [
-            Finding("replaced", f"{id} was replaced by {successor}.", int(successor[1:]), facts)
+            Finding("replaced", f"{id} was replaced by {successor}.", position_of(successor), facts)
         ]
     if allocation.slot is Slot.DENIED:
         return [

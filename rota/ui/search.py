@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from heapq import nsmallest
 
-from rota.explain.lookup import name_of
+from rota.explain.lookup import name_of, position_of
 from rota.explain.subjects import find_allocation
 from rota.explain.views import Json
 from rota.history import History
@@ -21,7 +21,7 @@ async def search(history: History, catalog: Catalog, text: str, at: int) -> list
     placed = await find_allocation(history, text, min(at, end))
     if (placed := placed or await find_allocation(history, text, end)) is not None:
         id = placed.allocation
-        hits.append(_hit("allocation", id, int(id[1:]), f"{name_of(placed)} ({id})"))
+        hits.append(_hit("allocation", id, position_of(id), f"{name_of(placed)} ({id})"))
     for kind, lives in catalog.lives.items():
         hits += [_hit(kind, name, lives[name].start) for name in _matching(lives, text)]
     messages = catalog.messages

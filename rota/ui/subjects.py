@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from rota.explain.lookup import name_of, placement_of
+from rota.explain.lookup import name_of, placement_of, position_of
 from rota.explain.results import SubjectKind
 from rota.explain.views import Json, spelt_out
 from rota.history import History
@@ -51,7 +51,7 @@ async def _identity(history: History, kind: SubjectKind, id: str) -> Json:
             "title": name_of(placed),
             "subjects": [f"job:{placed.job}", f"node:{placed.node}"],
             "replaces": placed.replaces,
-            "begins": int(id[1:]),
+            "begins": position_of(id),
         }
     raise NotFoundError(f"there is no {kind} {id!r} in this log")
 

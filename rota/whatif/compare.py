@@ -145,8 +145,9 @@ class _Study:
         state = self._start
         async for page in store.scan(after=state.position, until=until):
             for entry in page:
-                state = fold_entry(state, entry)
-                yield decode_record(entry), state
+                record = decode_record(entry)
+                state = fold_entry(state, entry, record.event)
+                yield record, state
             await checkpoint()
 
     def _reached(self, position: int) -> None:

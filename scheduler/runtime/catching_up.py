@@ -22,7 +22,7 @@ async def read_on(
         if not page or not (news or page[0].follows(known)):
             raise StoreFormatError(_REPLACED)
         for entry in page:
-            state = fold_entry(state, entry)
-            news.append(decode_event(entry))
+            news.append(event := decode_event(entry))
+            state = fold_entry(state, entry, event)
         await checkpoint()
     return state, news
