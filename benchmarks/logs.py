@@ -13,7 +13,7 @@ from benchmarks.instruments import Figures, require
 from rota import History, events
 from rota.eventstore import EventStore, Tip, chain, open_store
 from rota.projections import Claim, PortBinding
-from rota.projections.records import encode_event
+from rota.projections.reading.records import encode_event
 
 GROUP = 64
 _PAGE = 500

@@ -1,6 +1,6 @@
 """What the state and the events are made of. `rota` itself has what a user builds and calls."""
 
-from rota.projections.allocations import (
+from rota.projections.model.allocations import (
     Attempt,
     Claim,
     DeviceGrant,
@@ -9,17 +9,17 @@ from rota.projections.allocations import (
     Tracker,
     TrackerAnnotation,
 )
-from rota.projections.deployments import (
+from rota.projections.model.deployments import (
     Deployment,
     DeploymentReason,
     DeploymentStatus,
     GroupProgress,
 )
-from rota.projections.evaluations import Evaluation, EvaluationStatus, Rejection, Shortfall
-from rota.projections.job_state import JobState, JobVersion
-from rota.projections.node_state import Drain, NodeState
-from rota.projections.plans import Refusal
-from rota.projections.reasons import Check, Misfit, Trigger
+from rota.projections.model.evaluations import Evaluation, EvaluationStatus, Rejection, Shortfall
+from rota.projections.model.job_state import JobState, JobVersion
+from rota.projections.model.node_state import Drain, NodeState
+from rota.projections.model.plans import Refusal
+from rota.projections.model.reasons import Check, Misfit, Trigger
 
 __all__ = [
     "Attempt",

@@ -11,8 +11,6 @@ from rota.explain.results import Change, Diff, Explanation, FieldChange, Finding
 from rota.history import History
 from rota.jobfiles import load_jobs, parse_jobs
 from rota.jobfiles.errors import JobFileError, JobFileWarning
-from rota.projections.allocations import Allocation, AllocationStatus, DesiredStatus
-from rota.projections.config import Algorithm, Config, Preemption, PriorityClass, Queue
 from rota.projections.errors import (
     ClosedError,
     ConflictError,
@@ -20,11 +18,13 @@ from rota.projections.errors import (
     NotFoundError,
     NotSettledError,
 )
-from rota.projections.job_state import JobStatus, OutcomeStatus
-from rota.projections.jobs import DeviceRequest, Group, Job, JobType, Lifecycle, Port, Task
-from rota.projections.node_state import NodeStatus
-from rota.projections.nodes import Device, HostNetwork, Node
-from rota.projections.policies import (
+from rota.projections.model.allocations import Allocation, AllocationStatus, DesiredStatus
+from rota.projections.model.config import Algorithm, Config, Preemption, PriorityClass, Queue
+from rota.projections.model.job_state import JobStatus, OutcomeStatus
+from rota.projections.model.jobs import DeviceRequest, Group, Job, JobType, Lifecycle, Port, Task
+from rota.projections.model.node_state import NodeStatus
+from rota.projections.model.nodes import Device, HostNetwork, Node
+from rota.projections.model.policies import (
     DelayFunction,
     Disconnect,
     Gang,
@@ -38,7 +38,7 @@ from rota.projections.policies import (
     Reschedule,
     Update,
 )
-from rota.projections.preferences import (
+from rota.projections.model.preferences import (
     Affinity,
     Constraint,
     Operator,
@@ -47,14 +47,14 @@ from rota.projections.preferences import (
     TaintEffect,
     Toleration,
 )
-from rota.projections.reasons import Reason
-from rota.projections.receipts import Receipt
-from rota.projections.records import Record
-from rota.projections.state import State
+from rota.projections.model.reasons import Reason
+from rota.projections.model.receipts import Receipt
+from rota.projections.model.state import State
+from rota.projections.reading.records import Record
 from rota.scheduler.clock import Clock, ManualClock
-from rota.scheduler.node_work import NodeWork
-from rota.scheduler.outcome import Outcome
-from rota.scheduler.preview import Preview
+from rota.scheduler.queries.node_work import NodeWork
+from rota.scheduler.queries.outcome import Outcome
+from rota.scheduler.queries.preview import Preview
 from rota.whatif.compare import WhatIf
 
 __all__ = [

@@ -4,9 +4,9 @@ from functools import cached_property
 
 from rota.history import History
 from rota.projections.errors import ConflictError, NotFoundError
-from rota.projections.jobs import Job
-from rota.scheduler import arguments as check
+from rota.projections.model.jobs import Job
 from rota.scheduler.engine import EngineCore
+from rota.scheduler.validation import arguments as check
 
 
 class Engine(EngineCore):

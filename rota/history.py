@@ -12,10 +12,10 @@ from rota.audit.restore import restore
 from rota.audit.verify import verify
 from rota.eventstore import EventStore
 from rota.explain.reader import Explainer
-from rota.projections.config import Config
-from rota.projections.history import Progress, When
-from rota.projections.jobs import Job
-from rota.projections.nodes import Node
+from rota.projections.model.config import Config
+from rota.projections.model.jobs import Job
+from rota.projections.model.nodes import Node
+from rota.projections.reading.log_reader import Progress, When
 from rota.scheduler.clock import Clock, ManualClock
 from rota.scheduler.contract import Scheduler
 from rota.whatif.change import Variation

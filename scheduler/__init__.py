@@ -1,9 +1,9 @@
 """What a scheduler of one's own is written with."""
 
-from rota.projections.plans import NodeScore, Placement, Plan, Rollout, Stop
-from rota.scheduler.builtin import BuiltinScheduler
+from rota.projections.model.plans import NodeScore, Placement, Plan, Rollout, Stop
+from rota.scheduler.builtin.extensions import Candidates, DeviceScores
+from rota.scheduler.builtin.scheduler import BuiltinScheduler
 from rota.scheduler.contract import PlanRequest, Scheduler
-from rota.scheduler.placement.extensions import Candidates, DeviceScores
 
 __all__ = [
     "BuiltinScheduler",

@@ -11,7 +11,7 @@ import anyio
 from anyio.lowlevel import checkpoint
 
 from rota.projections.errors import InvalidInputError
-from rota.projections.records import with_zone
+from rota.projections.reading.records import with_zone
 
 # It returns True if it did something that may have stirred the others.
 Settle = Callable[[], Awaitable[bool | None]]

@@ -5,10 +5,10 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from rota.projections.evaluations import Evaluation
-from rota.projections.job_state import JobState
-from rota.projections.plans import Plan
-from rota.projections.state import State
+from rota.projections.model.evaluations import Evaluation
+from rota.projections.model.job_state import JobState
+from rota.projections.model.plans import Plan
+from rota.projections.model.state import State
 
 
 class PlanRequest(Struct, frozen=True, gc=False, kw_only=True):

@@ -11,26 +11,27 @@ import msgspec
 
 from rota.eventstore import EventStore, StoreError, open_store
 from rota.eventstore.tasks import to_the_end
-from rota.projections.config import Config
 from rota.projections.errors import ClosedError, InvalidInputError, NotFoundError, NotSettledError
-from rota.projections.jobs import Job
-from rota.projections.node_state import NodeStatus
-from rota.projections.receipts import Receipt
-from rota.projections.records import Record, decode_record, to_microseconds
-from rota.projections.state import State
-from rota.scheduler import arguments as check
-from rota.scheduler.calls import USER, Calls
+from rota.projections.model.config import Config
+from rota.projections.model.jobs import Job
+from rota.projections.model.node_state import NodeStatus
+from rota.projections.model.receipts import Receipt
+from rota.projections.model.state import State
+from rota.projections.reading.records import Record, decode_record, to_microseconds
+from rota.scheduler.builtin.scheduler import schedulers_by_type
 from rota.scheduler.clock import Clock, SystemClock
 from rota.scheduler.commands import jobs, nodes, platform
+from rota.scheduler.commands.calls import USER, Calls
+from rota.scheduler.commands.decide import decide
 from rota.scheduler.contract import Scheduler
-from rota.scheduler.decide import decide
-from rota.scheduler.node_work import NodeWork, work_of
-from rota.scheduler.outcome import Outcome, last_outcome
-from rota.scheduler.preview import Preview, preview
+from rota.scheduler.queries.node_work import NodeWork, work_of
+from rota.scheduler.queries.outcome import Outcome, last_outcome
+from rota.scheduler.queries.preview import Preview, preview
 from rota.scheduler.runtime.heartbeats import Beats
 from rota.scheduler.runtime.runtime import Runtime, recover
 from rota.scheduler.transaction import Transaction
-from rota.scheduler.validation import validate_config, validate_job
+from rota.scheduler.validation import arguments as check
+from rota.scheduler.validation.specs import validate_config, validate_job
 
 _encode_sorted = msgspec.json.Encoder(order="deterministic").encode
 
@@ -56,7 +57,7 @@ class EngineCore(Calls):
         if clock is not None and not isinstance(clock, Clock):
             raise InvalidInputError(f"clock must be a Clock, not {type(clock).__name__}")
         self._clock = clock or SystemClock()
-        self._schedulers = check.schedulers(schedulers)
+        self._schedulers = schedulers_by_type(schedulers)
         self._lead = lead
         self._commit_watchers: list[Callable[[float], None]] = []
         self._opened: Runtime | None = None

@@ -7,7 +7,7 @@ from datetime import datetime
 from rota.eventstore.entry import Attachment
 from rota.projections.events import Event
 from rota.projections.fold import fold
-from rota.projections.state import State
+from rota.projections.model.state import State
 
 
 class Transaction:

@@ -6,8 +6,8 @@ import anyio
 
 from rota import Engine, Job, ManualClock, Node
 from rota.eventstore import MemoryStore
-from rota.projections.records import fold_entries
-from rota.projections.state import State
+from rota.projections.model.state import State
+from rota.projections.reading.records import fold_entries
 from rota.scheduler import BuiltinScheduler, Plan
 from rota.simulator.nodes import SimulatedNodes
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from rota.projections.events import Event
 from rota.projections.fold import allocations, evaluations, jobs, nodes, platform  # noqa: F401
 from rota.projections.fold.registry import STEPS
-from rota.projections.state import State
+from rota.projections.model.state import State
 
 EVENT_TYPES: tuple[type[Event], ...] = tuple(STEPS)
 

@@ -3,12 +3,12 @@
 from msgspec.structs import replace
 
 from rota.projections import events
-from rota.projections.allocations import Allocation, AllocationStatus, DesiredStatus, Slot
 from rota.projections.fold.jobs import change_progress
 from rota.projections.fold.registry import folds
 from rota.projections.fold.tables import add_allocation, change_allocation, change_node
-from rota.projections.reasons import Reason
-from rota.projections.state import State
+from rota.projections.model.allocations import Allocation, AllocationStatus, DesiredStatus, Slot
+from rota.projections.model.reasons import Reason
+from rota.projections.model.state import State
 
 
 @folds(events.AllocationPlaced)

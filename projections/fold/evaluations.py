@@ -5,10 +5,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from rota.projections import events
-from rota.projections.evaluations import NEXT_STATUSES, Evaluation, EvaluationStatus
 from rota.projections.fold.registry import folds
 from rota.projections.fold.tables import change_job
-from rota.projections.state import State
+from rota.projections.model.evaluations import NEXT_STATUSES, Evaluation, EvaluationStatus
+from rota.projections.model.state import State
 
 
 @folds(events.EvaluationCreated)

@@ -5,8 +5,6 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from rota.projections import events
-from rota.projections.deployments import Deployment, DeploymentStatus, GroupProgress
-from rota.projections.device_mix import tallied
 from rota.projections.fold.registry import folds
 from rota.projections.fold.tables import (
     change_allocation,
@@ -14,9 +12,11 @@ from rota.projections.fold.tables import (
     drop_allocations,
     stir_nodes_of,
 )
-from rota.projections.job_state import JobState, JobVersion
-from rota.projections.jobs import Job, JobType
-from rota.projections.state import State
+from rota.projections.model.deployments import Deployment, DeploymentStatus, GroupProgress
+from rota.projections.model.device_mix import tallied
+from rota.projections.model.job_state import JobState, JobVersion
+from rota.projections.model.jobs import Job, JobType
+from rota.projections.model.state import State
 
 
 @folds(events.JobSubmitted)

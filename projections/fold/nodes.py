@@ -3,11 +3,11 @@
 from msgspec.structs import replace
 
 from rota.projections import events
-from rota.projections.amounts import offered
 from rota.projections.fold.registry import folds
 from rota.projections.fold.tables import change_node
-from rota.projections.node_state import NodeState, NodeStatus
-from rota.projections.state import State
+from rota.projections.model.node_state import NodeState, NodeStatus
+from rota.projections.model.resources import offered
+from rota.projections.model.state import State
 
 
 @folds(events.NodeRegistered)

@@ -3,7 +3,6 @@
 from msgspec.structs import replace
 
 from rota.projections import events
-from rota.projections.allocations import Notes
 from rota.projections.fold.registry import folds
 from rota.projections.fold.tables import (
     change_allocation,
@@ -11,7 +10,8 @@ from rota.projections.fold.tables import (
     change_node,
     drop_allocations,
 )
-from rota.projections.state import State
+from rota.projections.model.allocations import Notes
+from rota.projections.model.state import State
 
 
 @folds(events.ConfigChanged)

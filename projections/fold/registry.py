@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from rota.projections.events import Event
-from rota.projections.state import State
+from rota.projections.model.state import State
 
 E = TypeVar("E", bound=Event)
 Step = Callable[[State, E], State]

@@ -8,11 +8,11 @@ from typing import Any
 from msgspec.structs import replace
 from rpds import HashTrieMap, HashTrieSet
 
-from rota.projections.allocations import Allocation, AllocationStatus
-from rota.projections.amounts import NOTHING, Amounts, claimed
-from rota.projections.node_state import UNUSED
-from rota.projections.roll import NOBODY
-from rota.projections.state import State
+from rota.projections.model.allocations import Allocation, AllocationStatus
+from rota.projections.model.node_state import UNUSED
+from rota.projections.model.paged_allocations import NO_ALLOCATIONS
+from rota.projections.model.resources import NOTHING, Amounts, claimed
+from rota.projections.model.state import State
 
 _UNKNOWN = AllocationStatus.UNKNOWN
 _NO_IDS: HashTrieSet[str] = HashTrieSet()
@@ -41,7 +41,9 @@ def add_allocation(state: State, new: Allocation) -> State:
         state,
         allocations_by_id=state.allocations_by_id.insert(id, new),
         jobs=state.jobs.insert(new.job, replace(job, live=job.live + 1, active=job.active + 1)),
-        rolls=state.rolls.insert(new.job, state.rolls.get(new.job, NOBODY).plus(new)),
+        allocations_by_job=state.allocations_by_job.insert(
+            new.job, state.allocations_by_job.get(new.job, NO_ALLOCATIONS).plus(new)
+        ),
         node_use=state.node_use.insert(node, state.node_use.get(node, UNUSED).plus(id, new.claim)),
         queue_use=_charge(state.queue_use, new, 1),
         trail=state.trail.plus(node),
@@ -54,7 +56,9 @@ def change_allocation(state: State, id: str, /, **changes: Any) -> State:
     state = replace(
         state,
         allocations_by_id=state.allocations_by_id.insert(id, new),
-        rolls=state.rolls.insert(new.job, state.rolls[new.job].changed(new)),
+        allocations_by_job=state.allocations_by_job.insert(
+            new.job, state.allocations_by_job[new.job].changed(new)
+        ),
     )
     if old.desired is not new.desired or (old.status is _UNKNOWN) != (new.status is _UNKNOWN):
         state = replace(state, trail=state.trail.plus(new.node))
@@ -72,13 +76,23 @@ def change_allocation(state: State, id: str, /, **changes: Any) -> State:
 
 def drop_allocations(state: State, ids: Iterable[str]) -> State:
     """They have all ended."""
-    table, rolls, ended_on = state.allocations_by_id, state.rolls, state.ended_on
+    table, allocations_by_job, ended_on = (
+        state.allocations_by_id,
+        state.allocations_by_job,
+        state.ended_on,
+    )
     for id in ids:
         old, table = table[id], table.remove(id)
-        roll, others = rolls[old.job].minus(old), ended_on[old.node].remove(id)
-        rolls = rolls.insert(old.job, roll) if roll.pages else rolls.remove(old.job)
+        paged, others = allocations_by_job[old.job].minus(old), ended_on[old.node].remove(id)
+        allocations_by_job = (
+            allocations_by_job.insert(old.job, paged)
+            if paged.pages
+            else allocations_by_job.remove(old.job)
+        )
         ended_on = ended_on.insert(old.node, others) if others else ended_on.remove(old.node)
-    return replace(state, allocations_by_id=table, rolls=rolls, ended_on=ended_on)
+    return replace(
+        state, allocations_by_id=table, allocations_by_job=allocations_by_job, ended_on=ended_on
+    )
 
 
 def _vacate(state: State, ended: Allocation) -> State:

@@ -22,9 +22,9 @@ from rota.agent.waiting import first_of
 from rota.eventstore import RotaError
 from rota.eventstore.tasks import to_the_end
 from rota.projections.errors import ClosedError, InvalidInputError
-from rota.projections.nodes import Node
+from rota.projections.model.nodes import Node
 from rota.scheduler.clock import Clock, SystemClock
-from rota.scheduler.validation import validate_node
+from rota.scheduler.validation.specs import validate_node
 
 DEFAULT_HEARTBEAT_TTL = timedelta(seconds=15)
 

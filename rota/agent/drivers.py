@@ -7,12 +7,12 @@ from typing import Any
 import msgspec
 
 from rota.eventstore import RotaError
-from rota.projections.allocations import Allocation, DeviceGrant
 from rota.projections.errors import InvalidInputError
-from rota.projections.jobs import Group, Job, Task
-from rota.projections.nodes import Node
-from rota.scheduler.arguments import flag, optional_number
+from rota.projections.model.allocations import Allocation, DeviceGrant
+from rota.projections.model.jobs import Group, Job, Task
+from rota.projections.model.nodes import Node
 from rota.scheduler.clock import Clock
+from rota.scheduler.validation.arguments import flag, optional_number
 
 DEFAULT = "default"
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 
 from rota.agent.drivers import TaskContext
-from rota.projections.nodes import Device
-from rota.scheduler.operators import is_node_target, resolve
+from rota.projections.model.nodes import Device
+from rota.scheduler.rules.operators import is_node_target, resolve
 
 _REFERENCE = re.compile(r"\$\{([^${}]*)\}")
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_]")

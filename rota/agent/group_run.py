@@ -17,7 +17,7 @@ from rota.agent.drivers import Driver, TaskContext, TaskError, driver_for
 from rota.agent.task_run import TaskRun
 from rota.agent.waiting import first_of, nap, until
 from rota.eventstore.tasks import Signal
-from rota.projections.jobs import Lifecycle, Task, runs_to_completion
+from rota.projections.model.jobs import Lifecycle, Task, runs_to_completion
 
 
 @dataclass(frozen=True, slots=True)

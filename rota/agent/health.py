@@ -4,9 +4,9 @@ from functools import partial
 
 from rota.agent.group_run import GroupRun
 from rota.agent.waiting import first_of, until
-from rota.projections.allocations import Allocation
-from rota.projections.jobs import Job, JobType
-from rota.projections.policies import HealthCheck, Migrate, Update
+from rota.projections.model.allocations import Allocation
+from rota.projections.model.jobs import Job, JobType
+from rota.projections.model.policies import HealthCheck, Migrate, Update
 from rota.scheduler.clock import Clock
 
 

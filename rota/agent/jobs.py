@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import anyio
 
 from rota.agent.contact import Contact
-from rota.projections.allocations import Allocation
-from rota.projections.jobs import Job
+from rota.projections.model.allocations import Allocation
+from rota.projections.model.jobs import Job
 
 
 @dataclass

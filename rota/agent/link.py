@@ -2,10 +2,10 @@
 
 from typing import Any, Protocol
 
-from rota.projections.jobs import Job
-from rota.projections.nodes import Node
-from rota.projections.receipts import Receipt
-from rota.scheduler.node_work import NodeWork
+from rota.projections.model.jobs import Job
+from rota.projections.model.nodes import Node
+from rota.projections.model.receipts import Receipt
+from rota.scheduler.queries.node_work import NodeWork
 
 
 class Link(Protocol):

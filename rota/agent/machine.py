@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from rota.projections.nodes import Node
+from rota.projections.model.nodes import Node
 
 CPU_OF_A_CORE = 1000
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}  # as job files spell them

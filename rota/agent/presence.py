@@ -5,7 +5,7 @@ from contextlib import suppress
 from rota.agent.link import Link
 from rota.agent.runner import OWNER, Site
 from rota.projections.errors import ConflictError
-from rota.scheduler.node_work import NodeWork
+from rota.scheduler.queries.node_work import NodeWork
 
 # Set while the node is ineligible only because its agent is leaving, and not by an operator's wish.
 _LEAVING = "rota/agent-leaving"

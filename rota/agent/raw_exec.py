@@ -15,9 +15,9 @@ from rota.agent.drivers import TaskContext, TaskError
 from rota.agent.environment import expand, task_variables
 from rota.eventstore.tasks import to_the_end
 from rota.projections.errors import ClosedError, InvalidInputError
-from rota.projections.frozen import EMPTY
-from rota.scheduler.arguments import optional_duration
-from rota.scheduler.limits import MAX_RESULT_BYTES
+from rota.projections.model.frozen import EMPTY
+from rota.scheduler.rules.limits import MAX_RESULT_BYTES
+from rota.scheduler.validation.arguments import optional_duration
 
 if TYPE_CHECKING:
     from rota.agent.workspace import Workspace

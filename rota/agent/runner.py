@@ -16,15 +16,15 @@ from rota.agent.link import Link
 from rota.agent.waiting import cancel, first_of, until
 from rota.eventstore import RotaError
 from rota.eventstore.tasks import Signal
-from rota.projections.allocations import Allocation, AllocationStatus
 from rota.projections.errors import ConflictError, InvalidInputError
-from rota.projections.jobs import Job
-from rota.projections.nodes import Node
-from rota.projections.reasons import Reason
+from rota.projections.model.allocations import Allocation, AllocationStatus
+from rota.projections.model.jobs import Job
+from rota.projections.model.nodes import Node
+from rota.projections.model.reasons import Reason
 from rota.scheduler.clock import Clock
-from rota.scheduler.limits import MAX_RESULT_BYTES
-from rota.scheduler.node_work import NodeWork
-from rota.scheduler.plain_data import validate_data
+from rota.scheduler.queries.node_work import NodeWork
+from rota.scheduler.rules.limits import MAX_RESULT_BYTES
+from rota.scheduler.validation.plain_data import validate_data
 
 OWNER = "rota/agent"  # the node's annotation that names the agent in charge of it
 

@@ -18,7 +18,7 @@ from rota.agent.waiting import cancel, first_of, nap, until
 from rota.agent.workload import Workload
 from rota.eventstore import RotaError
 from rota.projections.errors import ConflictError, NotFoundError
-from rota.scheduler.node_work import NodeWork
+from rota.scheduler.queries.node_work import NodeWork
 
 _POLL_SECONDS = 30.0
 _CORDON_SECONDS, _GOODBYE_SECONDS = 2.0, 5.0

@@ -6,8 +6,8 @@ from datetime import datetime
 from rota.agent.runner import Runner, Site
 from rota.agent.waiting import cancel, first_of, until
 from rota.eventstore.tasks import Signal
-from rota.projections.allocations import Allocation, AllocationStatus
-from rota.scheduler.node_work import NodeWork
+from rota.projections.model.allocations import Allocation, AllocationStatus
+from rota.scheduler.queries.node_work import NodeWork
 
 
 class Workload:

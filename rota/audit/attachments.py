@@ -5,7 +5,7 @@ import hmac
 from rota.audit.findings import FaultFoundError, Level
 from rota.eventstore import Attachment, EventStore
 from rota.projections import events
-from rota.projections.records import decode_event
+from rota.projections.reading.records import decode_event
 
 
 def is_intact(attachment: Attachment, salt: bytes) -> bool:

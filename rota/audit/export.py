@@ -13,7 +13,7 @@ from msgspec import Struct
 from rota.audit import lines
 from rota.audit.attachments import is_intact
 from rota.eventstore import EventStore, StoreError, StoreFormatError, Tip
-from rota.projections.history import Progress
+from rota.projections.reading.log_reader import Progress
 
 _WRITE_BYTES = 2**18
 _NO_ATTACHMENTS = lines.Trailer(0, sha256().hexdigest())

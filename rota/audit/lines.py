@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Meta, Raw, Struct
 
 from rota.eventstore import Attachment, Entry
-from rota.projections.records import from_microseconds, to_microseconds
+from rota.projections.reading.records import from_microseconds, to_microseconds
 
 FORMAT = 1
 

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from rota.audit.findings import FaultFoundError, Level, UncheckedPlans
 from rota.projections.events import PlanProposed
-from rota.projections.plans import Plan
-from rota.projections.state import State
-from rota.scheduler.builtin import BuiltinScheduler
+from rota.projections.model.plans import Plan
+from rota.projections.model.state import State
+from rota.scheduler.builtin.scheduler import BuiltinScheduler
 from rota.scheduler.contract import PlanRequest, Scheduler
 from rota.scheduler.runtime.workers import ask
 

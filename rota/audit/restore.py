@@ -18,10 +18,10 @@ from rota.audit.new_store import Target, new_store
 from rota.eventstore import Attachment, Entry, EventStore, StoreError, Tip
 from rota.eventstore.checks import SALT_BYTES
 from rota.projections.errors import InvalidInputError
-from rota.projections.history import Progress
-from rota.projections.replay import replay
-from rota.projections.snapshots import save_snapshot, snapshot_gap
-from rota.projections.state import State
+from rota.projections.model.state import State
+from rota.projections.reading.log_reader import Progress
+from rota.projections.reading.replay import replay
+from rota.projections.reading.snapshots import save_snapshot, snapshot_gap
 
 MAX_LINE_BYTES = 64 * 2**20
 _READ_BYTES = 2**18

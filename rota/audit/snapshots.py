@@ -5,8 +5,8 @@ from operator import eq
 
 from rota.audit.findings import FaultFoundError, Level
 from rota.eventstore import EventStore, StoreFormatError
-from rota.projections.snapshots import is_outdated, load_snapshot
-from rota.projections.state import State
+from rota.projections.model.state import State
+from rota.projections.reading.snapshots import is_outdated, load_snapshot
 
 
 class SnapshotCheck:

@@ -21,9 +21,9 @@ from rota.eventstore import Entry, EventStore, StoreFormatError
 from rota.projections import events
 from rota.projections.errors import InvalidInputError
 from rota.projections.fold import fold
-from rota.projections.history import Progress
-from rota.projections.records import decode_event, from_microseconds
-from rota.projections.state import State
+from rota.projections.model.state import State
+from rota.projections.reading.log_reader import Progress
+from rota.projections.reading.records import decode_event, from_microseconds
 from rota.scheduler.contract import Scheduler
 
 _SLICE = 100  # entries between two turns for the host's loop

@@ -24,7 +24,7 @@ from rota.cli.user_code import loading
 from rota.eventstore import StoreError
 from rota.jobfiles.units import parse_duration
 from rota.projections.errors import InvalidInputError
-from rota.projections.nodes import Device, Node
+from rota.projections.model.nodes import Device, Node
 
 _VARIABLE = "ROTA_TOKEN"
 _START_SECONDS, _RETRY_SECONDS = 10.0, 0.25  # a server that starts with it needs a moment

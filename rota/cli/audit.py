@@ -14,10 +14,10 @@ from rota.cli.user_code import loading
 from rota.history import History
 from rota.jobfiles.units import format_duration
 from rota.projections import events
-from rota.projections.config import Algorithm
 from rota.projections.errors import NotFoundError
-from rota.projections.nodes import Node
-from rota.scheduler import arguments as check
+from rota.projections.model.config import Algorithm
+from rota.projections.model.nodes import Node
+from rota.scheduler.builtin.scheduler import schedulers_by_type
 from rota.scheduler.contract import Scheduler
 from rota.whatif.compare import Estimate, WhatIf
 from rota.whatif.options import copies, parse_copies, with_reschedule, with_settings
@@ -207,5 +207,5 @@ def _load_scheduler(name: str) -> Scheduler:
     with loading("scheduler", name):
         found = resolve_name(name)
         scheduler: Scheduler = found() if callable(found) else found
-    check.schedulers(scheduler)
+    schedulers_by_type(scheduler)
     return scheduler

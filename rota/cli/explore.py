@@ -21,8 +21,8 @@ from rota.explain.when import FORMS
 from rota.history import History
 from rota.projections.errors import InvalidInputError, NotFoundError
 from rota.projections.events import JobRetired, NodeRemoved
-from rota.projections.records import Record
-from rota.projections.state import State
+from rota.projections.model.state import State
+from rota.projections.reading.records import Record
 
 
 def register(commands: Commands) -> None:

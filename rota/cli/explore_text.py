@@ -11,11 +11,11 @@ from rota.explain.results import Diff, Explanation, Run, Span
 from rota.explain.sentences import sentence
 from rota.explain.views import select
 from rota.explain.words import Names, counted, moment, printable
-from rota.projections.allocations import Allocation
-from rota.projections.job_state import JobState
-from rota.projections.node_state import NodeState
-from rota.projections.records import Record
-from rota.projections.state import State
+from rota.projections.model.allocations import Allocation
+from rota.projections.model.job_state import JobState
+from rota.projections.model.node_state import NodeState
+from rota.projections.model.state import State
+from rota.projections.reading.records import Record
 
 _MARKS = {"added": "+", "removed": "-", "changed": "~"}
 _LONG_TABLE = 200  # rich lays out about a thousand rows a second

@@ -18,12 +18,12 @@ from rota.explain.sentences import shortfall_sentence
 from rota.explain.views import allocation_json
 from rota.history import History
 from rota.jobfiles import load_jobs
-from rota.projections.jobs import Job
-from rota.projections.receipts import Receipt
-from rota.projections.state import State
-from rota.scheduler.builtin import BuiltinScheduler
+from rota.projections.model.jobs import Job
+from rota.projections.model.receipts import Receipt
+from rota.projections.model.state import State
+from rota.scheduler.builtin.scheduler import BuiltinScheduler
 from rota.scheduler.commands.jobs import submit
-from rota.scheduler.preview import Preview, preview_in_turn
+from rota.scheduler.queries.preview import Preview, preview_in_turn
 from rota.scheduler.transaction import Transaction
 
 _PATIENCE_SECONDS = 60

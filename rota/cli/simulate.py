@@ -11,7 +11,7 @@ from rota.explain.lookup import name_of
 from rota.explain.sentences import sentence
 from rota.explain.words import duration
 from rota.projections import events
-from rota.projections.records import decode_record
+from rota.projections.reading.records import decode_record
 from rota.simulator.observation import Observation
 from rota.simulator.player import play_and_observe
 from rota.simulator.scenario import load_scenario

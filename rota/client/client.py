@@ -9,15 +9,15 @@ from rota.client import wire
 from rota.client.commands import Commands
 from rota.client.connection import Connection, decode
 from rota.client.reading import Reading
-from rota.projections.frozen import EMPTY
-from rota.projections.jobs import Job
-from rota.scheduler import arguments as check
-from rota.scheduler.limits import MAX_SPEC_BYTES
-from rota.scheduler.node_work import NodeWork
-from rota.scheduler.outcome import Outcome
-from rota.scheduler.plain_data import validate_data, validate_text
-from rota.scheduler.preview import Preview
-from rota.scheduler.validation import validate_job
+from rota.projections.model.frozen import EMPTY
+from rota.projections.model.jobs import Job
+from rota.scheduler.queries.node_work import NodeWork
+from rota.scheduler.queries.outcome import Outcome
+from rota.scheduler.queries.preview import Preview
+from rota.scheduler.rules.limits import MAX_SPEC_BYTES
+from rota.scheduler.validation import arguments as check
+from rota.scheduler.validation.plain_data import validate_data, validate_text
+from rota.scheduler.validation.specs import validate_job
 
 
 class Client(Commands, Reading):

@@ -12,14 +12,14 @@ from msgspec.structs import asdict, replace
 
 from rota.client import wire
 from rota.client.connection import Connection, decode
-from rota.projections.config import Config
-from rota.projections.frozen import EMPTY
-from rota.projections.jobs import Job
-from rota.projections.nodes import Node
-from rota.projections.receipts import Receipt
-from rota.scheduler import arguments as check
-from rota.scheduler.calls import USER, Calls
-from rota.scheduler.validation import validate_config, validate_job, validate_node
+from rota.projections.model.config import Config
+from rota.projections.model.frozen import EMPTY
+from rota.projections.model.jobs import Job
+from rota.projections.model.nodes import Node
+from rota.projections.model.receipts import Receipt
+from rota.scheduler.commands.calls import USER, Calls
+from rota.scheduler.validation import arguments as check
+from rota.scheduler.validation.specs import validate_config, validate_job, validate_node
 
 
 class _Rehearsal(Calls):

@@ -14,7 +14,7 @@ from rota.client.connection import Connection, Query, decode
 from rota.eventstore import StoreError, StoreFormatError
 from rota.projections.errors import ClosedError
 from rota.projections.fold import EVENT_TYPES
-from rota.projections.records import Record
+from rota.projections.reading.records import Record
 
 _FIRST_REST_SECONDS, _LONGEST_REST_SECONDS = 0.05, 5.0
 

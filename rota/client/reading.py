@@ -12,9 +12,9 @@ from rota.client.wire import Page
 from rota.explain.reader import STEPS
 from rota.explain.results import Diff, Explanation, Run
 from rota.projections.errors import InvalidInputError
-from rota.projections.history import When
-from rota.projections.records import Record, with_zone
-from rota.scheduler import arguments as check
+from rota.projections.reading.log_reader import When
+from rota.projections.reading.records import Record, with_zone
+from rota.scheduler.validation import arguments as check
 
 _TABLES = ("nodes", "jobs", "allocations", "evaluations")
 _PAGE = 500

@@ -11,12 +11,12 @@ from typing import Any
 
 from msgspec import Struct
 
-from rota.projections.config import Config
 from rota.projections.errors import InvalidInputError
-from rota.projections.frozen import EMPTY
-from rota.projections.jobs import Job
-from rota.projections.nodes import Node
-from rota.projections.receipts import Receipt
+from rota.projections.model.config import Config
+from rota.projections.model.frozen import EMPTY
+from rota.projections.model.jobs import Job
+from rota.projections.model.nodes import Node
+from rota.projections.model.receipts import Receipt
 
 # No request is held open for longer than this without a sign of life.
 HOLD_SECONDS = 10.0

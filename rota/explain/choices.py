@@ -6,13 +6,13 @@ from rota.explain.results import Finding
 from rota.explain.views import spelt_out
 from rota.explain.words import listed
 from rota.projections import events
-from rota.projections.allocations import Allocation
-from rota.projections.history import LogReader
-from rota.projections.job_state import JobState
-from rota.projections.jobs import runs_on_every_node
-from rota.projections.plans import NodeScore, Placement
-from rota.projections.records import Record
-from rota.scheduler.builtin import NAME as BUILTIN
+from rota.projections.model.allocations import Allocation
+from rota.projections.model.job_state import JobState
+from rota.projections.model.jobs import runs_on_every_node
+from rota.projections.model.plans import NodeScore, Placement
+from rota.projections.reading.log_reader import LogReader
+from rota.projections.reading.records import Record
+from rota.scheduler.builtin.scheduler import NAME as BUILTIN
 
 
 async def plan_of(log: LogReader, placed: Record) -> tuple[int, events.PlanProposed] | None:

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 
 from rota.explain.words import Names, called, counted, listed, quoted
-from rota.projections.deployments import DeploymentReason
-from rota.projections.evaluations import Rejection, Shortfall
 from rota.projections.events import NodeCause, Origin, PolicySource
-from rota.projections.frozen import EMPTY
-from rota.projections.plans import NodeScore, Refusal
-from rota.projections.reasons import Check, Misfit, Reason, Trigger
+from rota.projections.model.deployments import DeploymentReason
+from rota.projections.model.evaluations import Rejection, Shortfall
+from rota.projections.model.frozen import EMPTY
+from rota.projections.model.plans import NodeScore, Refusal
+from rota.projections.model.reasons import Check, Misfit, Reason, Trigger
 
 # `{}` stands for the detail.
 CHECKS: Mapping[Check, str] = {

@@ -10,8 +10,8 @@ from rota.explain import views
 from rota.explain.results import Change, Diff, FieldChange
 from rota.explain.words import listed, printable
 from rota.projections import events
-from rota.projections.history import LogReader
-from rota.projections.state import State
+from rota.projections.model.state import State
+from rota.projections.reading.log_reader import LogReader
 
 Table = Literal["node", "job", "allocation", "evaluation"]
 

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from rota.projections import events
-from rota.projections.history import LogReader
-from rota.projections.records import Record
+from rota.projections.reading.log_reader import LogReader
+from rota.projections.reading.records import Record
 
 _ALLOCATION_ID = re.compile(r"a([1-9][0-9]{0,17})")
 

@@ -11,24 +11,24 @@ from rota.explain.views import spelt_out
 from rota.explain.why_allocation import title
 from rota.explain.words import listed
 from rota.projections import events as ev
-from rota.projections.allocations import Allocation
-from rota.projections.history import LogReader
-from rota.projections.job_state import JobState
-from rota.projections.jobs import Group, runs_on_every_node
-from rota.projections.plans import NodeScore, Placement
-from rota.projections.reasons import Check, Misfit, Reason
-from rota.projections.state import State
-from rota.scheduler.builtin import NAME as BUILTIN
-from rota.scheduler.demand import demand_of
-from rota.scheduler.feasibility import label_target
-from rota.scheduler.fit import fit
-from rota.scheduler.operators import resolve
-from rota.scheduler.placement.board import Board
-from rota.scheduler.placement.columns import Columns
-from rota.scheduler.placement.extensions import Extensions
-from rota.scheduler.placement.placer import Placer
-from rota.scheduler.reconcile.changes import Want
-from rota.scheduler.victims import may_preempt
+from rota.projections.model.allocations import Allocation
+from rota.projections.model.job_state import JobState
+from rota.projections.model.jobs import Group, runs_on_every_node
+from rota.projections.model.plans import NodeScore, Placement
+from rota.projections.model.reasons import Check, Misfit, Reason
+from rota.projections.model.state import State
+from rota.projections.reading.log_reader import LogReader
+from rota.scheduler.builtin.columns.use import ColumnCache
+from rota.scheduler.builtin.extensions import Extensions
+from rota.scheduler.builtin.placement.draft import DraftCluster
+from rota.scheduler.builtin.placement.placer import Placer
+from rota.scheduler.builtin.reconcile.changes import Want
+from rota.scheduler.builtin.scheduler import NAME as BUILTIN
+from rota.scheduler.rules.demand import demand_of
+from rota.scheduler.rules.feasibility import label_target
+from rota.scheduler.rules.fit import fit
+from rota.scheduler.rules.operators import resolve
+from rota.scheduler.rules.victims import may_preempt
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,12 +48,12 @@ async def when_placed(log: LogReader, allocation: Allocation, node: str) -> Find
         return Finding("no_plan", f"No plan is on record for {what}.", allocation.position, facts)
     position, proposed = found
     state = await log.state_at(proposed.plan.position)
-    board = _board(state, state.job(allocation.job))
+    draft = _draft(state, state.job(allocation.job))
     async for earlier in log.records(after=position, until=allocation.position - 1):
-        _replay(board, earlier.event)
+        _replay(draft, earlier.event)
     previous = state.allocations_by_id.get(placed.replaces or "")
     want = Want(placed.group, placed.index, placed.version, previous, placed.canary, node)
-    outcome = _try(board, want, node, [allocation.node])
+    outcome = _try(draft, want, node, [allocation.node])
     if isinstance(outcome, _Refused):
         return _refusal(state, f"{node} could not take {what}", outcome, facts)
     recorded = choices.planned(proposed, allocation)
@@ -75,7 +75,7 @@ def now(state: State, job: JobState, group: str, node: str, previous: Allocation
     facts = {"group": group, "node": node}
     running = [each.node for each in state.allocations(job.id) if each.is_active]
     want = Want(group, 0, job.version, previous, node=node)
-    outcome = _try(_board(state, job), want, node, running[:1])
+    outcome = _try(_draft(state, job), want, node, running[:1])
     if isinstance(outcome, _Refused):
         return _refusal(state, f"{node} cannot take {job.id}.{group}", outcome, facts)
     text = f"{node} passes Rota's checks for one of {job.id}.{group}"
@@ -86,29 +86,31 @@ def now(state: State, job: JobState, group: str, node: str, previous: Allocation
     return Finding("fits", f"{text}.", state.position, {**facts, "evicts": list(outcome.evicts)})
 
 
-def _board(state: State, job: JobState) -> Board:
+def _draft(state: State, job: JobState) -> DraftCluster:
     allocations = state.allocations(job.id)
-    board = Board(state, job, allocations, Columns().load(state))
+    draft = DraftCluster(state, job, allocations, ColumnCache().load(state))
     if job.spec.gang is not None:  # it may use the room of its own last run
         for each in allocations:
             if not each.is_active:
-                board.vacate(each)
-    return board
+                draft.vacate(each)
+    return draft
 
 
-def _replay(board: Board, event: ev.Event) -> None:
+def _replay(draft: DraftCluster, event: ev.Event) -> None:
     if isinstance(event, ev.AllocationPlaced):
-        if event.node in board.state.nodes:
-            board.place(event.node, event.group, event.claim)
+        if event.node in draft.state.nodes:
+            draft.place(event.node, event.group, event.claim)
     elif isinstance(event, ev.AllocationStopped | ev.AllocationPreempted) and (
-        leaving := board.state.allocations_by_id.get(event.allocation)
+        leaving := draft.state.allocations_by_id.get(event.allocation)
     ):
-        board.vacate(leaving)
+        draft.vacate(leaving)
 
 
-def _try(board: Board, want: Want, node: str, fellows: Sequence[str]) -> Placement | _Refused:
+def _try(
+    draft: DraftCluster, want: Want, node: str, fellows: Sequence[str]
+) -> Placement | _Refused:
     """`fellows` are nodes of the job's other members, with which a gang's node must agree."""
-    state, spec = board.state, board.job.spec_of(want.version)
+    state, spec = draft.state, draft.job.spec_of(want.version)
     if node not in state.nodes:
         return _Refused(Misfit(Check.UNKNOWN_NODE), " at that point in the log")
     if (group := spec.group(want.group)) is None:
@@ -118,21 +120,21 @@ def _try(board: Board, want: Want, node: str, fellows: Sequence[str]) -> Placeme
         values = {resolve(label_target(label), each) for each in known}
         if len(values) > 1 or None in values:
             return _Refused(Misfit(Check.UNIFORM_LABEL, label))
-    placed = Placer(board, Extensions(), preempt=may_preempt(state, board.job.spec)).place([want])
+    placed = Placer(draft, Extensions(), preempt=may_preempt(state, draft.job.spec)).place([want])
     if placed.placements:
         return placed.placements[0]
     # The shortfall names the check. The fit check also knows who is in the way.
-    short = fit(state.nodes[node], board.use(node), demand_of(group))
+    short = fit(state.nodes[node], draft.use(node), demand_of(group))
     misfit = next(Misfit(each.check, each.detail) for each in placed.unplaced[0].rejections)
     if isinstance(short, Misfit) and short.check is misfit.check:
         misfit = short
-    return _Refused(misfit, _figures(board, group, node, misfit))
+    return _Refused(misfit, _figures(draft, group, node, misfit))
 
 
-def _figures(board: Board, group: Group, node: str, misfit: Misfit) -> str:
-    spec, use, demand = board.state.nodes[node].spec, board.use(node), demand_of(group)
+def _figures(draft: DraftCluster, group: Group, node: str, misfit: Misfit) -> str:
+    spec, use, demand = draft.state.nodes[node].spec, draft.use(node), demand_of(group)
     if misfit.check is Check.QUEUE_LIMIT:
-        return queue_figures(board.state, board.job.spec.queue, misfit.detail)
+        return queue_figures(draft.state, draft.job.spec.queue, misfit.detail)
     sizes = {
         Check.CPU: (demand.cpu_on(spec), spec.cpu - use.cpu),
         Check.MEMORY: (f"{demand.memory_mb} MB", spec.memory_mb - use.memory_mb),

@@ -8,17 +8,17 @@ from msgspec.structs import replace
 from rota.explain.results import Finding
 from rota.explain.trials import trial_plan
 from rota.explain.words import listed
-from rota.projections.allocations import Allocation, AllocationStatus
-from rota.projections.job_state import JobState
-from rota.projections.jobs import Group, Job
-from rota.projections.node_state import UNUSED
-from rota.projections.plans import Plan
-from rota.projections.reasons import Check, Misfit
-from rota.projections.state import State
-from rota.scheduler.demand import demand_of
-from rota.scheduler.feasibility import requirements_of, unsuitable
-from rota.scheduler.fit import fit, without
-from rota.scheduler.victims import PRIORITY_GAP, may_evict, may_preempt, removable
+from rota.projections.model.allocations import Allocation, AllocationStatus
+from rota.projections.model.job_state import JobState
+from rota.projections.model.jobs import Group, Job
+from rota.projections.model.node_state import UNUSED
+from rota.projections.model.plans import Plan
+from rota.projections.model.reasons import Check, Misfit
+from rota.projections.model.state import State
+from rota.scheduler.rules.demand import demand_of
+from rota.scheduler.rules.feasibility import requirements_of, unsuitable
+from rota.scheduler.rules.fit import fit, without
+from rota.scheduler.rules.victims import PRIORITY_GAP, may_evict, may_preempt, removable
 
 _ROOM = {Check.CPU, Check.MEMORY, Check.DISK, Check.PORT, Check.DEVICES}
 _MOST_NODES = 20  # enough for examples of what is in the way

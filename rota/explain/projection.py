@@ -6,7 +6,7 @@ from typing import Generic, Self, TypeVar
 
 from rota.eventstore.tasks import Signal
 from rota.projections.errors import ClosedError, InvalidInputError
-from rota.projections.records import Record
+from rota.projections.reading.records import Record
 
 V = TypeVar("V")
 

@@ -14,8 +14,8 @@ from rota.explain.runs import runs
 from rota.explain.when import parse_when, rounded_off
 from rota.explain.why import why
 from rota.projections.errors import InvalidInputError
-from rota.projections.history import LogReader, Progress, When
-from rota.projections.records import Record
+from rota.projections.reading.log_reader import LogReader, Progress, When
+from rota.projections.reading.records import Record
 
 V = TypeVar("V")
 

@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from rota.projections.allocations import AllocationStatus
-from rota.projections.frozen import EMPTY
+from rota.projections.model.allocations import AllocationStatus
+from rota.projections.model.frozen import EMPTY
 
 SubjectKind = Literal["job", "allocation", "node"]
 

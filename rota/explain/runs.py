@@ -6,11 +6,11 @@ from rota.explain.codes import reason_clause
 from rota.explain.results import Run
 from rota.explain.words import printable, saying
 from rota.projections import events as ev
-from rota.projections.allocations import AllocationStatus as Status
 from rota.projections.errors import NotFoundError
-from rota.projections.history import LogReader
-from rota.projections.reasons import Reason
-from rota.projections.records import Record
+from rota.projections.model.allocations import AllocationStatus as Status
+from rota.projections.model.reasons import Reason
+from rota.projections.reading.log_reader import LogReader
+from rota.projections.reading.records import Record
 
 _TYPES = (
     "JobSubmitted",

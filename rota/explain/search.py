@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from rota.explain.results import Span
 from rota.projections.errors import InvalidInputError, NotFoundError
 from rota.projections.fold import fold
-from rota.projections.history import LogReader, Progress
-from rota.projections.state import State
+from rota.projections.model.state import State
+from rota.projections.reading.log_reader import LogReader, Progress
 
 Predicate = Callable[[State], object]
 

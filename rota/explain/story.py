@@ -7,9 +7,9 @@ from rota.explain.lookup import NameCache, latest, position_of
 from rota.explain.results import Step
 from rota.explain.sentences import sentence
 from rota.projections import events as ev
-from rota.projections.history import LogReader
-from rota.projections.reasons import Reason
-from rota.projections.records import Record
+from rota.projections.model.reasons import Reason
+from rota.projections.reading.log_reader import LogReader
+from rota.projections.reading.records import Record
 
 # From a placement through one spell of waiting, and on to the failure before it.
 _LONGEST_CHAIN = 8

@@ -9,8 +9,8 @@ from rota.explain.results import SubjectKind
 from rota.explain.words import listed
 from rota.projections.errors import InvalidInputError, NotFoundError
 from rota.projections.events import AllocationPlaced
-from rota.projections.history import LogReader
-from rota.projections.state import State
+from rota.projections.model.state import State
+from rota.projections.reading.log_reader import LogReader
 
 _KINDS: tuple[SubjectKind, ...] = get_args(SubjectKind)
 _ALLOCATION_NAME = re.compile(r"(.+)(\[[0-9]+\])(?:@(.+))?")

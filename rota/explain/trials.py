@@ -1,11 +1,11 @@
 """What Rota's own scheduler would make of a job. Nothing comes of these plans."""
 
-from rota.projections.evaluations import Evaluation
-from rota.projections.job_state import JobState
-from rota.projections.plans import Plan
-from rota.projections.reasons import Trigger
-from rota.projections.state import State
-from rota.scheduler.builtin import BuiltinScheduler
+from rota.projections.model.evaluations import Evaluation
+from rota.projections.model.job_state import JobState
+from rota.projections.model.plans import Plan
+from rota.projections.model.reasons import Trigger
+from rota.projections.model.state import State
+from rota.scheduler.builtin.scheduler import BuiltinScheduler
 from rota.scheduler.contract import PlanRequest
 
 

@@ -14,17 +14,23 @@ from rota.explain.trials import trial_plan
 from rota.explain.views import spelt_out
 from rota.explain.words import counted
 from rota.projections import events as ev
-from rota.projections.amounts import NOTHING
-from rota.projections.evaluations import Rejection, Shortfall
-from rota.projections.history import LogReader
-from rota.projections.job_state import JobState
-from rota.projections.jobs import WHOLE_DEVICE, Group, JobType, is_template, runs_on_every_node
-from rota.projections.plans import Plan
-from rota.projections.reasons import Check
-from rota.projections.state import State
-from rota.scheduler.builtin import NAME as BUILTIN
-from rota.scheduler.demand import demand_of
-from rota.scheduler.feasibility import requirements_of, unavailable, unsuitable
+from rota.projections.model.evaluations import Rejection, Shortfall
+from rota.projections.model.job_state import JobState
+from rota.projections.model.jobs import (
+    WHOLE_DEVICE,
+    Group,
+    JobType,
+    is_template,
+    runs_on_every_node,
+)
+from rota.projections.model.plans import Plan
+from rota.projections.model.reasons import Check
+from rota.projections.model.resources import NOTHING
+from rota.projections.model.state import State
+from rota.projections.reading.log_reader import LogReader
+from rota.scheduler.builtin.scheduler import NAME as BUILTIN
+from rota.scheduler.rules.demand import demand_of
+from rota.scheduler.rules.feasibility import requirements_of, unavailable, unsuitable
 
 _MOST_GROUPS, _MOST_CHECKS = 3, 5
 _SIZES = {

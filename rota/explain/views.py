@@ -14,13 +14,13 @@ import msgspec
 
 from rota.explain.sentences import sentence
 from rota.explain.words import Names
-from rota.projections.allocations import Allocation
-from rota.projections.evaluations import Evaluation
-from rota.projections.frozen import EMPTY
-from rota.projections.job_state import JobState
-from rota.projections.node_state import NodeState
-from rota.projections.records import Record
-from rota.projections.state import State
+from rota.projections.model.allocations import Allocation
+from rota.projections.model.evaluations import Evaluation
+from rota.projections.model.frozen import EMPTY
+from rota.projections.model.job_state import JobState
+from rota.projections.model.node_state import NodeState
+from rota.projections.model.state import State
+from rota.projections.reading.records import Record
 
 Json = dict[str, Any]
 

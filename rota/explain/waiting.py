@@ -9,11 +9,11 @@ from rota.explain.results import Finding
 from rota.explain.views import spelt_out
 from rota.explain.words import moment
 from rota.projections import events as ev
-from rota.projections.evaluations import Evaluation, EvaluationStatus
-from rota.projections.history import LogReader
-from rota.projections.job_state import JobState
-from rota.projections.reasons import Trigger
-from rota.projections.state import State
+from rota.projections.model.evaluations import Evaluation, EvaluationStatus
+from rota.projections.model.job_state import JobState
+from rota.projections.model.reasons import Trigger
+from rota.projections.model.state import State
+from rota.projections.reading.log_reader import LogReader
 
 
 async def findings(log: LogReader, state: State, job: JobState) -> list[Finding]:

@@ -11,12 +11,12 @@ from rota.explain.story import Story
 from rota.explain.subjects import Subject, resolve
 from rota.explain.words import printable
 from rota.projections import events as ev
-from rota.projections.allocations import Allocation, Slot
 from rota.projections.errors import InvalidInputError, NotFoundError
-from rota.projections.history import LogReader
-from rota.projections.job_state import JobState
-from rota.projections.jobs import runs_on_every_node
-from rota.projections.state import State
+from rota.projections.model.allocations import Allocation, Slot
+from rota.projections.model.job_state import JobState
+from rota.projections.model.jobs import runs_on_every_node
+from rota.projections.model.state import State
+from rota.projections.reading.log_reader import LogReader
 
 _MOST_GROUPS = 5
 

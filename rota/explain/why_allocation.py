@@ -8,14 +8,14 @@ from rota.explain.results import Finding
 from rota.explain.views import spelt_out
 from rota.explain.words import counted, duration, listed, moment, saying
 from rota.projections import events as ev
-from rota.projections.allocations import Allocation, AllocationStatus, DesiredStatus
-from rota.projections.history import LogReader
-from rota.projections.job_state import JobState
-from rota.projections.jobs import JobType, reschedule_policy, runs_to_completion
-from rota.projections.reasons import Reason
-from rota.projections.records import Record
-from rota.projections.state import State
-from rota.scheduler.preemption_retry import retry_policy
+from rota.projections.model.allocations import Allocation, AllocationStatus, DesiredStatus
+from rota.projections.model.job_state import JobState
+from rota.projections.model.jobs import JobType, reschedule_policy, runs_to_completion
+from rota.projections.model.reasons import Reason
+from rota.projections.model.state import State
+from rota.projections.reading.log_reader import LogReader
+from rota.projections.reading.records import Record
+from rota.scheduler.rules.preemption_retry import retry_policy
 
 
 def title(allocation: Allocation) -> str:

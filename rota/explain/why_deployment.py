@@ -6,10 +6,10 @@ from rota.explain.results import Finding
 from rota.explain.views import spelt_out
 from rota.explain.words import counted, listed, moment, saying
 from rota.projections import events as ev
-from rota.projections.deployments import Deployment, DeploymentStatus, GroupProgress
-from rota.projections.history import LogReader
-from rota.projections.job_state import JobState
-from rota.projections.state import State
+from rota.projections.model.deployments import Deployment, DeploymentStatus, GroupProgress
+from rota.projections.model.job_state import JobState
+from rota.projections.model.state import State
+from rota.projections.reading.log_reader import LogReader
 
 
 async def findings(log: LogReader, state: State, job: JobState) -> list[Finding]:

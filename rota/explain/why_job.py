@@ -12,11 +12,11 @@ from rota.explain.views import spelt_out
 from rota.explain.why_replacement import is_stranded
 from rota.explain.words import counted, listed, moment
 from rota.projections import events as ev
-from rota.projections.allocations import Allocation, AllocationStatus, Slot
-from rota.projections.history import LogReader
-from rota.projections.job_state import JobState, JobStatus
-from rota.projections.jobs import is_template
-from rota.projections.state import State
+from rota.projections.model.allocations import Allocation, AllocationStatus, Slot
+from rota.projections.model.job_state import JobState, JobStatus
+from rota.projections.model.jobs import is_template
+from rota.projections.model.state import State
+from rota.projections.reading.log_reader import LogReader
 
 _MOST_SITUATIONS = 3
 _MILESTONES = (

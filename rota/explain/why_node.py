@@ -10,11 +10,11 @@ from rota.explain.views import spelt_out
 from rota.explain.why_allocation import drain_clause, title
 from rota.explain.words import counted, listed, moment
 from rota.projections import events as ev
-from rota.projections.allocations import Allocation
-from rota.projections.history import LogReader
-from rota.projections.node_state import Drain, NodeState, NodeStatus
-from rota.projections.state import State
-from rota.scheduler.feasibility import requirements_of, unsuitable
+from rota.projections.model.allocations import Allocation
+from rota.projections.model.node_state import Drain, NodeState, NodeStatus
+from rota.projections.model.state import State
+from rota.projections.reading.log_reader import LogReader
+from rota.scheduler.rules.feasibility import requirements_of, unsuitable
 
 OWN_EVENTS = tuple(ev.NodeEvent.__subclasses__())
 

@@ -7,14 +7,14 @@ from rota.explain.sentences import sentence
 from rota.explain.views import spelt_out
 from rota.explain.words import moment
 from rota.projections import events as ev
-from rota.projections.allocations import Allocation, AllocationStatus, DesiredStatus, Slot
-from rota.projections.evaluations import EvaluationStatus
-from rota.projections.history import LogReader
-from rota.projections.job_state import JobState
-from rota.projections.jobs import JobType, runs_on_every_node, runs_to_completion
-from rota.projections.state import State
+from rota.projections.model.allocations import Allocation, AllocationStatus, DesiredStatus, Slot
+from rota.projections.model.evaluations import EvaluationStatus
+from rota.projections.model.job_state import JobState
+from rota.projections.model.jobs import JobType, runs_on_every_node, runs_to_completion
+from rota.projections.model.state import State
+from rota.projections.reading.log_reader import LogReader
 from rota.scheduler.commands.timers import Kind, retirement
-from rota.scheduler.slots import fills_slot, gang_is_waiting, held_by_deployment
+from rota.scheduler.rules.slots import fills_slot, gang_is_waiting, held_by_deployment
 
 _DECISIONS = (ev.RescheduleDecided, ev.PreemptionRetryDecided)
 

@@ -14,8 +14,8 @@ from rota.jobfiles.scalars import as_data
 from rota.jobfiles.text import clean_text, read_text
 from rota.jobfiles.tree import Tree
 from rota.projections.errors import InvalidInputError
-from rota.projections.jobs import Job
-from rota.scheduler.limits import shown
+from rota.projections.model.jobs import Job
+from rota.scheduler.rules.limits import shown
 
 __all__ = ["JobFileError", "JobFileWarning", "load_jobs", "parse_jobs"]
 

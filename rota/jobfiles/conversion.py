@@ -21,10 +21,10 @@ from msgspec.structs import FieldInfo, fields
 from rota.jobfiles.errors import JobFileError
 from rota.jobfiles.scalars import as_boolean, as_data, as_duration, as_float, as_integer, as_text
 from rota.jobfiles.tree import Tree
-from rota.projections.config import Config
-from rota.projections.jobs import Job
-from rota.projections.nodes import Node
-from rota.scheduler.validation import validate_config, validate_job, validate_node
+from rota.projections.model.config import Config
+from rota.projections.model.jobs import Job
+from rota.projections.model.nodes import Node
+from rota.scheduler.validation.specs import validate_config, validate_job, validate_node
 
 T = TypeVar("T")
 

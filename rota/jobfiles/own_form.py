@@ -5,7 +5,7 @@ from collections.abc import Callable
 from rota.jobfiles.conversion import convert
 from rota.jobfiles.slips import slips
 from rota.jobfiles.tree import Tree
-from rota.projections.jobs import Job
+from rota.projections.model.jobs import Job
 
 
 def read_own_form(tree: Tree, *, warn: Callable[[str], None]) -> Job:

@@ -11,7 +11,7 @@ import msgspec
 from rota.jobfiles.tree import Tree
 from rota.jobfiles.units import parse_duration
 from rota.projections.errors import InvalidInputError
-from rota.scheduler.limits import MAX_INTEGER, shown
+from rota.scheduler.rules.limits import MAX_INTEGER, shown
 
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,4})?")
 _INTEGER = re.compile(r"[-+]?[0-9]+")

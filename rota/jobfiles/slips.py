@@ -3,11 +3,11 @@
 from collections.abc import Callable, Collection, Iterator
 
 from rota.jobfiles.tree import nearest
-from rota.projections.jobs import Group, Job, Task
-from rota.projections.preferences import Affinity, Constraint
-from rota.scheduler.limits import shown
-from rota.scheduler.operators import is_node_target, is_target
-from rota.scheduler.retry_annotations import RETRY_COUNT_MAX, RETRY_ENABLED
+from rota.projections.model.jobs import Group, Job, Task
+from rota.projections.model.preferences import Affinity, Constraint
+from rota.scheduler.rules.limits import shown
+from rota.scheduler.rules.operators import is_node_target, is_target
+from rota.scheduler.rules.preemption_retry import RETRY_COUNT_MAX, RETRY_ENABLED
 
 Path = tuple[str | int, ...]
 Slip = tuple[str, Path]  # a warning, and the way to its place in the job

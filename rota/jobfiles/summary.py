@@ -3,9 +3,9 @@
 from datetime import timedelta
 from typing import Any
 
-from rota.projections.jobs import Group, Job, reschedule_policy
-from rota.projections.policies import PreemptionRetry, Reschedule
-from rota.scheduler.retry_annotations import annotated_retry
+from rota.projections.model.jobs import Group, Job, reschedule_policy
+from rota.projections.model.policies import PreemptionRetry, Reschedule
+from rota.scheduler.rules.preemption_retry import annotated_retry
 
 _SECOND = timedelta(seconds=1)
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from rota.jobfiles.errors import JobFileError, located
 from rota.projections.errors import InvalidInputError
-from rota.scheduler.limits import shown
+from rota.scheduler.rules.limits import shown
 
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 

@@ -6,7 +6,7 @@ from datetime import timedelta
 from fractions import Fraction
 
 from rota.projections.errors import InvalidInputError
-from rota.scheduler.limits import MAX_INTEGER, shown
+from rota.scheduler.rules.limits import MAX_INTEGER, shown
 
 MEBIBYTE = 2**20
 

@@ -11,7 +11,7 @@ from rota.client import wire
 from rota.client.errors import AccessError
 from rota.engine import Engine
 from rota.projections.errors import ConflictError
-from rota.scheduler import arguments as check
+from rota.scheduler.validation import arguments as check
 from rota.server.tokens import Caller, Keyring, Role
 
 Connection: TypeAlias = ASGIConnection[Any, Any, Any, Any]

@@ -12,7 +12,7 @@ from rota.client.wire import HOLD_SECONDS
 from rota.engine import Engine
 from rota.history import History
 from rota.projections.errors import InvalidInputError
-from rota.scheduler.limits import MAX_SPEC_BYTES
+from rota.scheduler.rules.limits import MAX_SPEC_BYTES
 from rota.server.access import HOST_SCOPE, Gate, Guard
 from rota.server.bodies import StrictRequest, answer_failure
 from rota.server.commands import command_routes

@@ -15,11 +15,11 @@ from rota.engine import Engine
 from rota.eventstore import RotaError
 from rota.jobfiles import parse_jobs
 from rota.projections.errors import InvalidInputError
-from rota.projections.jobs import Job
-from rota.projections.receipts import Receipt
-from rota.scheduler import arguments as check
-from rota.scheduler.preview import Preview
-from rota.scheduler.validation import validate_job
+from rota.projections.model.jobs import Job
+from rota.projections.model.receipts import Receipt
+from rota.scheduler.queries.preview import Preview
+from rota.scheduler.validation import arguments as check
+from rota.scheduler.validation.specs import validate_job
 from rota.server.access import ADMINS, AGENT_COMMANDS, AGENTS, check_command
 from rota.server.bodies import Call
 from rota.server.tokens import Role

@@ -16,8 +16,8 @@ from rota.eventstore import RotaError
 from rota.explain.views import Json, record_json
 from rota.history import History
 from rota.projections.errors import NotFoundError
-from rota.projections.records import Record
-from rota.scheduler.limits import MAX_INTEGER
+from rota.projections.reading.records import Record
+from rota.scheduler.rules.limits import MAX_INTEGER
 from rota.server.access import READERS
 from rota.server.holds import Holds
 from rota.server.paging import items_of

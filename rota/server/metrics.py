@@ -13,11 +13,11 @@ from anyio.lowlevel import checkpoint
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 
 from rota.projections import events
-from rota.projections.evaluations import EvaluationStatus
-from rota.projections.job_state import JobStatus
-from rota.projections.node_state import NodeStatus
-from rota.projections.records import Record
-from rota.projections.state import State
+from rota.projections.model.evaluations import EvaluationStatus
+from rota.projections.model.job_state import JobStatus
+from rota.projections.model.node_state import NodeStatus
+from rota.projections.model.state import State
+from rota.projections.reading.records import Record
 from rota.server.source import Source
 
 CONTENT_TYPE = "text/plain; version=0.0.4"

@@ -4,7 +4,7 @@ from collections import deque
 
 from rota.engine import Engine
 from rota.history import History
-from rota.projections.state import State
+from rota.projections.model.state import State
 
 _KEPT_STATES = 4
 

@@ -14,7 +14,7 @@ from litestar.handlers import HTTPRouteHandler
 from rota.client.wire import Page
 from rota.explain import views
 from rota.explain.views import Json
-from rota.projections.state import State
+from rota.projections.model.state import State
 from rota.server.access import READERS
 from rota.server.paging import items_of
 from rota.server.parameters import PAGE, Limit, Name, OptionalName, Point

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from rota.client.wire import check_secret
 from rota.projections.errors import InvalidInputError
-from rota.scheduler.plain_data import validate_name
+from rota.scheduler.validation.plain_data import validate_name
 
 _SHORTEST_SECRET = 16
 _TOKEN_FIELDS = {"secret", "role", "node"}

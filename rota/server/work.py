@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from rota.client import wire
 from rota.client.errors import AccessError
 from rota.engine import Engine
-from rota.projections.jobs import Job
-from rota.scheduler.node_work import NodeWork
-from rota.scheduler.outcome import Outcome
+from rota.projections.model.jobs import Job
+from rota.scheduler.queries.node_work import NodeWork
+from rota.scheduler.queries.outcome import Outcome
 from rota.server.access import AGENTS, READERS, check_allocation, check_node
 from rota.server.bodies import Call
 from rota.server.holds import Holds

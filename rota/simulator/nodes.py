@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rota.engine import Engine
-from rota.projections.allocations import Allocation, AllocationStatus
 from rota.projections.errors import NotSettledError
-from rota.projections.jobs import runs_to_completion
-from rota.projections.node_state import NodeStatus
-from rota.projections.state import State
+from rota.projections.model.allocations import Allocation, AllocationStatus
+from rota.projections.model.jobs import runs_to_completion
+from rota.projections.model.node_state import NodeStatus
+from rota.projections.model.state import State
 
 _MOST_ROUNDS = 100_000
 

@@ -3,10 +3,10 @@
 from collections import Counter
 from typing import Any, NamedTuple
 
-from rota.projections.allocations import AllocationStatus
-from rota.projections.job_state import JobState
-from rota.projections.jobs import runs_on_every_node
-from rota.projections.state import State
+from rota.projections.model.allocations import AllocationStatus
+from rota.projections.model.job_state import JobState
+from rota.projections.model.jobs import runs_on_every_node
+from rota.projections.model.state import State
 
 Json = dict[str, Any]
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from rota.engine import Engine
 from rota.eventstore import EventStore, StoreError
-from rota.projections.allocations import Allocation, AllocationStatus
 from rota.projections.errors import ConflictError, InvalidInputError, NotFoundError
-from rota.projections.jobs import Job
-from rota.projections.nodes import Node
+from rota.projections.model.allocations import Allocation, AllocationStatus
+from rota.projections.model.jobs import Job
+from rota.projections.model.nodes import Node
 from rota.scheduler.clock import ManualClock
 from rota.simulator.nodes import SimulatedNodes, report_together
 from rota.simulator.observation import Json, Observation, observe

@@ -15,10 +15,10 @@ from rota.jobfiles.own_form import read_own_form
 from rota.jobfiles.parsing import parse_document
 from rota.jobfiles.text import read_text
 from rota.jobfiles.tree import Tree
-from rota.projections.config import Config
-from rota.projections.frozen import EMPTY, Value
-from rota.projections.jobs import Job
-from rota.projections.nodes import Node
+from rota.projections.model.config import Config
+from rota.projections.model.frozen import EMPTY, Value
+from rota.projections.model.jobs import Job
+from rota.projections.model.nodes import Node
 
 Names = str | Sequence[str]
 

@@ -13,7 +13,7 @@ import anyio
 
 from rota.eventstore import Entry
 from rota.history import History
-from rota.projections.records import decode_event
+from rota.projections.reading.records import decode_event
 
 MARKS = {
     "AllocationFailed": "failure",

@@ -6,12 +6,12 @@ from rota.explain.codes import TRIGGERS
 from rota.explain.sentences import shortfall_sentence
 from rota.explain.views import Json
 from rota.explain.words import moment
-from rota.projections.amounts import offered
-from rota.projections.evaluations import Evaluation, EvaluationStatus
-from rota.projections.job_state import JobState
-from rota.projections.node_state import NodeState, NodeStatus
-from rota.projections.reasons import Trigger
-from rota.projections.state import State
+from rota.projections.model.evaluations import Evaluation, EvaluationStatus
+from rota.projections.model.job_state import JobState
+from rota.projections.model.node_state import NodeState, NodeStatus
+from rota.projections.model.reasons import Trigger
+from rota.projections.model.resources import offered
+from rota.projections.model.state import State
 from rota.ui.paging import natural, page_of
 
 _NODES, _WAITING, _PORTS_IN_A_ROW, _REASONS = 20, 3, 4, 3

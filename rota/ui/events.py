@@ -10,7 +10,7 @@ from rota.explain.sentences import sentence
 from rota.explain.views import Json, spelt_out
 from rota.history import History
 from rota.projections import events as ev
-from rota.projections.records import Record
+from rota.projections.reading.records import Record
 from rota.ui.catalog import MARKS
 
 _BEHIND, _AHEAD = 20, 2

@@ -9,7 +9,7 @@ from litestar.params import QueryParameter
 from rota.explain.results import SubjectKind
 from rota.explain.views import Json
 from rota.history import History
-from rota.scheduler.limits import MAX_INTEGER
+from rota.scheduler.rules.limits import MAX_INTEGER
 from rota.ui import page
 from rota.ui.catalog import Catalog
 from rota.ui.cluster import cluster

@@ -6,10 +6,10 @@ from rota.explain.lookup import name_of, placement_of, position_of
 from rota.explain.results import SubjectKind
 from rota.explain.views import Json, spelt_out
 from rota.history import History
-from rota.projections.allocations import Allocation, AllocationStatus, DesiredStatus, Slot
 from rota.projections.errors import NotFoundError
-from rota.projections.reasons import Reason
-from rota.projections.state import State
+from rota.projections.model.allocations import Allocation, AllocationStatus, DesiredStatus, Slot
+from rota.projections.model.reasons import Reason
+from rota.projections.model.state import State
 from rota.ui.catalog import MARKS
 from rota.ui.cluster import node_row
 

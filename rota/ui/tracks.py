@@ -11,8 +11,8 @@ import anyio
 
 from rota.history import History
 from rota.projections import events as ev
-from rota.projections.allocations import Slot, TrackerAnnotation
-from rota.projections.records import Record
+from rota.projections.model.allocations import Slot, TrackerAnnotation
+from rota.projections.reading.records import Record
 
 # Each holds from its position until the next. None is a time of nothing.
 Phases = list[tuple[int, str | None]]

@@ -13,9 +13,9 @@ from datetime import datetime, timedelta
 from itertools import count
 from typing import NamedTuple
 
-from rota.projections.allocations import AllocationStatus
 from rota.projections.events import Event
-from rota.projections.state import State
+from rota.projections.model.allocations import AllocationStatus
+from rota.projections.model.state import State
 from rota.scheduler.commands.reports import Report
 from rota.whatif.recording import COMPLETE, RUNNING, Cue, Recording, Script
 from rota.whatif.runs import Milestone, Place, Reached, Run, Runs, Stage

@@ -7,13 +7,13 @@ from msgspec import Struct, json
 from msgspec.structs import replace
 
 from rota.projections import events
-from rota.projections.config import Config
 from rota.projections.errors import InvalidInputError, NotFoundError
-from rota.projections.jobs import Job
-from rota.projections.nodes import Node
-from rota.projections.state import State
+from rota.projections.model.config import Config
+from rota.projections.model.jobs import Job
+from rota.projections.model.nodes import Node
+from rota.projections.model.state import State
 from rota.scheduler.contract import Scheduler
-from rota.scheduler.validation import validate_config, validate_job, validate_node
+from rota.scheduler.validation.specs import validate_config, validate_job, validate_node
 from rota.whatif.recording import Recording
 
 Schedulers = Scheduler | Mapping[str, Scheduler] | None

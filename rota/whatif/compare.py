@@ -13,10 +13,10 @@ from msgspec.structs import asdict
 from rota.audit.new_store import Target, new_store
 from rota.eventstore import EventStore, MemoryStore
 from rota.projections.errors import InvalidInputError
-from rota.projections.history import Progress
-from rota.projections.records import Record, decode_record, fold_entry
-from rota.projections.state import State
-from rota.scheduler import arguments as check
+from rota.projections.model.state import State
+from rota.projections.reading.log_reader import Progress
+from rota.projections.reading.records import Record, decode_record, fold_entry
+from rota.scheduler.builtin.scheduler import schedulers_by_type
 from rota.whatif.change import Schedulers, Variation
 from rota.whatif.fork import copy_log, time_of
 from rota.whatif.measures import Measures, Meter
@@ -76,7 +76,7 @@ async def compare(
         baseline, course = await study.replay(store, Variation(schedulers=recorded_schedulers))
     phrases = dict.fromkeys(change.describe(start, study.recording))
     if change.schedulers is not recorded_schedulers:
-        names = {each.name for each in check.schedulers(change.schedulers).values()}
+        names = {each.name for each in schedulers_by_type(change.schedulers).values()}
         phrases[f"scheduler: {', '.join(sorted(names))}"] = None
     return WhatIf(
         change=tuple(phrases),

@@ -5,9 +5,9 @@ from contextlib import aclosing
 from datetime import datetime
 
 from rota.eventstore import Attachment, Entry, EventStore
-from rota.projections.records import from_microseconds
-from rota.projections.snapshots import SNAPSHOT_EVERY, save_snapshot
-from rota.projections.state import State
+from rota.projections.model.state import State
+from rota.projections.reading.records import from_microseconds
+from rota.projections.reading.snapshots import SNAPSHOT_EVERY, save_snapshot
 
 
 async def last_whole_commit(store: EventStore, position: int) -> int:

@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from rota.projections import events
 from rota.projections.events import Origin, Verdict
-from rota.projections.node_state import NodeStatus
-from rota.projections.records import Record
+from rota.projections.model.node_state import NodeStatus
+from rota.projections.reading.records import Record
 from rota.scheduler.commands import jobs, nodes, platform
 from rota.scheduler.reactions.triggers import evaluate_for_node
 from rota.scheduler.reactions.versions import add_version

@@ -9,10 +9,10 @@ import msgspec
 from msgspec import Struct
 
 from rota.projections import events
-from rota.projections.allocations import Allocation, Slot
-from rota.projections.job_state import OutcomeStatus
-from rota.projections.reasons import Reason
-from rota.projections.state import State
+from rota.projections.model.allocations import Allocation, Slot
+from rota.projections.model.job_state import OutcomeStatus
+from rota.projections.model.reasons import Reason
+from rota.projections.model.state import State
 
 _COURSE = (
     events.AllocationPlaced,

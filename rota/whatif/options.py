@@ -8,11 +8,11 @@ import msgspec
 from msgspec.structs import replace
 
 from rota.jobfiles.units import parse_duration
-from rota.projections.config import Config
 from rota.projections.errors import InvalidInputError
-from rota.projections.jobs import Job, reschedule_policy
-from rota.projections.nodes import Node
-from rota.projections.policies import Reschedule
+from rota.projections.model.config import Config
+from rota.projections.model.jobs import Job, reschedule_policy
+from rota.projections.model.nodes import Node
+from rota.projections.model.policies import Reschedule
 
 MAX_ADDED_NODES = 100_000
 

@@ -9,10 +9,10 @@ from statistics import median_low
 from msgspec import Struct
 
 from rota.projections import events
-from rota.projections.allocations import AllocationStatus
-from rota.projections.reasons import Reason
-from rota.projections.records import Record
-from rota.projections.state import State
+from rota.projections.model.allocations import AllocationStatus
+from rota.projections.model.reasons import Reason
+from rota.projections.model.state import State
+from rota.projections.reading.records import Record
 from rota.scheduler.commands.reports import Report
 from rota.whatif.inputs import Call, is_from_outside, telling_event
 from rota.whatif.runs import Milestone, Place, Reached, Run, Runs, Stage

@@ -10,13 +10,13 @@ from msgspec.structs import replace
 from rota.eventstore import EventStore
 from rota.projections import events
 from rota.projections.errors import ConflictError, NotFoundError
-from rota.projections.node_state import NodeStatus
-from rota.projections.receipts import Receipt
-from rota.projections.records import decode_event
-from rota.projections.state import State
+from rota.projections.model.node_state import NodeStatus
+from rota.projections.model.receipts import Receipt
+from rota.projections.model.state import State
+from rota.projections.reading.records import decode_event
 from rota.scheduler.clock import ManualClock
 from rota.scheduler.commands import reports
-from rota.scheduler.decide import decide
+from rota.scheduler.commands.decide import decide
 from rota.scheduler.engine import EngineCore
 from rota.scheduler.transaction import Command, Transaction
 from rota.whatif.cast import Cast

@@ -11,11 +11,11 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from rota.projections import events
-from rota.projections.allocations import Allocation, AllocationStatus
-from rota.projections.jobs import Job, runs_on_every_node, runs_to_completion
-from rota.projections.node_state import NodeStatus
-from rota.projections.reasons import Reason
-from rota.projections.state import State
+from rota.projections.model.allocations import Allocation, AllocationStatus
+from rota.projections.model.jobs import Job, runs_on_every_node, runs_to_completion
+from rota.projections.model.node_state import NodeStatus
+from rota.projections.model.reasons import Reason
+from rota.projections.model.state import State
 
 _DISPLACEMENTS = (Reason.DRAINED, Reason.GANG_BROKEN)
 

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from rota.projections import events
-from rota.projections.allocations import Allocation, AllocationStatus, TrackerAnnotation
-from rota.projections.evaluations import Evaluation, Shortfall
-from rota.projections.job_state import JobState
-from rota.projections.plans import Plan
-from rota.projections.reasons import Trigger
+from rota.projections.model.allocations import Allocation, AllocationStatus, TrackerAnnotation
+from rota.projections.model.evaluations import Evaluation, Shortfall
+from rota.projections.model.job_state import JobState
+from rota.projections.model.plans import Plan
+from rota.projections.model.reasons import Trigger
 from rota.scheduler.contract import PlanRequest
 from rota.scheduler.reactions.retries import about
 from rota.scheduler.reactions.triggers import cancel_idle_follow_ups, evaluate_at
-from rota.scheduler.slots import gang_is_waiting, wants_replacement
+from rota.scheduler.rules.slots import gang_is_waiting, wants_replacement
 from rota.scheduler.transaction import Transaction
 
 MAX_ATTEMPTS = 5

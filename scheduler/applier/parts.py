@@ -3,34 +3,34 @@
 from collections.abc import Sequence
 
 from rota.projections import events
-from rota.projections.allocations import Allocation, AllocationStatus, DesiredStatus, Slot
-from rota.projections.amounts import claimed
-from rota.projections.deployments import DeploymentReason, DeploymentStatus
-from rota.projections.job_state import JobState
-from rota.projections.jobs import runs_on_every_node
-from rota.projections.plans import Rollout, Stop
-from rota.projections.policies import HealthCheck
-from rota.projections.reasons import Check, Misfit, Reason, Trigger
+from rota.projections.model.allocations import Allocation, AllocationStatus, DesiredStatus, Slot
+from rota.projections.model.deployments import DeploymentReason, DeploymentStatus
+from rota.projections.model.job_state import JobState
+from rota.projections.model.jobs import runs_on_every_node
+from rota.projections.model.plans import Rollout, Stop
+from rota.projections.model.policies import HealthCheck
+from rota.projections.model.reasons import Check, Misfit, Reason, Trigger
+from rota.projections.model.resources import claimed
 from rota.scheduler.applier.placements import watching
-from rota.scheduler.applier.roster import Roster
-from rota.scheduler.changes import is_destructive
-from rota.scheduler.feasibility import label_target, may_stay, requirements_of
-from rota.scheduler.operators import resolve
-from rota.scheduler.queues import over_limit
+from rota.scheduler.applier.slot_table import SlotTable
 from rota.scheduler.reactions.deployments import record_health, set_deadline, update_policy
 from rota.scheduler.reactions.retries import about, close, dismiss, displace, has_had_its_turn
 from rota.scheduler.reactions.triggers import evaluate
 from rota.scheduler.reactions.versions import end_deployment
-from rota.scheduler.slots import held_by_deployment
+from rota.scheduler.rules.feasibility import label_target, may_stay, requirements_of
+from rota.scheduler.rules.in_place import is_destructive
+from rota.scheduler.rules.operators import resolve
+from rota.scheduler.rules.queues import over_limit
+from rota.scheduler.rules.slots import held_by_deployment
 from rota.scheduler.transaction import Transaction
 
 
-def apply_stop(tx: Transaction, job: JobState, roster: Roster, stop: Stop) -> Misfit | None:
+def apply_stop(tx: Transaction, job: JobState, slots: SlotTable, stop: Stop) -> Misfit | None:
     """A slot that the job still needs stays owed, so no stop can lose a line's history."""
     allocation = tx.state.allocations_by_id.get(stop.allocation)
     if allocation is None or allocation.job != job.id:
         return Misfit(Check.UNKNOWN_ALLOCATION)
-    released = not _is_needed(tx, job, roster, allocation)
+    released = not _is_needed(tx, job, slots, allocation)
     if stop.reason is Reason.SURPLUS and not released:
         return Misfit(Check.COUNT, "it is no longer surplus")
     group = job.spec.group(allocation.group)
@@ -46,7 +46,7 @@ def apply_stop(tx: Transaction, job: JobState, roster: Roster, stop: Stop) -> Mi
             displace(tx, allocation, stop.reason)
     else:
         dismiss(tx, allocation, stop.reason)
-    roster.note_stopped(allocation, released=released)
+    slots.note_stopped(allocation, released=released)
     return None
 
 
@@ -110,9 +110,9 @@ def review_deployment(tx: Transaction, job_id: str, *, done: bool) -> None:
         evaluate(tx, job_id, Trigger.DEPLOYMENT_WATCHER)
 
 
-def check_gang(tx: Transaction, job: JobState, roster: Roster, *, grew: bool) -> Misfit | None:
+def check_gang(tx: Transaction, job: JobState, slots: SlotTable, *, grew: bool) -> Misfit | None:
     """A plan must leave a gang whole and on one value of its label, or leave none of it running."""
-    members = roster.occupants()
+    members = slots.occupants()
     running = [each for each in members if each.is_active]
     if job.spec.gang is None or not running:
         return None
@@ -141,11 +141,11 @@ def _placed_unwatched(tx: Transaction) -> bool:
     )
 
 
-def _is_needed(tx: Transaction, job: JobState, roster: Roster, allocation: Allocation) -> bool:
+def _is_needed(tx: Transaction, job: JobState, slots: SlotTable, allocation: Allocation) -> bool:
     group = job.spec.group(allocation.group)
-    if group is None or not group.count or not roster.is_seated(allocation):
+    if group is None or not group.count or not slots.is_seated(allocation):
         return False
     if runs_on_every_node(job.spec):
         node = tx.state.nodes.get(allocation.node)
         return node is not None and may_stay(requirements_of(job.spec, group), node.spec)
-    return allocation.canary or roster.filled(group.name) <= group.count
+    return allocation.canary or slots.filled(group.name) <= group.count

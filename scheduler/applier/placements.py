@@ -1,9 +1,10 @@
 """Checking one placement, and committing it with the stop and the evictions that it needs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rota.projections import events
-from rota.projections.allocations import (
+from rota.projections.model.allocations import (
     NO_ATTEMPTS,
     Allocation,
     AllocationStatus,
@@ -11,17 +12,17 @@ from rota.projections.allocations import (
     DesiredStatus,
     Slot,
 )
-from rota.projections.amounts import claimed
-from rota.projections.job_state import JobState
-from rota.projections.jobs import Group, runs_on_every_node
-from rota.projections.node_state import NodeState
-from rota.projections.plans import Placement
-from rota.projections.reasons import Check, Misfit, Reason
-from rota.scheduler.applier.room import claim_with_waiting
-from rota.scheduler.applier.roster import Roster
-from rota.scheduler.changes import is_destructive
-from rota.scheduler.demand import Demand, demand_of
-from rota.scheduler.feasibility import (
+from rota.projections.model.job_state import JobState
+from rota.projections.model.jobs import Group, runs_on_every_node
+from rota.projections.model.node_state import NodeState
+from rota.projections.model.plans import Placement
+from rota.projections.model.reasons import Check, Misfit, Reason
+from rota.projections.model.resources import claimed
+from rota.projections.model.state import State
+from rota.scheduler.applier.slot_table import SlotTable
+from rota.scheduler.reactions.retries import about, charge_preemption, dismiss, policy_of
+from rota.scheduler.rules.demand import Demand, demand_of
+from rota.scheduler.rules.feasibility import (
     DistinctRule,
     Requirements,
     distinct_rules,
@@ -29,14 +30,14 @@ from rota.scheduler.feasibility import (
     unavailable,
     unsuitable,
 )
-from rota.scheduler.fit import fit
-from rota.scheduler.operators import resolve
-from rota.scheduler.queues import held_back, over_limit
-from rota.scheduler.reactions.retries import about, charge_preemption, dismiss, policy_of
-from rota.scheduler.rescheduling import handed_on
-from rota.scheduler.slots import wants_replacement
+from rota.scheduler.rules.fit import fit, without
+from rota.scheduler.rules.in_place import is_destructive
+from rota.scheduler.rules.operators import resolve
+from rota.scheduler.rules.queues import held_back, over_limit
+from rota.scheduler.rules.rescheduling import handed_on
+from rota.scheduler.rules.slots import wants_replacement
+from rota.scheduler.rules.victims import may_evict, may_preempt
 from rota.scheduler.transaction import Transaction
-from rota.scheduler.victims import may_evict, may_preempt
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,15 +52,15 @@ class _Shape:
 
 
 class PlacementApplier:
-    def __init__(self, tx: Transaction, job: JobState, roster: Roster) -> None:
-        self._tx, self._job, self._roster = tx, job, roster
+    def __init__(self, tx: Transaction, job: JobState, slots: SlotTable) -> None:
+        self._tx, self._job, self._slots = tx, job, slots
         self._per_node = runs_on_every_node(job.spec)
         self._shapes: dict[tuple[str, int], _Shape] = {}
         self._named: set[str] = set()  # allocations whose room this plan has asked for so far
 
     def apply(self, placement: Placement) -> Misfit | None:
-        key = self._roster.key(placement.group, placement.index, placement.node, placement.canary)
-        previous = self._roster.occupant(key)
+        key = self._slots.key(placement.group, placement.index, placement.node, placement.canary)
+        previous = self._slots.occupant(key)
         shape = self._shape(placement, previous)
         if isinstance(shape, Misfit):
             return shape
@@ -73,7 +74,7 @@ class PlacementApplier:
             return room
         if misfit := self._check_queue(room[0], previous):
             return misfit
-        if leftover := self._roster.take_leftover(key):  # it ended after the plan was made
+        if leftover := self._slots.take_leftover(key):  # it ended after the plan was made
             current = leftover.version == self._job.version
             dismiss(self._tx, leftover, Reason.COMPLETED if current else Reason.UPDATED)
         self._commit(placement, shape, previous, *room)
@@ -119,7 +120,7 @@ class PlacementApplier:
         if self._per_node:
             return count > 0
         places = self._canaries_wanted(job, placement.group) if placement.canary else count
-        filled = self._roster.filled(placement.group, canary=placement.canary)
+        filled = self._slots.filled(placement.group, canary=placement.canary)
         return (
             filled < places
             and 0 <= placement.index < max(count, places) + placement.canary * places
@@ -142,7 +143,7 @@ class PlacementApplier:
         for rule in shape.rules:
             if misfit is None and rule.attribute is not None:
                 value = resolve(rule.attribute, node.spec)
-                others = self._roster.sharing(rule.group, rule.attribute)[value]
+                others = self._slots.sharing(rule.group, rule.attribute)[value]
                 if previous is not None and _gives_way(previous) and previous.is_active:
                     others -= resolve(rule.attribute, state.nodes[previous.node].spec) == value
                 if value is None or others >= rule.limit:
@@ -239,7 +240,7 @@ class PlacementApplier:
                 version=shape.version,
                 claim=claim,
                 score=placement.scores[0].score if placement.scores else 0.0,
-                replaces=previous.id if previous else self._roster.last_on(placement),
+                replaces=previous.id if previous else self._slots.last_on(placement),
                 waits_for=tuple([each.id for each in awaited]),
                 tracker=handed_on(line, policy_of(tx.state, line), tx.now) if line else NO_ATTEMPTS,
                 preemptions=line.preemptions if line else 0,
@@ -247,7 +248,7 @@ class PlacementApplier:
                 canary=placement.canary,
             )
         )
-        self._roster.note_placed(tx.state.allocations_by_id[id], previous)
+        self._slots.note_placed(tx.state.allocations_by_id[id], previous)
 
     def _evict(self, id: str) -> None:
         tx = self._tx
@@ -274,3 +275,31 @@ def watching(job: JobState, group: str, version: int) -> str | None:
 def _gives_way(previous: Allocation) -> bool:
     """An unreachable predecessor cannot be told to go, so its room is not to be had."""
     return previous.status is not AllocationStatus.UNKNOWN
+
+
+def claim_with_waiting(
+    state: State,
+    node: NodeState,
+    demand: Demand,
+    device: int | None,
+    required: Sequence[Allocation],
+    optional: Sequence[Allocation],
+) -> tuple[Claim, list[Allocation]] | Misfit:
+    """Wait for all of `required`, and for as few of `optional` as will do, sparing the last first.
+
+    A placement fits beside everything on the node that it does not wait for. So whichever
+    allocations have started, they fit together: the newest of them was checked against the rest.
+    """
+    use = without(state.use(node.name), (*required, *optional))
+    claim = fit(node, use, demand, seed=state.position, device=device)
+    if isinstance(claim, Misfit):
+        return claim
+    awaited = list(required)
+    for each in reversed(optional):
+        spared = use.plus(each.id, each.claim)
+        outcome = fit(node, spared, demand, seed=state.position, device=device)
+        if isinstance(outcome, Misfit):
+            awaited.append(each)
+        else:
+            use, claim = spared, outcome
+    return claim, sorted(awaited, key=lambda each: each.position)

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from rota.projections import events
-from rota.projections.evaluations import EvaluationStatus
-from rota.projections.job_state import JobState
-from rota.projections.plans import Plan, Refusal
-from rota.projections.reasons import Check, Misfit
+from rota.projections.model.evaluations import EvaluationStatus
+from rota.projections.model.job_state import JobState
+from rota.projections.model.plans import Plan, Refusal
+from rota.projections.model.reasons import Check, Misfit
 from rota.scheduler.applier.conclusion import (
     annotate,
     conclude,
@@ -22,7 +22,7 @@ from rota.scheduler.applier.parts import (
     start_deployment,
 )
 from rota.scheduler.applier.placements import PlacementApplier
-from rota.scheduler.applier.roster import Roster
+from rota.scheduler.applier.slot_table import SlotTable
 from rota.scheduler.contract import PlanRequest, Scheduler
 from rota.scheduler.transaction import Transaction
 
@@ -61,7 +61,7 @@ def apply_plan(tx: Transaction, request: PlanRequest, plan: Plan, scheduler: Sch
         stale = Refusal(job.id, Misfit(Check.JOB_VERSION, str(job.version)))
         _reject(tx, asked.id, [stale], counts=not overtaken)
         return
-    tally, roster = _apply_parts(tx, job, plan)
+    tally, slots = _apply_parts(tx, job, plan)
     progressed = tally.placed + tally.stopped + tally.updated > 0
     if progressed or not tally.refusals:
         counts = {"placed": tally.placed, "stopped": tally.stopped, "updated": tally.updated}
@@ -69,7 +69,7 @@ def apply_plan(tx: Transaction, request: PlanRequest, plan: Plan, scheduler: Sch
     review_deployment(tx, job.id, done=plan.deployment_done and not tally.refusals)
     if plan.more and (tally.placed or tally.updated) and not tally.refusals:
         return
-    missed = missed_replacements(tx, request, roster.occupants())
+    missed = missed_replacements(tx, request, slots.occupants())
     annotate(tx, missed)
     if tally.refusals:
         _reject(tx, asked.id, tally.refusals, counts=not tally.placed)
@@ -102,35 +102,35 @@ def _halted_since(seen: JobState, job: JobState) -> bool:
     return bool(then and then.is_running and now and not now.is_running)
 
 
-def _apply_parts(tx: Transaction, job: JobState, plan: Plan) -> tuple[_Tally, Roster]:
-    start, tally, roster = tx.state, _Tally(), Roster(tx, job.id)
+def _apply_parts(tx: Transaction, job: JobState, plan: Plan) -> tuple[_Tally, SlotTable]:
+    start, tally, slots = tx.state, _Tally(), SlotTable(tx, job.id)
     for stop in plan.stops:
         before = tx.state
-        tally.note(apply_stop(tx, job, roster, stop), stop.allocation)
+        tally.note(apply_stop(tx, job, slots, stop), stop.allocation)
         tally.stopped += tx.state is not before
     if plan.rollouts:
         tally.note(start_deployment(tx, job, plan.rollouts), job.id)
     for id in plan.updates:
         tally.updated += tally.note(apply_update(tx, job, id), id)
-    applier = PlacementApplier(tx, job, roster)
+    applier = PlacementApplier(tx, job, slots)
     for each in plan.placements:
         if (misfit := applier.apply(each)) is None:
             tally.placed += 1
         else:
             tally.note(misfit, f"{job.id}.{each.group}[{each.index}]", each.node)
-    if (broken := _broken_whole(tx, job, roster, tally)) is None:
-        return tally, roster
+    if (broken := _broken_whole(tx, job, slots, tally)) is None:
+        return tally, slots
     tx.rewind(start)
-    return _Tally(refusals=[*tally.refusals, Refusal(job.id, broken)]), Roster(tx, job.id)
+    return _Tally(refusals=[*tally.refusals, Refusal(job.id, broken)]), SlotTable(tx, job.id)
 
 
-def _broken_whole(tx: Transaction, job: JobState, roster: Roster, tally: _Tally) -> Misfit | None:
+def _broken_whole(tx: Transaction, job: JobState, slots: SlotTable, tally: _Tally) -> Misfit | None:
     """Why nothing of the plan may commit, if the job must be changed as a whole."""
     if job.spec.gang is not None:
         if tally.refusals:
             return Misfit(Check.GANG)
         changed = tally.placed or tally.stopped
-        return check_gang(tx, job, roster, grew=tally.placed > 0) if changed else None
+        return check_gang(tx, job, slots, grew=tally.placed > 0) if changed else None
     return Misfit(Check.ALL_AT_ONCE) if job.spec.all_at_once and tally.refusals else None
 
 

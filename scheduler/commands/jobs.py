@@ -5,23 +5,23 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from rota.projections import events
-from rota.projections.allocations import AllocationStatus, DesiredStatus, Slot
-from rota.projections.config import ARMADA_CLASSES, Config
-from rota.projections.deployments import DeploymentReason, DeploymentStatus
 from rota.projections.errors import ConflictError, InvalidInputError, NotFoundError
 from rota.projections.events import Origin, Verdict
-from rota.projections.job_state import JobState
-from rota.projections.jobs import Job, is_template, reschedule_policy
-from rota.projections.reasons import Reason, Trigger
+from rota.projections.model.allocations import AllocationStatus, DesiredStatus, Slot
+from rota.projections.model.config import ARMADA_CLASSES, Config
+from rota.projections.model.deployments import DeploymentReason, DeploymentStatus
+from rota.projections.model.job_state import JobState
+from rota.projections.model.jobs import Job, is_template, reschedule_policy
+from rota.projections.model.reasons import Reason, Trigger
 from rota.scheduler.commands.sealing import check_digests, check_not_erased, seal_job
 from rota.scheduler.reactions.deployments import groups_short_of_canaries, promote_groups
 from rota.scheduler.reactions.retries import about, dismiss, displace, has_had_its_turn
 from rota.scheduler.reactions.triggers import evaluate
 from rota.scheduler.reactions.versions import add_version, end_deployment
-from rota.scheduler.rescheduling import decide_reschedule
-from rota.scheduler.slots import fills_slot
+from rota.scheduler.rules.rescheduling import decide_reschedule
+from rota.scheduler.rules.slots import fills_slot
 from rota.scheduler.transaction import Transaction
-from rota.scheduler.validation import validate_job
+from rota.scheduler.validation.specs import validate_job
 
 _PREEMPTION_DENIALS = (Reason.PREEMPTION_RETRIES_EXHAUSTED, Reason.PREEMPTION_RETRY_DISABLED)
 

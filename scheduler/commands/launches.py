@@ -9,13 +9,13 @@ from msgspec.structs import replace
 from rota.projections import events
 from rota.projections.errors import ConflictError, InvalidInputError
 from rota.projections.events import Origin
-from rota.projections.job_state import JobState
-from rota.projections.policies import Parameterized, PayloadRule
+from rota.projections.model.job_state import JobState
+from rota.projections.model.policies import Parameterized, PayloadRule
 from rota.scheduler.commands.sealing import check_not_erased, seal_job
-from rota.scheduler.cron import last_launch, next_launch
 from rota.scheduler.reactions.versions import add_version
+from rota.scheduler.rules.cron import last_launch, next_launch
 from rota.scheduler.transaction import Transaction
-from rota.scheduler.validation import validate_job
+from rota.scheduler.validation.specs import validate_job
 
 
 def launch_periodic(tx: Transaction, job: JobState) -> None:

@@ -5,8 +5,8 @@ from datetime import timedelta
 from rota.projections import events
 from rota.projections.errors import ConflictError
 from rota.projections.events import NodeCause
-from rota.projections.node_state import Drain, NodeStatus
-from rota.projections.nodes import Node
+from rota.projections.model.node_state import Drain, NodeStatus
+from rota.projections.model.nodes import Node
 from rota.scheduler.reactions.collisions import review_ports
 from rota.scheduler.reactions.drains import finish_drain
 from rota.scheduler.reactions.silence import bring_node_up, lose, take_node_down

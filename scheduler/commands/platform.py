@@ -1,10 +1,10 @@
 """Commands on settings and annotations, and the idempotency key that any command may carry."""
 
 from rota.projections import events
-from rota.projections.config import Config
 from rota.projections.errors import ConflictError, InvalidInputError
-from rota.projections.receipts import Receipt, RememberedKey
-from rota.scheduler.decide import decide
+from rota.projections.model.config import Config
+from rota.projections.model.receipts import Receipt, RememberedKey
+from rota.scheduler.commands.decide import decide
 from rota.scheduler.transaction import Command, Transaction
 
 MAX_NOTES = 256

@@ -1,11 +1,11 @@
 """What nodes and users say about one allocation."""
 
 from rota.projections import events
-from rota.projections.allocations import Allocation, AllocationStatus, Slot
-from rota.projections.frozen import Value
-from rota.projections.jobs import runs_on_every_node, runs_to_completion
-from rota.projections.policies import HealthCheck
-from rota.projections.reasons import Reason, Trigger
+from rota.projections.model.allocations import Allocation, AllocationStatus, Slot
+from rota.projections.model.frozen import Value
+from rota.projections.model.jobs import runs_on_every_node, runs_to_completion
+from rota.projections.model.policies import HealthCheck
+from rota.projections.model.reasons import Reason, Trigger
 from rota.scheduler.reactions.collisions import review_ports
 from rota.scheduler.reactions.deployments import record_health, running_deployment, update_policy
 from rota.scheduler.reactions.retries import about, charge_failure, charge_preemption, displace

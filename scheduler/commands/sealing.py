@@ -7,9 +7,9 @@ import msgspec
 from msgspec.structs import replace
 
 from rota.projections.errors import ConflictError, InvalidInputError
-from rota.projections.frozen import EMPTY
-from rota.projections.job_state import JobState
-from rota.projections.jobs import Group, Job, Task
+from rota.projections.model.frozen import EMPTY
+from rota.projections.model.job_state import JobState
+from rota.projections.model.jobs import Group, Job, Task
 from rota.scheduler.transaction import Transaction
 
 Carrier = TypeVar("Carrier", Job, Group, Task)

@@ -5,13 +5,13 @@ from datetime import datetime
 from enum import IntEnum
 
 from rota.projections import events
-from rota.projections.allocations import Slot
-from rota.projections.deployments import DeploymentReason
-from rota.projections.evaluations import Evaluation, EvaluationStatus
-from rota.projections.job_state import JobState
-from rota.projections.jobs import runs_to_completion
-from rota.projections.reasons import Trigger
-from rota.projections.state import State
+from rota.projections.model.allocations import Slot
+from rota.projections.model.deployments import DeploymentReason
+from rota.projections.model.evaluations import Evaluation, EvaluationStatus
+from rota.projections.model.job_state import JobState
+from rota.projections.model.jobs import runs_to_completion
+from rota.projections.model.reasons import Trigger
+from rota.projections.model.state import State
 from rota.scheduler.commands.launches import launch_periodic
 from rota.scheduler.reactions.collisions import review_ports
 from rota.scheduler.reactions.deployments import fail_deployment, progress_deadline

@@ -1,8 +1,8 @@
 """Noticing that a node's ports collide, once, and that they no longer do."""
 
 from rota.projections import events
-from rota.scheduler.ports import collisions, port_index
 from rota.scheduler.reactions.triggers import evaluate_for_node
+from rota.scheduler.rules.ports import collisions, port_index
 from rota.scheduler.transaction import Transaction
 
 

@@ -4,19 +4,19 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from rota.projections import events
-from rota.projections.allocations import Allocation
-from rota.projections.deployments import Deployment, DeploymentReason, DeploymentStatus
 from rota.projections.events import Origin
-from rota.projections.job_state import JobState
-from rota.projections.jobs import runs_on_every_node
-from rota.projections.policies import Update
-from rota.projections.reasons import Reason, Trigger
-from rota.projections.state import State
+from rota.projections.model.allocations import Allocation
+from rota.projections.model.deployments import Deployment, DeploymentReason, DeploymentStatus
+from rota.projections.model.job_state import JobState
+from rota.projections.model.jobs import runs_on_every_node
+from rota.projections.model.policies import Update
+from rota.projections.model.reasons import Reason, Trigger
+from rota.projections.model.state import State
 from rota.scheduler.reactions.retries import about, close, dismiss, policy_of
 from rota.scheduler.reactions.triggers import evaluate
 from rota.scheduler.reactions.versions import add_version, end_deployment
-from rota.scheduler.rescheduling import decide_reschedule
-from rota.scheduler.slots import fills_slot
+from rota.scheduler.rules.rescheduling import decide_reschedule
+from rota.scheduler.rules.slots import fills_slot
 from rota.scheduler.transaction import Transaction
 
 

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Collection
 
 from rota.projections import events
-from rota.projections.allocations import Allocation, AllocationStatus
-from rota.projections.jobs import Group, JobType
-from rota.projections.policies import HealthCheck
-from rota.projections.reasons import Reason, Trigger
-from rota.projections.state import State
+from rota.projections.model.allocations import Allocation, AllocationStatus
+from rota.projections.model.jobs import Group, JobType
+from rota.projections.model.policies import HealthCheck
+from rota.projections.model.reasons import Reason, Trigger
+from rota.projections.model.state import State
 from rota.scheduler.reactions.retries import displace
 from rota.scheduler.reactions.triggers import evaluate
 from rota.scheduler.transaction import Transaction

@@ -1,10 +1,10 @@
 """How a job ended."""
 
 from rota.projections import events
-from rota.projections.allocations import Allocation, AllocationStatus, DesiredStatus, Slot
-from rota.projections.job_state import JobState, JobStatus, OutcomeStatus
-from rota.projections.jobs import JobType
-from rota.projections.reasons import Reason
+from rota.projections.model.allocations import Allocation, AllocationStatus, DesiredStatus, Slot
+from rota.projections.model.job_state import JobState, JobStatus, OutcomeStatus
+from rota.projections.model.jobs import JobType
+from rota.projections.model.reasons import Reason
 from rota.scheduler.reactions.retries import has_had_its_turn
 from rota.scheduler.transaction import Transaction
 

@@ -1,16 +1,16 @@
 """Stopping allocations, and charging an interruption to the right budget."""
 
 from rota.projections import events
-from rota.projections.allocations import Allocation, DesiredStatus, Slot
 from rota.projections.events import Verdict
-from rota.projections.job_state import JobState
-from rota.projections.jobs import JobType, reschedule_policy
-from rota.projections.policies import Reschedule
-from rota.projections.reasons import Reason, Trigger
-from rota.projections.state import State
-from rota.scheduler.preemption_retry import retry_policy
+from rota.projections.model.allocations import Allocation, DesiredStatus, Slot
+from rota.projections.model.job_state import JobState
+from rota.projections.model.jobs import JobType, reschedule_policy
+from rota.projections.model.policies import Reschedule
+from rota.projections.model.reasons import Reason, Trigger
+from rota.projections.model.state import State
 from rota.scheduler.reactions.triggers import batched, evaluate, evaluate_at
-from rota.scheduler.rescheduling import decide_reschedule
+from rota.scheduler.rules.preemption_retry import retry_policy
+from rota.scheduler.rules.rescheduling import decide_reschedule
 from rota.scheduler.transaction import Transaction
 
 _DENIALS = {

@@ -3,13 +3,13 @@
 from datetime import timedelta
 
 from rota.projections import events
-from rota.projections.allocations import Allocation, AllocationStatus, Slot
 from rota.projections.events import NodeCause
-from rota.projections.jobs import Group, JobType
-from rota.projections.node_state import NodeStatus
-from rota.projections.policies import Disconnect, Reconcile
-from rota.projections.reasons import Reason, Trigger
-from rota.projections.state import State
+from rota.projections.model.allocations import Allocation, AllocationStatus, Slot
+from rota.projections.model.jobs import Group, JobType
+from rota.projections.model.node_state import NodeStatus
+from rota.projections.model.policies import Disconnect, Reconcile
+from rota.projections.model.reasons import Reason, Trigger
+from rota.projections.model.state import State
 from rota.scheduler.reactions.retries import (
     about,
     charge_failure,
@@ -23,7 +23,7 @@ from rota.scheduler.reactions.triggers import (
     evaluate_for_node,
     review_neighbours,
 )
-from rota.scheduler.rescheduling import decide_reschedule
+from rota.scheduler.rules.rescheduling import decide_reschedule
 from rota.scheduler.transaction import Transaction
 
 _LEAST_KILL_TIMEOUT = timedelta(seconds=5)

@@ -3,11 +3,11 @@
 from datetime import datetime, timedelta
 
 from rota.projections import events
-from rota.projections.allocations import Slot
-from rota.projections.evaluations import EvaluationStatus
-from rota.projections.jobs import Job, is_template
-from rota.projections.reasons import Check, Trigger
-from rota.scheduler.feasibility import distinct_rules
+from rota.projections.model.allocations import Slot
+from rota.projections.model.evaluations import EvaluationStatus
+from rota.projections.model.jobs import Job, is_template
+from rota.projections.model.reasons import Check, Trigger
+from rota.scheduler.rules.feasibility import distinct_rules
 from rota.scheduler.transaction import Transaction
 
 _BATCH_WINDOW = timedelta(seconds=5)

@@ -1,16 +1,16 @@
 """Making a new version of a job."""
 
 from rota.projections import events
-from rota.projections.allocations import Slot
-from rota.projections.deployments import DeploymentReason, DeploymentStatus
 from rota.projections.events import Origin
-from rota.projections.job_state import JobState
-from rota.projections.jobs import Job, runs_on_every_node
-from rota.projections.reasons import Reason, Trigger
-from rota.projections.state import State
-from rota.scheduler.cron import next_launch
+from rota.projections.model.allocations import Slot
+from rota.projections.model.deployments import DeploymentReason, DeploymentStatus
+from rota.projections.model.job_state import JobState
+from rota.projections.model.jobs import Job, runs_on_every_node
+from rota.projections.model.reasons import Reason, Trigger
+from rota.projections.model.state import State
 from rota.scheduler.reactions.retries import close
 from rota.scheduler.reactions.triggers import evaluate, evaluate_at
+from rota.scheduler.rules.cron import next_launch
 from rota.scheduler.transaction import Transaction
 
 KEPT_VERSIONS = 6

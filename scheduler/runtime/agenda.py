@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Callable, Iterable
 from datetime import datetime
 
-from rota.projections.state import State
+from rota.projections.model.state import State
 from rota.scheduler.commands.timers import Kind, Subject
 
 

@@ -12,8 +12,8 @@ from rota.eventstore import (
     chain,
 )
 from rota.projections.events import Event
-from rota.projections.receipts import Receipt
-from rota.projections.records import encode_event, to_microseconds
+from rota.projections.model.receipts import Receipt
+from rota.projections.reading.records import encode_event, to_microseconds
 from rota.scheduler.transaction import Transaction
 
 Decide = Callable[[Transaction], Receipt]

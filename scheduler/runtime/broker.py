@@ -4,13 +4,13 @@ import heapq
 from dataclasses import dataclass
 from itertools import count
 
-from rota.projections.amounts import NOTHING, Amounts
-from rota.projections.evaluations import Evaluation
-from rota.projections.job_state import JobState
-from rota.projections.state import State
-from rota.scheduler.builtin import PLAN_SIZE
-from rota.scheduler.demand import demand_of
-from rota.scheduler.queues import weighted_share
+from rota.projections.model.evaluations import Evaluation
+from rota.projections.model.job_state import JobState
+from rota.projections.model.resources import NOTHING, Amounts
+from rota.projections.model.state import State
+from rota.scheduler.builtin.scheduler import PLAN_SIZE
+from rota.scheduler.rules.demand import demand_of
+from rota.scheduler.rules.queues import weighted_share
 from rota.scheduler.runtime.line import Line
 from rota.scheduler.runtime.touched import Touched
 from rota.scheduler.runtime.waitlist import Opening, Waitlist

@@ -4,8 +4,8 @@ from anyio.lowlevel import checkpoint
 
 from rota.eventstore import EventStore, StoreFormatError, Tip
 from rota.projections.events import Event
-from rota.projections.records import decode_event, fold_entry
-from rota.projections.state import State
+from rota.projections.model.state import State
+from rota.projections.reading.records import decode_event, fold_entry
 
 _REPLACED = "the log was cut short or replaced while the engine had it open; restart the engine"
 

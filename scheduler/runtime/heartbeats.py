@@ -10,9 +10,9 @@ from datetime import datetime, timedelta
 import anyio
 
 from rota.eventstore import EventStore
-from rota.projections.node_state import NodeStatus
-from rota.projections.records import from_microseconds
-from rota.projections.state import State
+from rota.projections.model.node_state import NodeStatus
+from rota.projections.model.state import State
+from rota.projections.reading.records import from_microseconds
 
 _LOOKS_IN_A_TTL = 4
 

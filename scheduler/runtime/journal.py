@@ -18,8 +18,8 @@ from rota.eventstore import (
 from rota.eventstore.tasks import Signal
 from rota.projections.errors import ClosedError
 from rota.projections.events import Event
-from rota.projections.receipts import Receipt
-from rota.projections.state import State
+from rota.projections.model.receipts import Receipt
+from rota.projections.model.state import State
 from rota.scheduler.clock import Clock
 from rota.scheduler.runtime.batches import Batch, Call, Decide, entries_of
 from rota.scheduler.runtime.catching_up import read_on

@@ -13,7 +13,7 @@ import anyio
 
 from rota.eventstore import EventStore, StoreError
 from rota.projections import events
-from rota.scheduler.decide import decide
+from rota.scheduler.commands.decide import decide
 from rota.scheduler.runtime.journal import Journal
 from rota.scheduler.transaction import Command, Transaction
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rota.projections.frozen import Value
-from rota.scheduler.demand import Demand
-from rota.scheduler.feasibility import Requirements
+from rota.projections.model.frozen import Value
+from rota.scheduler.rules.demand import Demand
+from rota.scheduler.rules.feasibility import Requirements
 
 Size = tuple[float, float, float]  # cpu, memory and disk
 Waiter = tuple[int, str, Size]  # a job's queued position and id, and what it lacks room for

@@ -10,10 +10,10 @@ from rota.eventstore.tasks import Signal
 from rota.projections import events
 from rota.projections.errors import ClosedError, NotSettledError
 from rota.projections.events import Event
-from rota.projections.jobs import JobType
-from rota.projections.replay import nearest_snapshot, replay
-from rota.projections.snapshots import save_snapshot, snapshot_gap
-from rota.projections.state import State
+from rota.projections.model.jobs import JobType
+from rota.projections.model.state import State
+from rota.projections.reading.replay import nearest_snapshot, replay
+from rota.projections.reading.snapshots import save_snapshot, snapshot_gap
 from rota.scheduler.clock import Clock
 from rota.scheduler.contract import Scheduler
 from rota.scheduler.runtime.alarms import Alarms

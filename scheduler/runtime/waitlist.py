@@ -15,19 +15,19 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from rota.projections.allocations import Allocation
-from rota.projections.amounts import NOTHING
-from rota.projections.evaluations import Evaluation, EvaluationStatus, Shortfall
-from rota.projections.job_state import JobState
-from rota.projections.jobs import runs_on_every_node
-from rota.projections.reasons import Check, Misfit
-from rota.projections.state import State
-from rota.scheduler.demand import demand_of
-from rota.scheduler.feasibility import distinct_rules, requirements_of, unsuitable
-from rota.scheduler.fit import fit, without
-from rota.scheduler.queues import held_back, over_limit
+from rota.projections.model.allocations import Allocation
+from rota.projections.model.evaluations import Evaluation, EvaluationStatus, Shortfall
+from rota.projections.model.job_state import JobState
+from rota.projections.model.jobs import runs_on_every_node
+from rota.projections.model.reasons import Check, Misfit
+from rota.projections.model.resources import NOTHING
+from rota.projections.model.state import State
+from rota.scheduler.rules.demand import demand_of
+from rota.scheduler.rules.feasibility import distinct_rules, requirements_of, unsuitable
+from rota.scheduler.rules.fit import fit, without
+from rota.scheduler.rules.queues import held_back, over_limit
+from rota.scheduler.rules.victims import may_preempt, removable
 from rota.scheduler.runtime.line import Line, Need, Size, Waiter
-from rota.scheduler.victims import may_preempt, removable
 
 Opening = tuple[int, str]  # a position, and the node on which it may have made room
 

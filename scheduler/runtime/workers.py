@@ -10,11 +10,11 @@ import anyio
 import msgspec
 
 from rota.projections import events
-from rota.projections.jobs import JobType
-from rota.projections.plans import Plan
-from rota.projections.reasons import Trigger
+from rota.projections.model.jobs import JobType
+from rota.projections.model.plans import Plan
+from rota.projections.model.reasons import Trigger
 from rota.scheduler.applier.plans import apply_plan, record_failure
-from rota.scheduler.builtin import PLAN_SIZE, BuiltinScheduler
+from rota.scheduler.builtin.scheduler import PLAN_SIZE, BuiltinScheduler
 from rota.scheduler.clock import Clock
 from rota.scheduler.contract import PlanRequest, Scheduler
 from rota.scheduler.runtime.broker import Broker, Turn

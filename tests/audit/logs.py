@@ -20,7 +20,7 @@ from rota import (
     Update,
 )
 from rota.eventstore import MemoryStore, Tip, chain
-from rota.projections.records import decode_event, encode_event
+from rota.projections.reading.records import decode_event, encode_event
 from rota.simulator.nodes import SimulatedNodes
 
 PREEMPTING = Config(preemption=Preemption(service=True, batch=True))

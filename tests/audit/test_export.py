@@ -133,7 +133,7 @@ async def test_a_store_that_is_not_empty_is_left_alone(db, log):
 
 
 async def test_an_import_makes_snapshots(log, monkeypatch):
-    monkeypatch.setattr("rota.projections.snapshots.SNAPSHOT_EVERY", 10)
+    monkeypatch.setattr("rota.projections.reading.snapshots.SNAPSHOT_EVERY", 10)
     found = await verified(await imported(await exported(log)))
     assert (found.ok, found.snapshots_checked) == (True, found.position // 10)
 

@@ -11,8 +11,8 @@ from rota import Config, Engine, Gang, Job, Node, Port, Queue
 from rota.audit import invariants
 from rota.eventstore import MemoryStore
 from rota.projections import events
-from rota.projections.allocations import DeviceGrant, Tracker
 from rota.projections.events import Verdict
+from rota.projections.model.allocations import DeviceGrant, Tracker
 from tests.audit.logs import PREEMPTING, first, rewritten, verified
 
 TOMORROW = datetime(2025, 1, 2, tzinfo=UTC)

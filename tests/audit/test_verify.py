@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from rota import Engine, History, InvalidInputError, Job, Node
 from rota.eventstore import MemoryStore
-from rota.projections import snapshots
 from rota.projections.fold.tables import change_node
-from rota.scheduler.builtin import BuiltinScheduler
+from rota.projections.reading import snapshots
+from rota.scheduler.builtin.scheduler import BuiltinScheduler
 from tests.audit.logs import entries_of, fault_in, first, rewritten, small_log, verified
 
 

@@ -18,7 +18,7 @@ from rota import (
     StoreError,
 )
 from rota.eventstore import MemoryStore
-from rota.scheduler.builtin import BuiltinScheduler
+from rota.scheduler.builtin.scheduler import BuiltinScheduler
 from rota.simulator.nodes import SimulatedNodes
 from rota.whatif import compare
 from rota.whatif.options import with_reschedule, with_settings

@@ -25,11 +25,11 @@ from rota import (
     Spread,
     Task,
 )
-from rota.projections.reasons import Misfit
-from rota.scheduler.builtin import BuiltinScheduler
-from rota.scheduler.demand import demand_of
-from rota.scheduler.feasibility import requirements_of, unavailable, unsuitable
-from rota.scheduler.fit import fit
+from rota.projections.model.reasons import Misfit
+from rota.scheduler.builtin.scheduler import BuiltinScheduler
+from rota.scheduler.rules.demand import demand_of
+from rota.scheduler.rules.feasibility import requirements_of, unavailable, unsuitable
+from rota.scheduler.rules.fit import fit
 
 
 class WarmAndCold:

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from rota import Device, HostNetwork, JobFileError, Node, load_jobs
-from rota.projections.jobs import is_template
+from rota.projections.model.jobs import is_template
 from tests.scenario_files import differences
 from tests.support import Cluster
 

@@ -73,7 +73,9 @@ def is_built_by_users(cls):
     if not (issubclass(cls, msgspec.Struct) or dataclasses.is_dataclass(cls)):
         return not getattr(cls, "_is_protocol", False)
     built = ("jobs", "nodes", "policies", "preferences", "config", "plans")
-    return cls.__module__ in {f"rota.projections.{name}" for name in built} or cls.__name__ in (
+    return cls.__module__ in {
+        f"rota.projections.model.{name}" for name in built
+    } or cls.__name__ in (
         "Shortfall",
         "Rejection",
         "DeviceScores",

@@ -27,7 +27,7 @@ from rota import (
 )
 from rota.eventstore import SqliteStore
 from rota.explain.views import state_json
-from rota.projections.snapshots import save_snapshot
+from rota.projections.reading.snapshots import save_snapshot
 from rota.scheduler import BuiltinScheduler, Placement, Plan
 from tests.support import Cluster, batch, seconds
 

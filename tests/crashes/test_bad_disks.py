@@ -136,7 +136,7 @@ async def test_a_damaged_snapshot_is_reported_and_replaced_by_a_replay(
     tmp_path, monkeypatch, damage
 ):
     path = tmp_path / "cluster.db"
-    monkeypatch.setattr("rota.projections.snapshots.SNAPSHOT_EVERY", 30)
+    monkeypatch.setattr("rota.projections.reading.snapshots.SNAPSHOT_EVERY", 30)
     acknowledged, before = await fill(path, 10)
     async with SqliteStore(path) as store:
         position = (await store.snapshot_positions())[-1]

@@ -7,7 +7,7 @@ from itertools import count
 from unittest.mock import patch
 
 from rota import Engine, History, Job, Node, Port
-from rota.projections.policies import Gang
+from rota.projections.model.policies import Gang
 
 _CLIENTS = 4
 _PATIENCE_SECONDS = 60
@@ -46,7 +46,7 @@ def gang(id):
 
 
 async def write_for_ever(pipe, path, prefix):
-    with patch("rota.projections.snapshots.SNAPSHOT_EVERY", 150):
+    with patch("rota.projections.reading.snapshots.SNAPSHOT_EVERY", 150):
         pipe.send("opening")
         async with Engine(path) as engine, asyncio.TaskGroup() as clients:
             await engine.register_node(Node("n1", cpu=10**6, memory_mb=10**7))

@@ -165,7 +165,7 @@ async def test_event_times_never_run_backwards(cluster):
 
 
 async def test_a_restart_starts_from_a_snapshot_and_drops_a_damaged_one(tmp_path, monkeypatch):
-    monkeypatch.setattr("rota.projections.snapshots.SNAPSHOT_EVERY", 20)
+    monkeypatch.setattr("rota.projections.reading.snapshots.SNAPSHOT_EVERY", 20)
     cluster = Cluster(SqliteStore(tmp_path / "s.db"))
     await cluster.start("n1")
     await cluster.submit(*(Job.single(f"job{n}", count=2, cpu=1, memory_mb=1) for n in range(20)))

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from rota import ConflictError, Constraint, InvalidInputError, Job
 from rota.projections import events
-from rota.projections.policies import Parameterized
+from rota.projections.model.policies import Parameterized
 from tests.support import batch
 
 SECRET = {"PASSWORD": "hunter2"}

@@ -22,7 +22,7 @@ async def fail_and_lose_the_room(cluster, job, delay):
 @pytest.mark.parametrize("interruption", ["none", "restart", "snapshot", "retirement"])
 async def test_a_blocked_replacement_keeps_its_history(cluster, interruption, monkeypatch):
     if interruption == "snapshot":
-        monkeypatch.setattr("rota.projections.snapshots.SNAPSHOT_EVERY", 1)
+        monkeypatch.setattr("rota.projections.reading.snapshots.SNAPSHOT_EVERY", 1)
     await cluster.start(SMALL)
     await cluster.submit(batch("etl", cpu=800, reschedule=ONCE))
     failed = await fail_and_lose_the_room(cluster, "etl", 6)

@@ -7,8 +7,8 @@ import pytest
 from rota import ClosedError, Engine, History, InvalidInputError, Node, NotFoundError, State
 from rota.eventstore import SqliteStore
 from rota.explain.when import parse_when
-from rota.projections import history as history_module
-from rota.projections.landmarks import Landmarks, waypoints
+from rota.projections.reading import log_reader as history_module
+from rota.projections.reading.past_states import PastStates, waypoints
 from tests.explain.runs_at_random import run_at_random
 from tests.support import Cluster, batch
 
@@ -17,7 +17,7 @@ START = datetime(2025, 1, 1, tzinfo=UTC)
 
 @pytest.mark.parametrize("seed", [1, 2])
 async def test_every_commit_of_a_random_run_equals_the_live_state(seed, tmp_path, monkeypatch):
-    monkeypatch.setattr("rota.projections.snapshots.SNAPSHOT_EVERY", 100)
+    monkeypatch.setattr("rota.projections.reading.snapshots.SNAPSHOT_EVERY", 100)
     monkeypatch.setattr(history_module, "_NEAR", 20)
     cluster = Cluster(SqliteStore(tmp_path / "log.db"))
     live = await run_at_random(cluster, seed, 60, monkeypatch)
@@ -56,7 +56,7 @@ async def test_stepping_either_way_folds_few_events(cluster, monkeypatch):
 
 
 def test_the_cache_is_bounded_whatever_is_asked():
-    landmarks, random = Landmarks(), Random(0)
+    landmarks, random = PastStates(), Random(0)
     goals = [*range(0, 100_000, 700), *(random.randrange(10**6) for _ in range(100))]
     for goal in goals:
         start = landmarks.nearest(goal)

@@ -5,12 +5,12 @@ import pytest
 import yaml
 
 from rota.jobfiles import JobFileError, load_jobs, parse_jobs
-from rota.projections.jobs import DeviceRequest, Port
-from rota.projections.nodes import Node
-from rota.projections.policies import Gang, PreemptionRetry, Reschedule
-from rota.projections.preferences import Toleration
-from rota.scheduler.operators import node_passes
-from rota.scheduler.retry_annotations import annotated_retry
+from rota.projections.model.jobs import DeviceRequest, Port
+from rota.projections.model.nodes import Node
+from rota.projections.model.policies import Gang, PreemptionRetry, Reschedule
+from rota.projections.model.preferences import Toleration
+from rota.scheduler.rules.operators import node_passes
+from rota.scheduler.rules.preemption_retry import annotated_retry
 
 SAMPLES = Path(__file__).parents[3] / "shared" / "jobspecs" / "armada"
 ARMADA = "armadaproject.io/"

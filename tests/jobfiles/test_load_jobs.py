@@ -6,8 +6,8 @@ import msgspec
 import pytest
 
 from rota.jobfiles import JobFileError, JobFileWarning, load_jobs, parse_jobs
-from rota.projections.jobs import Group, Job, JobType, Task
-from rota.projections.policies import Reschedule
+from rota.projections.model.jobs import Group, Job, JobType, Task
+from rota.projections.model.policies import Reschedule
 
 OWN = """\
 id: café

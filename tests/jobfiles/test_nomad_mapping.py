@@ -7,8 +7,8 @@ import pytest
 
 from rota.jobfiles import JobFileError, parse_jobs
 from rota.jobfiles.summary import summarize
-from rota.projections.jobs import DeviceRequest, Job, Lifecycle, Port
-from rota.projections.policies import (
+from rota.projections.model.jobs import DeviceRequest, Job, Lifecycle, Port
+from rota.projections.model.policies import (
     Disconnect,
     HealthCheck,
     Migrate,
@@ -17,7 +17,7 @@ from rota.projections.policies import (
     Periodic,
     Update,
 )
-from rota.projections.preferences import Affinity, Constraint, Operator, Spread
+from rota.projections.model.preferences import Affinity, Constraint, Operator, Spread
 
 CHECKS = HealthCheck.CHECKS
 

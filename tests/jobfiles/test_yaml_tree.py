@@ -12,7 +12,7 @@ from rota.jobfiles.conversion import convert
 from rota.jobfiles.errors import JobFileError
 from rota.jobfiles.parsing import parse_document
 from rota.jobfiles.tree import Tree
-from rota.projections.nodes import Node
+from rota.projections.model.nodes import Node
 
 
 class Drain(msgspec.Struct):

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from rota import DeviceRequest, Group, Job, Task
-from rota.projections.device_mix import Tally
-from rota.projections.snapshots import load_snapshot, save_snapshot
+from rota.projections.model.device_mix import Tally
+from rota.projections.reading.snapshots import load_snapshot, save_snapshot
 from rota.scheduler import BuiltinScheduler, DeviceScores
-from rota.scheduler.packing import mix
-from rota.scheduler.packing.score import pack_devices
-from rota.scheduler.packing.worth import FINE, worth_of_gaps
+from rota.scheduler.builtin.devicepack import mix
+from rota.scheduler.builtin.devicepack.gaps import FINE, worth_of_gaps
+from rota.scheduler.builtin.devicepack.score import pack_devices
 from tests.packing.gpus import PACKING, cards, job, node, teach
 from tests.support import Cluster
 

@@ -4,8 +4,8 @@ from itertools import pairwise
 import pytest
 
 from rota.projections.errors import InvalidInputError
-from rota.projections.policies import Periodic
-from rota.scheduler.cron import last_launch, next_launch, parse_cron
+from rota.projections.model.policies import Periodic
+from rota.scheduler.rules.cron import last_launch, next_launch, parse_cron
 
 
 def utc(text):

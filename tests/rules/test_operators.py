@@ -1,8 +1,8 @@
 import pytest
 
-from rota.projections.nodes import Device, Node
-from rota.projections.preferences import Affinity, Constraint, Operator, Taint, Toleration
-from rota.scheduler.operators import (
+from rota.projections.model.nodes import Device, Node
+from rota.projections.model.preferences import Affinity, Constraint, Operator, Taint, Toleration
+from rota.scheduler.rules.operators import (
     device_matches,
     device_passes,
     holds,

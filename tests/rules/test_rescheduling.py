@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from rota import DelayFunction, Reschedule
 from rota.projections import Attempt, Tracker
-from rota.scheduler.rescheduling import decide_reschedule, next_delay
+from rota.scheduler.rules.rescheduling import decide_reschedule, next_delay
 
 START = datetime(2025, 1, 1, tzinfo=UTC)
 

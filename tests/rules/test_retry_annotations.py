@@ -1,9 +1,9 @@
 import pytest
 
 from rota.projections.errors import InvalidInputError
-from rota.projections.jobs import Job
-from rota.projections.policies import PreemptionRetry
-from rota.scheduler.retry_annotations import annotated_retry
+from rota.projections.model.jobs import Job
+from rota.projections.model.policies import PreemptionRetry
+from rota.scheduler.rules.preemption_retry import annotated_retry
 
 ENABLED = "armadaproject.io/preemptionRetryEnabled"
 COUNT = "armadaproject.io/preemptionRetryCountMax"

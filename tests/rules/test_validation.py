@@ -5,11 +5,11 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from rota.projections.config import Config, PriorityClass, Queue
 from rota.projections.errors import InvalidInputError
-from rota.projections.jobs import DeviceRequest, Group, Job, JobType, Port, Task
-from rota.projections.nodes import Device, HostNetwork, Node
-from rota.projections.policies import (
+from rota.projections.model.config import Config, PriorityClass, Queue
+from rota.projections.model.jobs import DeviceRequest, Group, Job, JobType, Port, Task
+from rota.projections.model.nodes import Device, HostNetwork, Node
+from rota.projections.model.policies import (
     Disconnect,
     Gang,
     Parameterized,
@@ -18,10 +18,10 @@ from rota.projections.policies import (
     Reschedule,
     Update,
 )
-from rota.projections.preferences import Affinity, Constraint, Spread, Taint, Toleration
-from rota.scheduler import limits
-from rota.scheduler.plain_data import validate_data, validate_text
-from rota.scheduler.validation import validate_config, validate_job, validate_node
+from rota.projections.model.preferences import Affinity, Constraint, Spread, Taint, Toleration
+from rota.scheduler.rules import limits
+from rota.scheduler.validation.plain_data import validate_data, validate_text
+from rota.scheduler.validation.specs import validate_config, validate_job, validate_node
 
 HOUR = timedelta(hours=1)
 RACK = "${meta.rack}"

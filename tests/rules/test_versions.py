@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rota.projections.errors import InvalidInputError
-from rota.scheduler.versions import in_range, parse_range, parse_version
+from rota.scheduler.rules.version_ranges import in_range, parse_range, parse_version
 
 NUMBERS = st.lists(st.integers(0, 12), min_size=1, max_size=4)
 

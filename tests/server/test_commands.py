@@ -22,7 +22,7 @@ from rota import (
     Update,
 )
 from rota.client import Client, UnreachableError, wire
-from rota.scheduler.calls import Calls
+from rota.scheduler.commands.calls import Calls
 from rota.server import create_app
 from tests.server.harness import TOKENS, client_for, http_for
 

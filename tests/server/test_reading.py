@@ -19,7 +19,7 @@ from rota import (
 )
 from rota.client import reading
 from rota.explain.views import state_json
-from rota.scheduler.builtin import BuiltinScheduler
+from rota.scheduler.builtin.scheduler import BuiltinScheduler
 from rota.server import create_app
 from tests.server.harness import TOKENS, client_for, http_for
 

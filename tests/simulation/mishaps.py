@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from rota.projections.snapshots import save_snapshot
+from rota.projections.reading.snapshots import save_snapshot
 from tests.simulation.virtual_time import elapsed
 
 

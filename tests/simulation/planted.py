@@ -9,9 +9,9 @@ from unittest.mock import patch
 
 from msgspec.structs import replace
 
-from rota.projections.allocations import NO_ATTEMPTS
-from rota.projections.node_state import UNUSED
-from rota.projections.state import State
+from rota.projections.model.allocations import NO_ATTEMPTS
+from rota.projections.model.node_state import UNUSED
+from rota.projections.model.state import State
 from tests.simulation.runs import play, rule_of
 from tests.simulation.script import script_of
 
@@ -62,23 +62,27 @@ async def _without_keys(real, store, position):
 
 PLANTED = {
     "a tracker is dropped when blocked": Mistake(
-        "scheduler.rescheduling:handed_on", _dropped_when_blocked, "forgotten budget"
+        "scheduler.rules.rescheduling:handed_on", _dropped_when_blocked, "forgotten budget"
     ),
     "a node's port collision is ignored": Mistake(
-        "scheduler.fit:fit", _sound_node, "port collision", 8
+        "scheduler.rules.fit:fit", _sound_node, "port collision", 8
     ),
-    "ports in use are ignored": Mistake("scheduler.fit:fit", _blind_to("ports"), "port held twice"),
+    "ports in use are ignored": Mistake(
+        "scheduler.rules.fit:fit", _blind_to("ports"), "port held twice"
+    ),
     "devices in use are ignored": Mistake(
-        "scheduler.fit:fit", _blind_to("devices"), "device held twice"
+        "scheduler.rules.fit:fit", _blind_to("devices"), "device held twice"
     ),
-    "cpu in use is ignored": Mistake("scheduler.fit:fit", _blind_to("cpu"), "overfilled node"),
+    "cpu in use is ignored": Mistake(
+        "scheduler.rules.fit:fit", _blind_to("cpu"), "overfilled node"
+    ),
     "the preemption count is off by one": Mistake(
-        "scheduler.preemption_retry:RetryPolicy.verdict",
+        "scheduler.rules.preemption_retry:RetryPolicy.verdict",
         lambda real, policy, count: real(policy, count - 1),
         "exceeded budget",
     ),
     "earlier attempts are not counted": Mistake(
-        "scheduler.rescheduling:decide_reschedule",
+        "scheduler.rules.rescheduling:decide_reschedule",
         lambda real, policy, _, at: real(policy, NO_ATTEMPTS, at),
         "exceeded budget",
     ),
@@ -92,10 +96,10 @@ PLANTED = {
         "scheduler.reactions.retries:_break_gang", lambda *_: [], "partial gang"
     ),
     "finished work is forgotten": Mistake(
-        "scheduler.slots:fills_slot", _forgets_finished_work, "finished work"
+        "scheduler.rules.slots:fills_slot", _forgets_finished_work, "finished work"
     ),
     "work starts before its room is free": Mistake(
-        "projections.state:State.may_start", lambda *_: True, "waiting"
+        "projections.model.state:State.may_start", lambda *_: True, "waiting"
     ),
     "timers are lost in a restart": Mistake(
         "scheduler.commands.timers:all_subjects", lambda *_: (), "left pending", 46
@@ -104,7 +108,7 @@ PLANTED = {
         "scheduler.runtime.journal:Journal._landed", _always_landed, "acknowledgement"
     ),
     "a snapshot leaves a table out": Mistake(
-        "projections.snapshots:load_snapshot", _without_keys, "replay"
+        "projections.reading.snapshots:load_snapshot", _without_keys, "replay"
     ),
     "an engine without the lease schedules too": Mistake(
         "scheduler.runtime.leadership:Leadership.leads",

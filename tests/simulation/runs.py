@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from rota import History
-from rota.projections.records import fold_entries
-from rota.projections.state import State
+from rota.projections.model.state import State
+from rota.projections.reading.records import fold_entries
 from tests.simulation.checker.agreement import check_agreement
 from tests.simulation.checker.ledger import Violation, require
 from tests.simulation.virtual_time import StuckError, VirtualLoop

@@ -4,8 +4,8 @@ import asyncio
 
 from msgspec.structs import replace
 
-from rota.projections.plans import Placement, Stop
-from rota.scheduler.builtin import BuiltinScheduler
+from rota.projections.model.plans import Placement, Stop
+from rota.scheduler.builtin.scheduler import BuiltinScheduler
 from tests.simulation.virtual_time import pause
 
 RECKLESS = "reckless"

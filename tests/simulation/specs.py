@@ -8,10 +8,10 @@ from datetime import timedelta
 
 from msgspec.structs import replace
 
-from rota.projections.config import Algorithm, Config, Preemption, PriorityClass, Queue
-from rota.projections.jobs import DeviceRequest, Group, Job, JobType, Lifecycle, Port, Task
-from rota.projections.nodes import Device, HostNetwork, Node
-from rota.projections.policies import (
+from rota.projections.model.config import Algorithm, Config, Preemption, PriorityClass, Queue
+from rota.projections.model.jobs import DeviceRequest, Group, Job, JobType, Lifecycle, Port, Task
+from rota.projections.model.nodes import Device, HostNetwork, Node
+from rota.projections.model.policies import (
     DelayFunction,
     Disconnect,
     Gang,
@@ -24,7 +24,7 @@ from rota.projections.policies import (
     Reschedule,
     Update,
 )
-from rota.projections.preferences import Affinity, Constraint, Spread, Taint, Toleration
+from rota.projections.model.preferences import Affinity, Constraint, Spread, Taint, Toleration
 
 FEATURES = (
     "constraints",

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from rota import Config, Engine, Job, Node
 from rota.projections import events
-from rota.projections.config import Preemption, Queue
-from rota.projections.plans import Placement
-from rota.projections.policies import Disconnect, Gang, Migrate, Reschedule, Update
-from rota.projections.preferences import Constraint
+from rota.projections.model.config import Preemption, Queue
+from rota.projections.model.plans import Placement
+from rota.projections.model.policies import Disconnect, Gang, Migrate, Reschedule, Update
+from rota.projections.model.preferences import Constraint
 from rota.scheduler import BuiltinScheduler, PlanRequest
 from rota.scheduler.applier.plans import apply_plan, record_failure
 from rota.scheduler.transaction import Transaction

@@ -52,4 +52,6 @@ def test_a_planted_mistake_is_caught(name):
 def test_the_checker_imports_neither_the_scheduler_nor_the_fold():
     for path in (ROOT / "tests/simulation/checker").glob("*.py"):
         imports = [line.split()[1] for line in path.read_text().splitlines() if "import " in line]
-        assert {each for each in imports if each.startswith("rota")} <= {"rota.projections.config"}
+        assert {each for each in imports if each.startswith("rota")} <= {
+            "rota.projections.model.config"
+        }

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 
 from rota import ClosedError, RotaError
 from rota.eventstore import MemoryStore, StoreError
-from rota.projections.evaluations import Evaluation
-from rota.projections.records import decode_record
-from rota.scheduler.builtin import BuiltinScheduler
+from rota.projections.model.evaluations import Evaluation
+from rota.projections.reading.records import decode_record
+from rota.scheduler.builtin.scheduler import BuiltinScheduler
 from rota.scheduler.contract import PlanRequest
 from tests.simulation.checker.ledger import Ledger, Violation, require
 from tests.simulation.checker.liveness import check_rest, is_excused

@@ -3,9 +3,9 @@
 import pytest
 
 from rota import History
-from rota.projections.allocations import Slot
 from rota.projections.fold import fold
-from rota.projections.state import State
+from rota.projections.model.allocations import Slot
+from rota.projections.model.state import State
 from rota.ui.subjects import standing
 from rota.ui.tracks import Tracks
 from tests.scenario_files import SCENARIOS

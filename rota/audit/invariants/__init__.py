@@ -12,7 +12,7 @@ from rota.audit.invariants import budgets, commits, lifecycle, placements
 from rota.audit.invariants.ledger import Ledger
 from rota.audit.invariants.rules import Breaches, Step
 from rota.projections import events
-from rota.projections.state import State
+from rota.projections.model.state import State
 
 
 class Violation(NamedTuple):

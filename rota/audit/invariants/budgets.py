@@ -4,11 +4,11 @@ from datetime import timedelta
 
 from rota.audit.invariants.rules import Breaches, Step
 from rota.projections import events
-from rota.projections.allocations import Slot
 from rota.projections.events import Verdict
-from rota.projections.jobs import reschedule_policy
-from rota.projections.reasons import Reason
-from rota.projections.state import State
+from rota.projections.model.allocations import Slot
+from rota.projections.model.jobs import reschedule_policy
+from rota.projections.model.reasons import Reason
+from rota.projections.model.state import State
 
 _PRIORITY_GAP = 10
 _EARLINESS = timedelta(seconds=1)  # replacements that are due within it are placed together

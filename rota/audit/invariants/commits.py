@@ -7,11 +7,11 @@ from rota.audit.invariants.ledger import Ledger
 from rota.audit.invariants.placements import reserved_ports
 from rota.audit.invariants.rules import Breaches, Step
 from rota.projections import events
-from rota.projections.allocations import AllocationStatus, Slot
-from rota.projections.job_state import JobState
-from rota.projections.jobs import runs_on_every_node
-from rota.projections.node_state import NodeStatus
-from rota.projections.state import State
+from rota.projections.model.allocations import AllocationStatus, Slot
+from rota.projections.model.job_state import JobState
+from rota.projections.model.jobs import runs_on_every_node
+from rota.projections.model.node_state import NodeStatus
+from rota.projections.model.state import State
 
 _PLANNED = (events.AllocationPlaced, events.AllocationPreempted, events.AllocationUpdated)
 _RETRY_VERDICTS = (events.RescheduleDecided, events.PreemptionRetryDecided)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Iterator
 
-from rota.projections.allocations import Allocation, Claim, Slot
+from rota.projections.model.allocations import Allocation, Claim, Slot
 
 
 def holdings(claim: Claim) -> Iterator[tuple[Hashable, int]]:

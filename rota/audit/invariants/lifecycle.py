@@ -2,8 +2,8 @@
 
 from rota.audit.invariants.rules import Breaches, Step
 from rota.projections import events
-from rota.projections.allocations import NEXT_STATUSES, Slot
-from rota.projections.state import State
+from rota.projections.model.allocations import NEXT_STATUSES, Slot
+from rota.projections.model.state import State
 
 _STATUS_CHANGES = (
     events.AllocationStarted,

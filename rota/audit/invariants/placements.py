@@ -8,12 +8,12 @@ from collections.abc import Hashable
 
 from rota.audit.invariants.ledger import Ledger, holdings
 from rota.audit.invariants.rules import Breaches
-from rota.projections.allocations import Claim
 from rota.projections.events import AllocationPlaced
-from rota.projections.jobs import WHOLE_DEVICE, Group, Lifecycle
-from rota.projections.node_state import NodeStatus
-from rota.projections.nodes import Node
-from rota.projections.state import State
+from rota.projections.model.allocations import Claim
+from rota.projections.model.jobs import WHOLE_DEVICE, Group, Lifecycle
+from rota.projections.model.node_state import NodeStatus
+from rota.projections.model.nodes import Node
+from rota.projections.model.state import State
 
 
 def check(before: State, placed: AllocationPlaced, after: State, ledger: Ledger) -> Breaches:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from rota.projections.events import Event
-from rota.projections.state import State
+from rota.projections.model.state import State
 
 # A code and a sentence for each thing that is wrong.
 Breaches = Iterator[tuple[str, str]]

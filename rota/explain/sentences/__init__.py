@@ -4,8 +4,8 @@ from rota.explain import codes
 from rota.explain.sentences import allocations, evaluations, jobs, nodes, platform
 from rota.explain.words import Names, printable
 from rota.projections import events as ev
-from rota.projections.evaluations import Shortfall
-from rota.projections.frozen import EMPTY
+from rota.projections.model.evaluations import Shortfall
+from rota.projections.model.frozen import EMPTY
 
 WORDINGS = dict(
     wording

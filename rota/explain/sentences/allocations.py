@@ -4,8 +4,8 @@ from rota.explain import codes
 from rota.explain.sentences.wording import word_about, word_with_names
 from rota.explain.words import Names, called, counted, duration, listed, moment, quoted, saying
 from rota.projections import events as ev
-from rota.projections.allocations import Slot
-from rota.projections.reasons import Reason
+from rota.projections.model.allocations import Slot
+from rota.projections.model.reasons import Reason
 
 
 def _placed(e: ev.AllocationPlaced, names: Names) -> str:

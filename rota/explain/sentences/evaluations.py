@@ -4,7 +4,7 @@ from rota.explain import codes
 from rota.explain.sentences.wording import word, word_with_names
 from rota.explain.words import Names, listed, moment, quoted
 from rota.projections import events as ev
-from rota.projections.reasons import Trigger
+from rota.projections.model.reasons import Trigger
 
 
 def _evaluation(e: ev.EvaluationEvent) -> str:

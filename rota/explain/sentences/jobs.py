@@ -4,9 +4,9 @@ from rota.explain import codes
 from rota.explain.sentences.wording import word
 from rota.explain.words import counted, listed, moment, saying
 from rota.projections import events as ev
-from rota.projections.deployments import DeploymentStatus
-from rota.projections.job_state import OutcomeStatus
-from rota.projections.reasons import Reason
+from rota.projections.model.deployments import DeploymentStatus
+from rota.projections.model.job_state import OutcomeStatus
+from rota.projections.model.reasons import Reason
 
 
 def _submitted(e: ev.JobSubmitted) -> str:

@@ -7,9 +7,9 @@ from rota.jobfiles.armada.pods import read_pod
 from rota.jobfiles.armada.schema import Entry, Submission, Warn, read
 from rota.jobfiles.slips import misspelt
 from rota.jobfiles.tree import Tree
-from rota.projections.jobs import Group, Job
-from rota.projections.policies import PreemptionRetry
-from rota.scheduler.retry_annotations import (
+from rota.projections.model.jobs import Group, Job
+from rota.projections.model.policies import PreemptionRetry
+from rota.scheduler.rules.preemption_retry import (
     RETRY_COUNT_MAX,
     RETRY_ENABLED,
     annotated_retry,

@@ -9,10 +9,10 @@ from rota.jobfiles.armada.resources import CPU, DISK, MEMORY, Amounts
 from rota.jobfiles.armada.schema import Container, ContainerPort, Entry, Pod, Warn, carry, read
 from rota.jobfiles.tree import Tree
 from rota.jobfiles.units import mebibytes
-from rota.projections.jobs import Group, Lifecycle, Port, Task
-from rota.projections.policies import Reschedule
-from rota.projections.preferences import Constraint
-from rota.scheduler.limits import MAX_PORT, shown
+from rota.projections.model.jobs import Group, Lifecycle, Port, Task
+from rota.projections.model.policies import Reschedule
+from rota.projections.model.preferences import Constraint
+from rota.scheduler.rules.limits import MAX_PORT, shown
 
 _MAX_GRACE_SECONDS = 300
 _NEVER = Reschedule(attempts=0)

@@ -6,7 +6,7 @@ from typing import Any
 
 from rota.jobfiles.nomad.sections import Section
 from rota.jobfiles.units import format_duration
-from rota.projections.jobs import JobType
+from rota.projections.model.jobs import JobType
 
 Data = dict[str, Any]
 

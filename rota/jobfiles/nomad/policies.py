@@ -8,8 +8,8 @@ from msgspec.structs import asdict
 
 from rota.jobfiles.nomad.sections import Section
 from rota.jobfiles.units import format_duration
-from rota.projections.jobs import JobType
-from rota.projections.policies import (
+from rota.projections.model.jobs import JobType
+from rota.projections.model.policies import (
     BATCH_RESCHEDULE,
     SERVICE_RESCHEDULE,
     DelayFunction,

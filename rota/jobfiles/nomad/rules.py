@@ -4,9 +4,9 @@ from rota.jobfiles.hcl.values import as_text
 from rota.jobfiles.nomad.origins import Origins
 from rota.jobfiles.nomad.sections import Section
 from rota.jobfiles.nomad.shapes import OPERATORS, SHORTHANDS
-from rota.projections.preferences import Affinity, Constraint, Operator, Spread
-from rota.scheduler.limits import shown
-from rota.scheduler.retry_annotations import BOOLEANS
+from rota.projections.model.preferences import Affinity, Constraint, Operator, Spread
+from rota.scheduler.rules.limits import shown
+from rota.scheduler.rules.preemption_retry import BOOLEANS
 
 
 def constraints(owner: Section, origins: Origins) -> list[Constraint]:

@@ -5,9 +5,9 @@ from rota.jobfiles.nomad import carried_shapes as carried
 from rota.jobfiles.nomad.carried_shapes import keys
 from rota.jobfiles.nomad.kinds import at_least, duration, free_form, one_of, size, text_map
 from rota.jobfiles.nomad.sections import Shape
-from rota.projections.jobs import JobType
-from rota.projections.policies import DelayFunction, PayloadRule, Reconcile
-from rota.projections.preferences import Operator
+from rota.projections.model.jobs import JobType
+from rota.projections.model.policies import DelayFunction, PayloadRule, Reconcile
+from rota.projections.model.preferences import Operator
 
 OPERATORS = {operator.value: operator for operator in Operator} | {
     "==": Operator.EQUAL,

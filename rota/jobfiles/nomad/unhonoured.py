@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from rota.jobfiles.nomad.carried import connected
 from rota.jobfiles.nomad.sections import Place, Section
-from rota.scheduler.limits import shown
+from rota.scheduler.rules.limits import shown
 
 Notice = tuple[str, Place]
 

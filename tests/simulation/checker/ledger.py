@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-from rota.projections.config import Config
+from rota.projections.model.config import Config
 
 
 class Violation(Exception):

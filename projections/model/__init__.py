@@ -1,0 +1,1 @@
+"""What users describe, and what the log has made of it. All of it is immutable."""

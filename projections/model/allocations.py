@@ -1,0 +1,175 @@
+"""An allocation: one run of one of a job's groups, on one node.
+
+Three fields describe where it stands, and they move independently:
+
+- `desired` is what the scheduler wants of it.
+- `status` is what its node last reported. It holds its resources while that is live.
+- `slot` is its claim on its place in the group's count. That claim passes along a line of
+  replacements together with both retry budgets, so a line is never broken by waiting.
+"""
+
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from enum import StrEnum
+
+from rota.projections.model.frozen import EMPTY, FrozenDict, Spec, Value
+from rota.projections.model.jobs import WHOLE_DEVICE
+
+
+class DesiredStatus(StrEnum):
+    RUN = "run"
+    STOP = "stop"
+    EVICT = "evict"
+
+
+class AllocationStatus(StrEnum):
+    PENDING = "pending"
+    RUNNING = "running"
+    COMPLETE = "complete"
+    FAILED = "failed"
+    LOST = "lost"
+    UNKNOWN = "unknown"
+
+
+_S = AllocationStatus
+NEXT_STATUSES: Mapping[AllocationStatus, frozenset[AllocationStatus]] = {
+    _S.PENDING: frozenset({_S.RUNNING, _S.COMPLETE, _S.FAILED, _S.LOST}),
+    _S.RUNNING: frozenset({_S.COMPLETE, _S.FAILED, _S.LOST, _S.UNKNOWN}),
+    _S.UNKNOWN: frozenset({_S.RUNNING, _S.COMPLETE, _S.FAILED, _S.LOST}),
+    _S.COMPLETE: frozenset(),
+    _S.FAILED: frozenset(),
+    _S.LOST: frozenset(),
+}
+_LIVE = frozenset(status for status, following in NEXT_STATUSES.items() if following)
+
+
+class Slot(StrEnum):
+    HELD = "held"  # it runs, or has done its work
+    OWED = "owed"  # a replacement is to take over from it
+    DENIED = "denied"  # its budget is spent; it fills its place and is not replaced
+    RELEASED = "released"  # it was replaced, or its place is gone
+
+
+class TrackerAnnotation(StrEnum):
+    OK = "ok"
+    NO_PLACEMENT = "no placement"
+
+
+class Attempt(Value, frozen=True):
+    """One reschedule: when the replacement was placed, of what, and after which delay."""
+
+    time: datetime
+    allocation: str
+    node: str
+    delay: timedelta
+
+
+class Tracker(Value, frozen=True):
+    """A line's reschedules. `attempts` is trimmed to what the policy needs; `total` never is."""
+
+    attempts: tuple[Attempt, ...] = ()
+    total: int = 0
+    annotation: TrackerAnnotation | None = None
+
+
+NO_ATTEMPTS = Tracker()
+
+
+class PortBinding(Value, frozen=True):
+    label: str
+    port: int
+    address: str = "default"
+    shared: bool = False
+
+
+class DeviceGrant(Value, frozen=True):
+    """Instance `index` of the node's device `name`, or `share` thousandths of it, for `task`."""
+
+    task: str
+    name: str
+    index: int
+    share: int = WHOLE_DEVICE
+
+
+class Claim(Value, frozen=True):
+    """What an allocation holds on its node."""
+
+    cpu: int
+    memory_mb: int
+    disk_mb: int
+    ports: tuple[PortBinding, ...] = ()
+    devices: tuple[DeviceGrant, ...] = ()
+
+
+class Notes(Spec, frozen=True):
+    """Users' keys and values on a job, node or allocation."""
+
+    values: Mapping[str, str] = EMPTY
+
+
+NO_NOTES = Notes()
+
+
+class Allocation(Value, frozen=True, kw_only=True):
+    """`position` is that of its placement, so it grows along a line and can fence old runs out."""
+
+    id: str
+    job: str
+    group: str
+    index: int
+    node: str
+    version: int
+    queue: str
+    claim: Claim
+    position: int
+    placed_at: datetime
+    score: float = 0.0
+    desired: DesiredStatus = DesiredStatus.RUN
+    status: AllocationStatus = AllocationStatus.PENDING
+    slot: Slot = Slot.HELD
+    replaces: str | None = None
+    replaced_by: str | None = None
+    waits_for: tuple[str, ...] = ()
+    tracker: Tracker = NO_ATTEMPTS
+    preemptions: int = 0
+    deployment: str | None = None
+    canary: bool = False
+    healthy: bool | None = None
+    started_at: datetime | None = None
+    ended_at: datetime | None = None
+    lost_at: datetime | None = None
+    reason: str | None = None
+    exit_code: int | None = None
+    message: str = ""
+    result_digest: str | None = None
+    preempted_by: str | None = None
+    # While a replacement is owed: when it is due, and the delay to enter if it costs an attempt.
+    due_at: datetime | None = None
+    attempt_delay: timedelta | None = None
+    notes: Notes = NO_NOTES
+
+    @property
+    def name(self) -> str:
+        return f"{self.job}.{self.group}[{self.index}]"
+
+    @property
+    def ports(self) -> Mapping[str, int]:
+        return FrozenDict({binding.label: binding.port for binding in self.claim.ports})
+
+    @property
+    def devices(self) -> tuple[DeviceGrant, ...]:
+        return self.claim.devices
+
+    @property
+    def annotations(self) -> Mapping[str, str]:
+        return self.notes.values
+
+    @property
+    def is_live(self) -> bool:
+        """Whether it may still be running, and so holds its resources."""
+        return self.status in _LIVE
+
+    @property
+    def is_active(self) -> bool:
+        """Whether it is live and meant to be."""
+        return self.desired is DesiredStatus.RUN and self.status in _LIVE

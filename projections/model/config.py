@@ -1,0 +1,70 @@
+"""The platform's settings. They are in the log, because decisions depend on them."""
+
+from collections.abc import Mapping
+from datetime import timedelta
+from enum import StrEnum
+
+from rota.projections.model.frozen import EMPTY, FrozenDict, Spec
+from rota.projections.model.policies import PreemptionRetry
+
+
+class Algorithm(StrEnum):
+    """`devicepack` keeps free devices usable, and is `binpack` where none are at stake."""
+
+    BINPACK = "binpack"
+    SPREAD = "spread"
+    DEVICEPACK = "devicepack"
+
+
+class Preemption(Spec, frozen=True, kw_only=True):
+    """Which job types may push lower priorities out."""
+
+    service: bool = False
+    batch: bool = False
+    system: bool = True
+    sysbatch: bool = False
+
+
+class Queue(Spec, frozen=True, kw_only=True):
+    """A queue's weight in fair sharing, and the most that its jobs may hold together."""
+
+    weight: float = 1.0
+    max_cpu: int | None = None
+    max_memory_mb: int | None = None
+    max_disk_mb: int | None = None
+    max_devices: int | None = None
+
+
+class PriorityClass(Spec, frozen=True, kw_only=True):
+    priority: int = 50
+    preemptible: bool = True
+
+
+ARMADA_CLASSES = FrozenDict(
+    {
+        "armada-default": PriorityClass(preemptible=False),
+        "armada-preemptible": PriorityClass(),
+    }
+)
+
+
+class Config(Spec, frozen=True, kw_only=True):
+    """Settings for a whole store.
+
+    A queue that is not listed has weight 1 and no limits. `priority_classes` adds to Armada's two
+    shipped classes, or overrides them. While `paused`, commands and timers go on but no
+    evaluation runs. None for `retire_after` or `gang_patience` means never.
+    """
+
+    algorithm: Algorithm = Algorithm.BINPACK
+    preemption: Preemption = Preemption()
+    preemption_retry: PreemptionRetry = PreemptionRetry()
+    queues: Mapping[str, Queue] = EMPTY
+    priority_classes: Mapping[str, PriorityClass] = EMPTY
+    gang_patience: timedelta | None = timedelta(minutes=10)
+    system_deployments: bool = True
+    paused: bool = False
+    retire_after: timedelta | None = timedelta(hours=1)
+    remember_keys_for: timedelta = timedelta(hours=24)
+    scheduler_timeout: timedelta = timedelta(seconds=30)
+    leader_lease: timedelta = timedelta(seconds=5)

@@ -1,0 +1,209 @@
+"""A job as its author describes it.
+
+`config`, `env`, `setup`, `extras` and `payload` are only carried. On submission each moves to an
+attachment, and `sealed` maps the field's name to its digest. A change to `setup` replaces
+allocations, and a change to `extras` updates them in place.
+"""
+
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from enum import StrEnum
+from typing import Any, Self
+
+from rota.projections.model.frozen import EMPTY, Named, Spec
+from rota.projections.model.policies import (
+    BATCH_RESCHEDULE,
+    SERVICE_RESCHEDULE,
+    Disconnect,
+    Gang,
+    Migrate,
+    Parameterized,
+    Periodic,
+    PreemptionRetry,
+    Reschedule,
+    Update,
+)
+from rota.projections.model.preferences import Affinity, Constraint, Spread, Toleration
+
+WHOLE_DEVICE = 1000
+
+
+class JobType(StrEnum):
+    SERVICE = "service"
+    BATCH = "batch"
+    SYSTEM = "system"
+    SYSBATCH = "sysbatch"
+
+
+class Lifecycle(StrEnum):
+    """When a task runs. A `sidecar` starts before the main tasks and runs beside them."""
+
+    PRESTART = "prestart"
+    SIDECAR = "sidecar"
+    MAIN = "main"
+    POSTSTART = "poststart"
+    POSTSTOP = "poststop"
+
+
+class _Labelled(Spec, frozen=True):
+    label: str
+
+
+class Port(_Labelled, frozen=True, kw_only=True):
+    """A host port: `static` if given, else one from the node's dynamic range."""
+
+    static: int | None = None
+    to: int | None = None
+    host_network: str = "default"
+    ignore_collision: bool = False
+
+
+class DeviceRequest(Named, frozen=True, kw_only=True):
+    """Devices by `type`, `vendor/type` or `vendor/type/model`, or thousandths of one."""
+
+    count: int = 1
+    share: int = WHOLE_DEVICE
+    constraints: Sequence[Constraint] = ()
+    affinities: Sequence[Affinity] = ()
+
+
+class Task(Named, frozen=True, kw_only=True):
+    """One thing for a driver to run. `cores` adds that many of the node's cores to `cpu`."""
+
+    driver: str = ""
+    config: Mapping[str, Any] = EMPTY
+    env: Mapping[str, str] = EMPTY
+    cpu: int = 100
+    cores: int = 0
+    memory_mb: int = 300
+    memory_max_mb: int | None = None
+    devices: Sequence[DeviceRequest] = ()
+    constraints: Sequence[Constraint] = ()
+    affinities: Sequence[Affinity] = ()
+    lifecycle: Lifecycle = Lifecycle.MAIN
+    kill_timeout: timedelta = timedelta(seconds=5)
+    meta: Mapping[str, str] = EMPTY
+    setup: Mapping[str, Any] = EMPTY
+    extras: Mapping[str, Any] = EMPTY
+    sealed: Mapping[str, str] = EMPTY
+
+
+class Group(Named, frozen=True, kw_only=True):
+    """Tasks that share a node, `count` times over.
+
+    Without `reschedule`, the job type's default applies. Without `update`, a new version replaces
+    every allocation at once. With `sticky`, a replacement tries its predecessor's node first.
+    """
+
+    tasks: Sequence[Task]
+    count: int = 1
+    ports: Sequence[Port] = ()
+    disk_mb: int = 300
+    sticky: bool = False
+    constraints: Sequence[Constraint] = ()
+    affinities: Sequence[Affinity] = ()
+    spreads: Sequence[Spread] = ()
+    any_of: Sequence[Sequence[Constraint]] = ()
+    tolerations: Sequence[Toleration] = ()
+    reschedule: Reschedule | None = None
+    update: Update | None = None
+    migrate: Migrate = Migrate()
+    disconnect: Disconnect | None = None
+    meta: Mapping[str, str] = EMPTY
+    setup: Mapping[str, Any] = EMPTY
+    extras: Mapping[str, Any] = EMPTY
+    sealed: Mapping[str, str] = EMPTY
+
+
+class _Identified(Spec, frozen=True):
+    id: str
+
+
+class Job(_Identified, frozen=True, kw_only=True):
+    """Groups that are submitted, versioned and stopped together.
+
+    A `priority_class` overrides `priority` and `preemptible` with the platform's values for it.
+    `queue_priority` orders a queue's own jobs of equal priority, lowest first.
+    """
+
+    groups: Sequence[Group]
+    type: JobType = JobType.SERVICE
+    priority: int = 50
+    datacenters: Sequence[str] = ("*",)
+    pool: str = "default"
+    constraints: Sequence[Constraint] = ()
+    affinities: Sequence[Affinity] = ()
+    spreads: Sequence[Spread] = ()
+    all_at_once: bool = False
+    queue: str = "default"
+    queue_priority: int = 0
+    priority_class: str | None = None
+    preemptible: bool = True
+    preemption_retry: PreemptionRetry | None = None
+    gang: Gang | None = None
+    periodic: Periodic | None = None
+    parameterized: Parameterized | None = None
+    annotations: Mapping[str, str] = EMPTY
+    meta: Mapping[str, str] = EMPTY
+    payload: Any = None
+    extras: Mapping[str, Any] = EMPTY
+    sealed: Mapping[str, str] = EMPTY
+
+    @classmethod
+    def single(
+        cls,
+        id: str,
+        *,
+        driver: str = "",
+        config: Mapping[str, Any] = EMPTY,
+        env: Mapping[str, str] = EMPTY,
+        cpu: int = 100,
+        memory_mb: int = 300,
+        devices: Sequence[DeviceRequest] = (),
+        count: int = 1,
+        ports: Sequence[Port] = (),
+        reschedule: Reschedule | None = None,
+        update: Update | None = None,
+        **options: Any,
+    ) -> Self:
+        """A job of one task in one group, both named `main`. `options` are fields of the job."""
+        task = Task(
+            "main",
+            driver=driver,
+            config=config,
+            env=env,
+            cpu=cpu,
+            memory_mb=memory_mb,
+            devices=devices,
+        )
+        group = Group(
+            "main", tasks=[task], count=count, ports=ports, reschedule=reschedule, update=update
+        )
+        return cls(id, groups=[group], **options)
+
+    def group(self, name: str) -> Group | None:
+        for group in self.groups:
+            if group.name == name:
+                return group
+        return None
+
+
+def runs_on_every_node(job: Job) -> bool:
+    return job.type in (JobType.SYSTEM, JobType.SYSBATCH)
+
+
+def runs_to_completion(job: Job) -> bool:
+    return job.type in (JobType.BATCH, JobType.SYSBATCH)
+
+
+def is_template(job: Job) -> bool:
+    """Whether the job only launches children, and never runs itself."""
+    return job.periodic is not None or job.parameterized is not None
+
+
+def reschedule_policy(job: Job, group: Group) -> Reschedule | None:
+    if runs_on_every_node(job):
+        return None
+    return group.reschedule or (
+        BATCH_RESCHEDULE if job.type == JobType.BATCH else SERVICE_RESCHEDULE
+    )

@@ -1,0 +1,108 @@
+"""What the log has made of a node, and what its allocations hold."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from datetime import datetime
+from enum import StrEnum
+
+from msgspec import Struct
+from rpds import HashTrieMap
+
+from rota.projections.model.allocations import NO_NOTES, Claim, Notes
+from rota.projections.model.frozen import Value
+from rota.projections.model.nodes import Node
+
+
+class NodeStatus(StrEnum):
+    READY = "ready"
+    DOWN = "down"
+    DISCONNECTED = "disconnected"
+
+
+class Drain(Value, frozen=True):
+    deadline: datetime | None
+    ignore_system_jobs: bool = False
+
+
+class NodeState(Value, frozen=True, kw_only=True):
+    """`opened_position` is the last event that may have made room on it."""
+
+    spec: Node
+    opened_position: int
+    status: NodeStatus = NodeStatus.READY
+    eligible: bool = True
+    drain: Drain | None = None
+    colliding_ports: tuple[int, ...] = ()
+    notes: Notes = NO_NOTES
+
+    @property
+    def name(self) -> str:
+        return self.spec.name
+
+    @property
+    def annotations(self) -> Mapping[str, str]:
+        return self.notes.values
+
+    @property
+    def takes_work(self) -> bool:
+        return self.status is NodeStatus.READY and self.eligible
+
+
+class PortHold(Value, frozen=True):
+    """`holder` is an allocation's id, or None where the node reserves the port."""
+
+    port: int
+    address: str
+    holder: str | None
+    shared: bool = False
+
+
+class NodeUse(Struct, frozen=True, gc=False):
+    """The sum of the claims of a node's live allocations. Devices are in thousandths."""
+
+    holders: tuple[str, ...] = ()
+    cpu: int = 0
+    memory_mb: int = 0
+    disk_mb: int = 0
+    ports: HashTrieMap[int, tuple[PortHold, ...]] = HashTrieMap()
+    devices: HashTrieMap[tuple[str, int], int] = HashTrieMap()
+
+    def plus(self, holder: str, claim: Claim) -> NodeUse:
+        ports, devices = self.ports, self.devices
+        for binding in claim.ports:
+            hold = PortHold(binding.port, binding.address, holder, binding.shared)
+            ports = ports.insert(binding.port, (*ports.get(binding.port, ()), hold))
+        for grant in claim.devices:
+            instance = (grant.name, grant.index)
+            devices = devices.insert(instance, devices.get(instance, 0) + grant.share)
+        return NodeUse(
+            (*self.holders, holder),
+            self.cpu + claim.cpu,
+            self.memory_mb + claim.memory_mb,
+            self.disk_mb + claim.disk_mb,
+            ports,
+            devices,
+        )
+
+    def minus(self, holder: str, claim: Claim) -> NodeUse:
+        ports, devices = self.ports, self.devices
+        for binding in claim.ports:
+            rest = tuple(hold for hold in ports.get(binding.port, ()) if hold.holder != holder)
+            ports = ports.insert(binding.port, rest) if rest else ports.discard(binding.port)
+        for grant in claim.devices:
+            instance = (grant.name, grant.index)
+            left = devices[instance] - grant.share
+            devices = devices.insert(instance, left) if left else devices.remove(instance)
+        at = self.holders.index(holder)
+        return NodeUse(
+            self.holders[:at] + self.holders[at + 1 :],
+            self.cpu - claim.cpu,
+            self.memory_mb - claim.memory_mb,
+            self.disk_mb - claim.disk_mb,
+            ports,
+            devices,
+        )
+
+
+UNUSED = NodeUse()

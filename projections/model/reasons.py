@@ -1,0 +1,98 @@
+"""Codes for why things happened. Sentences are made from them, and are never stored."""
+
+from enum import StrEnum
+
+from rota.projections.model.frozen import Value
+
+
+class Reason(StrEnum):
+    """Why an allocation or a job was stopped or ended. Nodes may report other words too."""
+
+    COMPLETED = "completed"
+    TASK_FAILED = "task_failed"
+    NODE_SHUTDOWN = "node_shutdown"
+    NODE_LOST = "node_lost"
+    PREEMPTED = "preempted"
+    PREEMPTION_RETRIES_EXHAUSTED = "preemption_retries_exhausted"
+    PREEMPTION_RETRY_DISABLED = "preemption_retry_disabled"
+    GANG_BROKEN = "gang_broken"
+    JOB_STOPPED = "job_stopped"
+    GROUP_REMOVED = "group_removed"
+    SURPLUS = "surplus"
+    UPDATED = "updated"
+    RESCHEDULED = "rescheduled"
+    CANARY_ABANDONED = "canary_abandoned"
+    CANARY_PROMOTED = "canary_promoted"
+    DRAINED = "drained"
+    NODE_UNSUITABLE = "node_unsuitable"
+    RECONNECTED = "reconnected"
+    REQUESTED = "requested"
+    NOT_PLACED = "not_placed"
+
+
+class Check(StrEnum):
+    """A test that turned a node, a placement or a plan away."""
+
+    NOT_READY = "not_ready"
+    INELIGIBLE = "ineligible"
+    POOL = "pool"
+    DATACENTER = "datacenter"
+    CONSTRAINT = "constraint"
+    DRIVER = "driver"
+    TAINT = "taint"
+    MISSING_DEVICE = "missing_device"
+    HOST_NETWORK = "host_network"
+    FILTER = "filter"
+    HELD_FOR_GANG = "held_for_gang"
+    UNIFORM_LABEL = "uniform_label"
+    DISTINCT_HOSTS = "distinct_hosts"
+    DISTINCT_PROPERTY = "distinct_property"
+    PORT_COLLISION = "port_collision"
+    CPU = "cpu"
+    MEMORY = "memory"
+    DISK = "disk"
+    PORT = "port"
+    DYNAMIC_PORTS = "dynamic_ports"
+    DEVICES = "devices"
+    QUEUE_LIMIT = "queue_limit"
+    GANG = "gang"
+    ALL_AT_ONCE = "all_at_once"
+    UNKNOWN_NODE = "unknown_node"
+    UNKNOWN_GROUP = "unknown_group"
+    UNKNOWN_ALLOCATION = "unknown_allocation"
+    JOB_VERSION = "job_version"
+    DUPLICATE_NAME = "duplicate_name"
+    COUNT = "count"
+    NOT_DUE = "not_due"
+    VICTIM = "victim"
+    NOT_IN_PLACE = "not_in_place"
+
+
+class Misfit(Value, frozen=True):
+    """A failed check. `detail` names the rule or resource, and `holder` who is in the way."""
+
+    check: Check
+    detail: str = ""
+    port: int | None = None
+    holder: str | None = None
+
+
+class Trigger(StrEnum):
+    """Why a job is evaluated."""
+
+    JOB_REGISTER = "job-register"
+    JOB_SCALING = "job-scaling"
+    PERIODIC_JOB = "periodic-job"
+    NODE_UPDATE = "node-update"
+    NODE_DRAIN = "node-drain"
+    ALLOC_STOP = "alloc-stop"
+    ALLOC_FAILURE = "alloc-failure"
+    ALLOC_RESCHEDULE = "alloc-reschedule"
+    QUEUED_ALLOCS = "queued-allocs"
+    FAILED_FOLLOW_UP = "failed-follow-up"
+    DEPLOYMENT_WATCHER = "deployment-watcher"
+    PREEMPTION = "preemption"
+    RECONNECT = "reconnect"
+    MAX_DISCONNECT_TIMEOUT = "max-disconnect-timeout"
+    GANG_PATIENCE = "gang-patience"
+    REQUESTED = "requested"

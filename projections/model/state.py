@@ -1,0 +1,109 @@
+"""Everything that the log says at one position."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime
+from operator import attrgetter
+
+from msgspec import Struct
+from rpds import HashTrieMap, HashTrieSet
+
+from rota.projections.errors import NotFoundError
+from rota.projections.model.allocations import Allocation
+from rota.projections.model.config import Config
+from rota.projections.model.device_mix import DeviceMix
+from rota.projections.model.evaluations import Evaluation
+from rota.projections.model.job_state import JobState
+from rota.projections.model.node_state import UNUSED, NodeState, NodeUse
+from rota.projections.model.paged_allocations import NO_ALLOCATIONS, PagedAllocations
+from rota.projections.model.receipts import RememberedKey
+from rota.projections.model.resources import NOTHING, Amounts
+from rota.projections.model.trail import Trail
+
+BEGINNING = datetime(1970, 1, 1, tzinfo=UTC)
+
+_by_position = attrgetter("position")
+
+
+class State(Struct, frozen=True, gc=False, eq=False, kw_only=True):
+    """Deeply immutable, and cheap to keep. Its maps iterate in no particular order."""
+
+    position: int = 0
+    time: datetime = BEGINNING
+    epoch: int = 0
+    config: Config = Config()
+    nodes: HashTrieMap[str, NodeState] = HashTrieMap()
+    jobs: HashTrieMap[str, JobState] = HashTrieMap()
+    evaluations: HashTrieMap[str, Evaluation] = HashTrieMap()
+    allocations_by_id: HashTrieMap[str, Allocation] = HashTrieMap()
+
+    # The rest serves the scheduler, and is not public.
+    keys: HashTrieMap[str, RememberedKey] = HashTrieMap()
+    opened_position: int = 0  # the last event that may have made room on any node
+    eased_position: int = 0  # the last event that lowered a queue's use
+    capacity: Amounts = NOTHING
+    draining: tuple[str, ...] = ()
+    system_jobs: tuple[str, ...] = ()
+    holds: tuple[str, ...] = ()
+
+    # Indexes, which snapshots leave out.
+    node_use: HashTrieMap[str, NodeUse] = HashTrieMap()
+    queue_use: HashTrieMap[str, Amounts] = HashTrieMap()
+    allocations_by_job: HashTrieMap[str, PagedAllocations] = HashTrieMap()  # by job
+    ended_on: HashTrieMap[str, HashTrieSet[str]] = HashTrieMap()  # by node; `node_use` has the rest
+    device_mix: DeviceMix = HashTrieMap()
+    trail: Trail = Trail()
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, State):
+            return NotImplemented
+        fields = (name for name in self.__struct_fields__ if name != "trail")
+        return all(getattr(self, name) == getattr(other, name) for name in fields)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other  # a struct's own would compare identities
+
+    def __repr__(self) -> str:
+        return (
+            f"<State at {self.position}: {len(self.nodes)} nodes, {len(self.jobs)} jobs, "
+            f"{len(self.allocations_by_id)} allocations>"
+        )
+
+    def job(self, id: str) -> JobState:
+        if (job := self.jobs.get(id)) is None:
+            raise NotFoundError(f"there is no job {id!r}")
+        return job
+
+    def node(self, name: str) -> NodeState:
+        if (node := self.nodes.get(name)) is None:
+            raise NotFoundError(f"there is no node {name!r}")
+        return node
+
+    def allocation(self, id: str) -> Allocation:
+        if (allocation := self.allocations_by_id.get(id)) is None:
+            raise NotFoundError(f"there is no allocation {id!r}")
+        return allocation
+
+    def allocations(self, job: str | None = None, *, node: str | None = None) -> list[Allocation]:
+        """Those of a job, on a node, both or all; oldest first. Retired ones are in `History`."""
+        if node is not None:
+            ids = (*self.use(node).holders, *self.ended_on.get(node, ()))
+            found = [each for id in ids if job in (None, (each := self.allocations_by_id[id]).job)]
+        elif job is not None:
+            return list(self.allocations_by_job.get(job, NO_ALLOCATIONS))
+        else:
+            found = [each for paged in self.allocations_by_job.values() for each in paged]
+        return sorted(found, key=_by_position)
+
+    def use(self, node: str) -> NodeUse:
+        """What the node's live allocations hold together."""
+        return self.node_use.get(node, UNUSED)
+
+    def holders(self, node: str) -> list[Allocation]:
+        """The node's live allocations, oldest first."""
+        return [self.allocations_by_id[id] for id in self.use(node).holders]
+
+    def may_start(self, allocation: Allocation) -> bool:
+        """Whether everything that it `waits_for` has ended."""
+        awaited = (self.allocations_by_id.get(id) for id in allocation.waits_for)
+        return not any(each is not None and each.is_live for each in awaited)

@@ -1,0 +1,1 @@
+"""Reading a store: its records, its snapshots and its past states."""

@@ -1,0 +1,32 @@
+"""Rebuilding a state from the store."""
+
+from anyio.lowlevel import checkpoint
+
+from rota.eventstore.contract import EventStore
+from rota.eventstore.errors import StoreFormatError
+from rota.projections.model.state import State
+from rota.projections.reading.records import fold_entries
+from rota.projections.reading.snapshots import load_snapshot
+
+
+async def nearest_snapshot(
+    store: EventStore, position: int, *, after: int = 0, drop_unusable: bool = False
+) -> State | None:
+    """The newest usable snapshot that lies past `after` and not past `position`."""
+    for candidate in reversed(await store.snapshot_positions()):
+        if after < candidate <= position:
+            if (state := await load_snapshot(store, candidate)) is not None:
+                return state
+            if drop_unusable:
+                await store.drop_snapshot(candidate)
+    return None
+
+
+async def replay(store: EventStore, state: State, *, until: int) -> State:
+    """Fold what follows `state`, up to and including `until`."""
+    async for page in store.scan(after=state.position, until=until):
+        state = fold_entries(state, page)
+        await checkpoint()
+    if state.position != until:
+        raise StoreFormatError(f"the log is damaged: position {state.position + 1} is missing")
+    return state

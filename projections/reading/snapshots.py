@@ -1,0 +1,221 @@
+"""States saved beside the log, so that reading it need not start from the beginning.
+
+A snapshot is a cache. It holds the primary tables in deflated chunks, and a header that ties them
+to the log's hash. One that is damaged, in another shape or from another log is passed over.
+"""
+
+from __future__ import annotations
+
+import zlib
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from datetime import datetime
+from functools import cache
+from hashlib import sha256
+from itertools import chain, islice
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+from anyio.lowlevel import checkpoint
+from msgspec.structs import replace
+from rpds import HashTrieMap, HashTrieSet
+
+from rota.eventstore.contract import EventStore
+from rota.eventstore.entry import Tip
+from rota.eventstore.errors import StoreFormatError
+from rota.projections.model.allocations import Allocation
+from rota.projections.model.config import Config
+from rota.projections.model.device_mix import DeviceMix, tallied
+from rota.projections.model.evaluations import Evaluation
+from rota.projections.model.frozen import Value
+from rota.projections.model.job_state import JobState, JobVersion
+from rota.projections.model.jobs import Job
+from rota.projections.model.node_state import UNUSED, NodeState
+from rota.projections.model.paged_allocations import PagedAllocations
+from rota.projections.model.receipts import RememberedKey
+from rota.projections.model.resources import NOTHING, Amounts, claimed
+from rota.projections.model.state import State
+from rota.projections.model.trail import Trail
+
+CHUNK_ROWS = 250
+_HEADER_BYTES = 64
+SNAPSHOT_EVERY = 15_000
+_VERSION = 3  # raise it when the fold fills the same fields differently, or the encoding changes
+
+
+class _StoredJob(Value, frozen=True):
+    """`versions` is taken out of `job`, so that the current spec need not be there again."""
+
+    job: JobState
+    versions: tuple[tuple[int, Job | None, bool], ...]
+
+    @classmethod
+    def of(cls, job: JobState) -> _StoredJob:
+        versions = [
+            (each.version, None if each.spec == job.spec else each.spec, each.stable)
+            for each in job.versions
+        ]
+        return cls(replace(job, versions=()), tuple(versions))
+
+    def whole(self) -> JobState:
+        versions = [
+            JobVersion(n, spec or self.job.spec, stable) for n, spec, stable in self.versions
+        ]
+        return replace(self.job, versions=tuple(versions))
+
+
+class _Chunk(Value, frozen=True):
+    nodes: tuple[NodeState, ...] = ()
+    jobs: tuple[_StoredJob, ...] = ()
+    evaluations: tuple[Evaluation, ...] = ()
+    allocations_by_id: tuple[Allocation, ...] = ()
+    keys: tuple[RememberedKey, ...] = ()
+
+
+class _Scalars(Value, frozen=True):
+    position: int
+    time: datetime
+    epoch: int
+    config: Config
+    opened_position: int
+    eased_position: int
+    capacity: Amounts
+    draining: tuple[str, ...]
+    system_jobs: tuple[str, ...]
+    holds: tuple[str, ...]
+
+
+_KEYS = {
+    "nodes": "name",
+    "jobs": "id",
+    "evaluations": "id",
+    "allocations_by_id": "id",
+    "keys": "key",
+}
+
+
+def snapshot_gap(state: State) -> int:
+    """Events from one snapshot to the next. A large state waits longer, to keep saving cheap."""
+    return max(SNAPSHOT_EVERY, len(state.allocations_by_id) // 2, len(state.jobs) // 2)
+
+
+async def save_snapshot(store: EventStore, state: State, tip: Tip) -> None:
+    chunks = []
+    for chunk in _encode(state):
+        chunks.append(zlib.compress(chunk, level=1))
+        await checkpoint()
+    await store.save_snapshot(state.position, [await _seal(chunks, tip.hash), *chunks])
+
+
+async def load_snapshot(store: EventStore, position: int) -> State | None:
+    """The state saved at `position`, or None if that snapshot cannot be used."""
+    entries = await store.read(after=position - 1, until=position)
+    try:
+        stored = await store.load_snapshot(position)
+        if not entries or len(stored) < 2 or stored[0] != await _seal(stored[1:], entries[0].hash):
+            return None
+        state = await _decode(stored[1:])
+    except (msgspec.DecodeError, zlib.error, StoreFormatError):
+        return None
+    return state if state.position == position else None
+
+
+def is_outdated(stored: Sequence[bytes]) -> bool:
+    """Whether its header says that another release saved it, in another shape."""
+    return bool(stored) and len(stored[0]) == _HEADER_BYTES and not stored[0].startswith(_shape())
+
+
+async def _seal(chunks: Sequence[bytes], log_hash: bytes) -> bytes:
+    """The header: the digest of the shape, and that of everything."""
+    digest = sha256(_shape() + log_hash)
+    for chunk in chunks:
+        digest.update(chunk)
+        await checkpoint()
+    return _shape() + digest.digest()
+
+
+@cache
+def _shape() -> bytes:
+    """Changes whenever a struct in a snapshot gains, loses or renames a field."""
+    _, definitions = msgspec.json.schema_components([_Chunk, _Scalars])
+    fields = {name: sorted(each.get("properties", ())) for name, each in definitions.items()}
+    return sha256(msgspec.json.encode([_VERSION, fields], order="sorted")).digest()
+
+
+def _encode(state: State) -> Iterator[bytes]:
+    yield msgspec.json.encode(_Scalars(*(getattr(state, f) for f in _Scalars.__struct_fields__)))
+    for table in _KEYS:
+        rows = _rows(state, table)
+        while batch := tuple(islice(rows, CHUNK_ROWS)):
+            yield msgspec.json.encode({table: batch})
+
+
+def _rows(state: State, table: str) -> Iterator[object]:
+    if (
+        table == "allocations_by_id"
+    ):  # the allocations_by_job hold the same, and are far quicker to walk
+        return chain.from_iterable(state.allocations_by_job.values())
+    rows = getattr(state, table).values()
+    return map(_StoredJob.of, rows) if table == "jobs" else iter(rows)
+
+
+async def _decode(chunks: Sequence[bytes]) -> State:
+    scalars = msgspec.json.decode(zlib.decompress(chunks[0]), type=_Scalars)
+    tables: dict[str, HashTrieMap[str, Any]] = dict.fromkeys(_KEYS, HashTrieMap())
+    by_job: defaultdict[str, list[Allocation]] = defaultdict(list)
+    by_node: defaultdict[str, list[Allocation]] = defaultdict(list)
+    mix: DeviceMix = HashTrieMap()
+    for data in chunks[1:]:
+        chunk = msgspec.json.decode(zlib.decompress(data), type=_Chunk)
+        for each in chunk.allocations_by_id:
+            by_job[each.job].append(each)
+            by_node[each.node].append(each)
+        jobs = [each.whole() for each in chunk.jobs]
+        for job in jobs:
+            mix = tallied(mix, job.spec, 1)
+        for table, key in _KEYS.items():
+            if rows := jobs if table == "jobs" else getattr(chunk, table):
+                tables[table] = tables[table].update({getattr(row, key): row for row in rows})
+        await checkpoint()
+    state = State(**msgspec.structs.asdict(scalars), device_mix=mix, trail=Trail.afresh())
+    state = replace(state, **tables)
+    return await _indexed_by_node(await _indexed_by_job(state, by_job), by_node)
+
+
+async def _indexed_by_job(state: State, by_job: Mapping[str, list[Allocation]]) -> State:
+    allocations_by_job, queue_use = state.allocations_by_job, dict[str, Amounts]()
+    async for job, allocations in _paced(by_job):
+        allocations_by_job = allocations_by_job.insert(job, PagedAllocations.of(allocations))
+        for each in allocations:
+            if each.is_active:
+                queue_use[each.queue] = queue_use.get(each.queue, NOTHING).plus(claimed(each.claim))
+    return replace(state, allocations_by_job=allocations_by_job, queue_use=HashTrieMap(queue_use))
+
+
+async def _indexed_by_node(state: State, by_node: Mapping[str, list[Allocation]]) -> State:
+    node_use, ended_on = state.node_use, state.ended_on
+    async for node, allocations in _paced(by_node):
+        use, ended = UNUSED, []
+        for each in allocations:
+            if each.is_live:
+                use = use.plus(each.id, each.claim)
+            else:
+                ended.append(each.id)
+        if use.holders:
+            node_use = node_use.insert(node, use)
+        if ended:
+            ended_on = ended_on.insert(node, HashTrieSet(ended))
+    return replace(state, node_use=node_use, ended_on=ended_on)
+
+
+async def _paced(
+    groups: Mapping[str, list[Allocation]],
+) -> AsyncIterator[tuple[str, list[Allocation]]]:
+    """Each group, oldest allocation first, with a turn for other tasks now and then."""
+    since_last_turn = 0
+    for key, allocations in groups.items():
+        yield key, sorted(allocations, key=attrgetter("position"))
+        if (since_last_turn := since_last_turn + len(allocations)) >= CHUNK_ROWS:
+            since_last_turn = 0
+            await checkpoint()

@@ -1,0 +1,130 @@
+"""What does not change about the nodes, as columns in order of name."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rota.projections.model.nodes import Node
+from rota.projections.model.reasons import Misfit
+from rota.scheduler.builtin.columns.spec_answers import Indexes, Recent, SpecAnswers
+from rota.scheduler.rules.demand import core_cpu
+from rota.scheduler.rules.feasibility import Requirements, unsuitable
+from rota.scheduler.rules.operators import resolve
+
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+T = TypeVar("T")
+
+_name = attrgetter("name")
+
+
+@dataclass(frozen=True, slots=True)
+class Suitability:
+    """`codes` has each node's verdict as an index into `verdicts`, where None is a pass."""
+
+    mask: Mask
+    verdicts: Sequence[Misfit | None]
+    codes: Indexes
+
+
+@dataclass(frozen=True, slots=True)
+class Values:
+    """Each node's value of an attribute, as an index into `names`; one past it for none."""
+
+    names: list[str]
+    codes: Indexes
+
+    def totals(self, weights: Floats) -> Floats:
+        """`weights` summed for each value."""
+        sums = np.bincount(self.codes, weights, minlength=len(self.names) + 1)
+        return sums.astype(np.float64, copy=False)
+
+
+class SpecColumns:
+    """`tickets` are the nodes' numbers in `known`, which is handed on as nodes come and go."""
+
+    def __init__(self, nodes: list[Node], known: SpecAnswers, tickets: Indexes) -> None:
+        self.nodes, self._known, self._tickets = nodes, known, tickets
+        self._answers = Recent[Any]()
+        self.names: list[str] = list(map(_name, nodes))
+        self.rows = dict(zip(self.names, range(len(nodes)), strict=True))
+        self.cpu = self._column("cpu", attrgetter("cpu"))
+        self.core_cpu = self._column("core_cpu", core_cpu)
+        self.memory_mb = self._column("memory_mb", attrgetter("memory_mb"))
+        self.disk_mb = self._column("disk_mb", _disk_mb)
+        self.device_slots = int(self._column("devices", _device_count).max(initial=0))
+        self.tainted = bool(self._column("taints", lambda node: len(node.taints)).any())
+
+    @classmethod
+    def of(cls, nodes: Sequence[Node]) -> "SpecColumns":
+        ordered, known = sorted(nodes, key=_name), SpecAnswers()
+        return cls(ordered, known, known.enter(ordered))
+
+    def changed(self, specs: Mapping[str, Node | None]) -> tuple["SpecColumns", Indexes]:
+        """With these nodes added, replaced or (None) gone, and for each row its row here.
+
+        That is -1 for the nodes in `specs`, and only they will be measured afresh.
+        """
+        gone = sorted(self.rows[name] for name in specs if name in self.rows)
+        fresh = sorted(filter(None, specs.values()), key=_name)
+        nodes = self.nodes.copy()
+        for row in reversed(gone):
+            del nodes[row]
+        places = [bisect_left(nodes, node.name, key=_name) for node in fresh]
+        for place, node in zip(reversed(places), reversed(fresh), strict=True):
+            nodes.insert(place, node)
+        sources = np.insert(np.delete(np.arange(len(self)), gone), places, -1)
+        if len(self._known) > 2 * len(nodes) + 64:  # it is mostly about nodes that are gone
+            return SpecColumns.of(nodes), sources
+        tickets = np.insert(np.delete(self._tickets, gone), places, self._known.enter(fresh))
+        return SpecColumns(nodes, self._known, tickets), sources
+
+    def __len__(self) -> int:
+        return len(self.nodes)
+
+    def remembered(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """An answer that depends only on `key` and the nodes' specs."""
+        answer: T = self._answers.get(key, compute)
+        return answer
+
+    def suitability(self, needs: Requirements) -> Suitability:
+        def compute() -> Suitability:
+            verdicts, codes = self._known.ask(needs, lambda n: unsuitable(needs, n), self._tickets)
+            passes = np.array([each is None for each in verdicts], dtype=bool)
+            return Suitability(passes[codes], verdicts, codes)
+
+        return self.remembered(needs, compute)
+
+    def values(self, target: str) -> Values:
+        def compute() -> Values:
+            key = (Values, target)
+            found, codes = self._known.ask(key, lambda n: resolve(target, n), self._tickets)
+            present = (found[code] for code in set(codes.tolist()))
+            names = sorted(value for value in present if value is not None)
+            ranks: dict[str | None, int] = {name: rank for rank, name in enumerate(names)}
+            ranked = np.array([ranks.get(value, len(names)) for value in found], np.intp)
+            return Values(names, ranked[codes])
+
+        return self.remembered(target, compute)
+
+    def column(self, key: Hashable, measure: Callable[[Node], float]) -> Floats:
+        return self.remembered(key, lambda: self._column(key, measure))
+
+    def _column(self, key: Hashable, measure: Callable[[Node], float]) -> Floats:
+        numbers, codes = self._known.ask(key, measure, self._tickets)
+        column = np.array(numbers, dtype=np.float64)[codes]
+        column.flags.writeable = False
+        return column
+
+
+def _disk_mb(node: Node) -> float:
+    return np.inf if node.disk_mb is None else node.disk_mb
+
+
+def _device_count(node: Node) -> int:
+    return sum(device.count for device in node.devices)

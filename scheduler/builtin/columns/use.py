@@ -1,0 +1,116 @@
+"""How full the nodes are, as columns that follow the state from one evaluation to the next."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rota.projections.model.jobs import WHOLE_DEVICE, DeviceRequest
+from rota.projections.model.node_state import NodeState, NodeUse
+from rota.projections.model.nodes import Node
+from rota.projections.model.state import State
+from rota.projections.model.trail import Trail
+from rota.scheduler.builtin.columns.memos import UNSTAMPED, Memos
+from rota.scheduler.builtin.columns.spec_answers import Indexes
+from rota.scheduler.builtin.columns.specs import Floats, Mask, SpecColumns
+
+
+@dataclass(slots=True)
+class UseColumns:
+    """`free_devices` has a row for each node and the free thousandths of each of its devices.
+
+    A node gets a new stamp whenever anything on it changes, which outdates the `memos` about it.
+    """
+
+    specs: SpecColumns
+    memos: Memos
+    stamps: Floats
+    cpu: Floats
+    memory_mb: Floats
+    disk_mb: Floats
+    free_devices: Floats
+    takes_work: Mask
+    colliding: Mask
+
+    @classmethod
+    def empty(cls, specs: SpecColumns, memos: Memos) -> "UseColumns":
+        size = len(specs)
+        used = (np.zeros(size), np.zeros(size), np.zeros(size))
+        devices = np.zeros((size, specs.device_slots))
+        flags = (np.zeros(size, bool), np.zeros(size, bool))
+        return cls(specs, memos, np.full(size, UNSTAMPED), *used, devices, *flags)
+
+    def copy(self) -> "UseColumns":
+        return UseColumns(self.specs, self.memos, *[column.copy() for column in self._columns()])
+
+    def moved_to(self, specs: SpecColumns, sources: Indexes) -> "UseColumns":
+        """For nodes whose rows were `sources` here. Those at -1 are left empty."""
+        moved, kept = UseColumns.empty(specs, self.memos), np.flatnonzero(sources >= 0)
+        origins, slots = sources[kept], min(specs.device_slots, self.specs.device_slots)
+        for new, old in zip(moved._columns(), self._columns(), strict=True):
+            if new.ndim == 1:
+                new[kept] = old[origins]
+        moved.free_devices[kept, :slots] = self.free_devices[origins, :slots]
+        return moved
+
+    def may_serve(self, request: DeviceRequest) -> Mask:
+        """Where enough devices, of whatever model, have the share free."""
+        enough: Mask = (self.free_devices >= request.share).sum(axis=1) >= request.count
+        return enough
+
+    def set_use(self, row: int, use: NodeUse, stamp: float = UNSTAMPED) -> None:
+        self.stamps[row] = stamp
+        self.cpu[row] = use.cpu
+        self.memory_mb[row] = use.memory_mb
+        self.disk_mb[row] = use.disk_mb
+        if devices := self.specs.nodes[row].devices:
+            free = [
+                WHOLE_DEVICE - use.devices.get((device.name, index), 0)
+                for device in devices
+                for index in range(device.count)
+            ]
+            self.free_devices[row, : len(free)] = free
+
+    def _columns(self) -> tuple[NDArray[Any], ...]:
+        used = (self.cpu, self.memory_mb, self.disk_mb)
+        return (self.stamps, *used, self.free_devices, self.takes_work, self.colliding)
+
+
+class ColumnCache:
+    """A cache. It is right for any state, and quick for a slightly later one."""
+
+    def __init__(self) -> None:
+        self._load = UseColumns.empty(SpecColumns.of([]), Memos())
+        self._stamps = count()
+        self._trail = Trail()
+
+    def load(self, state: State) -> UseColumns:
+        """The caller copies it before changing it, or before asking again."""
+        load, names = self._load, state.trail.since(self._trail)
+        if names is None:
+            names = list({*load.specs.names, *state.nodes})
+        nodes = {name: state.nodes.get(name) for name in names}
+        if changed := _other_specs(load.specs, nodes):
+            load = load.moved_to(*load.specs.changed(changed))
+        for name, node in nodes.items():
+            if node is not None:
+                load.set_use(row := load.specs.rows[name], state.use(name), next(self._stamps))
+                load.takes_work[row] = node.takes_work
+                load.colliding[row] = bool(node.colliding_ports)
+        self._load, self._trail = load, state.trail
+        return load
+
+
+def _other_specs(
+    specs: SpecColumns, nodes: Mapping[str, NodeState | None]
+) -> dict[str, Node | None]:
+    """The specs, or the absences, in which these nodes differ from the columns."""
+    changed = {}
+    for name, node in nodes.items():
+        row, spec = specs.rows.get(name), None if node is None else node.spec
+        if (known := None if row is None else specs.nodes[row]) is not spec and known != spec:
+            changed[name] = spec
+    return changed

@@ -1,0 +1,105 @@
+"""The cluster as it would be after the part of a plan that is made so far."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from rota.projections.model.allocations import Allocation, Claim
+from rota.projections.model.job_state import JobState
+from rota.projections.model.node_state import NodeUse
+from rota.projections.model.resources import NOTHING, claimed
+from rota.projections.model.state import State
+from rota.scheduler.builtin.columns.specs import Floats
+from rota.scheduler.builtin.columns.use import UseColumns
+
+
+class DraftCluster:
+    """Counts the job's own allocations on each node: `live` ones, and those meant to run."""
+
+    def __init__(
+        self, state: State, job: JobState, allocations: Sequence[Allocation], load: UseColumns
+    ) -> None:
+        self.state = state
+        self.job = job
+        self.specs = load.specs
+        self.load = load.copy()
+        self.queue_growth = NOTHING
+        self.evicted = Counter[tuple[str, str]]()
+        self.changed_rows: list[int] = []
+        self._use: dict[str, NodeUse] = {}
+        self._gone: set[str] = set()
+        self._placed = 0
+        self._live: dict[str | None, Floats] = {}
+        self._active: dict[str | None, Floats] = {}
+        self._tally(allocations)
+
+    def live(self, group: str | None) -> Floats:
+        """For one group, or with None for the whole job."""
+        return self._column(self._live, group)
+
+    def active(self, group: str | None) -> Floats:
+        return self._column(self._active, group)
+
+    def use(self, node: str) -> NodeUse:
+        return self._use.get(node) or self.state.use(node)
+
+    def holders(self, node: str) -> list[Allocation]:
+        """The node's live allocations whose room this plan has not counted on yet."""
+        return [each for each in self.state.holders(node) if each.id not in self._gone]
+
+    def place(self, node: str, group: str, claim: Claim) -> None:
+        self._placed += 1
+        row = self._set_use(node, self.use(node).plus(f"+{self._placed}", claim))
+        self._count(row, group, 1, 1)
+        self.queue_growth = self.queue_growth.plus(claimed(claim))
+
+    def vacate(self, allocation: Allocation) -> bool:
+        """Count on the room of an allocation that is to stop. Say whether it held any."""
+        if not allocation.is_live or allocation.id in self._gone:
+            return False
+        self._gone.add(allocation.id)
+        self._move(allocation, self.use(allocation.node).minus(allocation.id, allocation.claim), -1)
+        return True
+
+    def restore(self, allocation: Allocation) -> None:
+        """Undo `vacate`."""
+        self._gone.remove(allocation.id)
+        self._move(allocation, self.use(allocation.node).plus(allocation.id, allocation.claim), 1)
+
+    def _move(self, allocation: Allocation, use: NodeUse, step: int) -> None:
+        row = self._set_use(allocation.node, use)
+        if allocation.job == self.job.id:
+            self._count(row, allocation.group, step, step * allocation.is_active)
+            if allocation.is_active and allocation.queue == self.job.spec.queue:
+                self.queue_growth = self.queue_growth.plus(claimed(allocation.claim), step)
+        elif allocation.is_active:
+            self.evicted[allocation.job, allocation.group] -= step
+
+    def _set_use(self, node: str, use: NodeUse) -> int:
+        row = self.specs.rows[node]
+        self._use[node] = use
+        self.load.set_use(row, use)
+        self.changed_rows.append(row)
+        return row
+
+    def _count(self, row: int, group: str, live: int, active: int) -> None:
+        for scope in (group, None):
+            self.live(scope)[row] += live
+            self.active(scope)[row] += active
+
+    def _tally(self, allocations: Sequence[Allocation]) -> None:
+        rows = defaultdict[tuple[str, bool], list[int]](list)
+        for each in allocations:
+            if (active := each.is_active) or each.is_live:
+                rows[each.group, active].append(self.specs.rows[each.node])
+        for (group, active), found in rows.items():
+            counts = np.bincount(found, minlength=len(self.specs))
+            for scope in (group, None):
+                self.live(scope)[:] += counts
+                self.active(scope)[:] += counts * active
+
+    def _column(self, columns: dict[str | None, Floats], group: str | None) -> Floats:
+        if (column := columns.get(group)) is None:
+            column = columns[group] = np.zeros(len(self.specs))
+        return column

@@ -1,0 +1,80 @@
+"""Placing a gang: all of it or none, optionally on nodes that agree on a label."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+
+import numpy as np
+
+from rota.projections.model.evaluations import Rejection, Shortfall
+from rota.projections.model.jobs import JobType
+from rota.projections.model.reasons import Check, Misfit
+from rota.scheduler.builtin.extensions import Extensions
+from rota.scheduler.builtin.placement.draft import DraftCluster
+from rota.scheduler.builtin.placement.gates import Gate
+from rota.scheduler.builtin.placement.placer import Placed, Placer
+from rota.scheduler.builtin.reconcile.changes import Want
+from rota.scheduler.rules.demand import demand_of
+from rota.scheduler.rules.feasibility import label_target
+from rota.scheduler.rules.victims import net_priority
+
+
+def place_gang(
+    new_draft: Callable[[], DraftCluster],
+    wants: Sequence[Want],
+    extensions: Extensions,
+    *,
+    preempt: bool,
+    avoid: Collection[str] = (),
+) -> Placed:
+    """The first label value that needs no preemption wins, and else that with the cheapest."""
+    draft = new_draft()
+    sizes = {group.name: demand_of(group).amounts for group in draft.job.spec.groups}
+    ordered = sorted(wants, key=lambda w: (-(s := sizes[w.group]).devices, -s.cpu, -s.memory_mb))
+    domains = _domains(draft, wants)
+    attempts: list[Placed] = []
+    for preempting in (False, True)[: 1 + preempt]:
+        attempts = []
+        for within in domains:
+            placer = Placer(new_draft(), extensions, preempt=preempting, avoid=avoid, within=within)
+            attempts.append(placer.place(ordered))
+            if not attempts[-1].unplaced and not attempts[-1].victims:
+                return attempts[-1]
+    if whole := [each for each in attempts if not each.unplaced]:
+        return min(whole, key=lambda each: net_priority(draft.state, each.victims))
+    return Placed(unplaced=_shortfalls(wants, max(attempts, key=lambda e: len(e.placements))))
+
+
+def emptied(draft: DraftCluster) -> DraftCluster:
+    """The draft once all has ended that ever could: everything but system jobs."""
+    for name in draft.specs.names:
+        for each in draft.holders(name):
+            if (
+                draft.state.jobs[each.job].spec.type is not JobType.SYSTEM
+                and each.job != draft.job.id
+            ):
+                draft.vacate(each)
+    return draft
+
+
+def _domains(draft: DraftCluster, wants: Sequence[Want]) -> list[Gate | None]:
+    """The sets of nodes that the gang could go to. Members that stay decide it."""
+    gang = draft.job.spec.gang
+    if gang is None or gang.uniform_label is None:
+        return [None]
+    values = draft.specs.values(label_target(gang.uniform_label))
+    staying = draft.active(None).copy()
+    for want in wants:
+        if want.previous is not None and want.previous.is_active:
+            staying[draft.specs.rows[want.previous.node]] -= 1
+    settled = np.flatnonzero(values.totals(staying)[:-1]).tolist()
+    misfit = Misfit(Check.UNIFORM_LABEL, gang.uniform_label)
+    codes = settled[:1] or range(len(values.names)) or [-1]
+    return [(misfit, values.codes == code) for code in codes]
+
+
+def _shortfalls(wants: Sequence[Want], closest: Placed) -> list[Shortfall]:
+    """Every member is unplaced. The attempt that got furthest says why."""
+    reasons = {each.group: each.rejections for each in closest.unplaced}
+    whole = Rejection(Check.GANG, 0, f"{len(closest.placements)} of {len(wants)}")
+    counts = Counter(want.group for want in wants)
+    return [Shortfall(g, count, None, (*reasons.get(g, ()), whole)) for g, count in counts.items()]

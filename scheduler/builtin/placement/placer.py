@@ -1,0 +1,152 @@
+"""Turning wanted allocations into placements, one after another."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+
+from rota.projections.model.allocations import Allocation, AllocationStatus
+from rota.projections.model.evaluations import Rejection, Shortfall
+from rota.projections.model.plans import Placement
+from rota.projections.model.reasons import Misfit, Reason
+from rota.projections.model.resources import claimed
+from rota.scheduler.builtin.extensions import Extensions
+from rota.scheduler.builtin.placement.draft import DraftCluster
+from rota.scheduler.builtin.placement.gates import Gate
+from rota.scheduler.builtin.placement.search import Choice, Search
+from rota.scheduler.builtin.reconcile.changes import Want
+from rota.scheduler.rules.queues import over_limit
+
+_Kind = tuple[str, int]  # a group and a version of it
+
+
+@dataclass(slots=True)
+class Placed:
+    """`cut` says that the limit was reached with wants still untried."""
+
+    placements: list[Placement] = field(default_factory=list)
+    unplaced: list[Shortfall] = field(default_factory=list)
+    victims: list[Allocation] = field(default_factory=list)
+    cut: bool = False
+
+
+class Placer:
+    """Nodes in `avoid` are used only if no other will do, and only those `within` at all."""
+
+    def __init__(
+        self,
+        draft: DraftCluster,
+        extensions: Extensions,
+        *,
+        preempt: bool,
+        avoid: Collection[str] = (),
+        within: Gate | None = None,
+    ) -> None:
+        self._draft, self._extensions = draft, extensions
+        self._preempt, self._within = preempt, within
+        self._avoid = self._rows(avoid)
+        self._searches: dict[_Kind, Search] = {}
+        self._limited: dict[_Kind, Misfit] = {}
+        self._placed = Placed()
+
+    def place(self, wants: Sequence[Want], limit: int | None = None) -> Placed:
+        placed = self._placed
+        missed: dict[_Kind, list[Want]] = {}
+        hopeless: set[_Kind] = set()
+        for want in wants:
+            kind = (want.group, want.version)
+            if limit is not None and len(placed.placements) >= limit:
+                placed.cut = True
+                break
+            # One that brings room of its own, or has its own node, may succeed where others failed.
+            special = want.node is not None or (want.previous and want.previous.is_live)
+            if (kind in hopeless and not special) or not self._try(want):
+                missed.setdefault(kind, []).append(want)
+                if not special:
+                    hopeless.add(kind)
+        placed.unplaced = [self._shortfall(kind, failed) for kind, failed in missed.items()]
+        return placed
+
+    def _try(self, want: Want) -> bool:
+        draft, previous = self._draft, want.previous
+        makes_room = previous is not None and previous.status is not AllocationStatus.UNKNOWN
+        vacated = previous if previous and makes_room and draft.vacate(previous) else None
+        choice = self._choose(want)
+        if choice is None:
+            if vacated is not None:
+                draft.restore(vacated)
+            return False
+        for victim in choice.victims:
+            draft.vacate(victim)
+        draft.place(choice.node, want.group, choice.claim)
+        self._placed.victims += choice.victims
+        self._placed.placements.append(
+            Placement(
+                group=want.group,
+                index=want.index,
+                node=choice.node,
+                version=None if want.version == draft.job.version else want.version,
+                canary=want.canary,
+                evicts=tuple([victim.id for victim in choice.victims]),
+                device=choice.device if choice.claim.devices else None,
+                scores=choice.scores,
+            )
+        )
+        return True
+
+    def _choose(self, want: Want) -> Choice | None:
+        draft, kind = self._draft, (want.group, want.version)
+        search = self._search(kind)
+        penalised, avoided = self._dislikes(want.previous)
+        only = None if want.node is None else draft.specs.rows[want.node]
+        choice = None
+        if (home := self._sticky_row(want)) is not None and home not in avoided:
+            choice = search.in_free_room(home, penalised, avoided)
+        choice = choice or search.in_free_room(only, penalised, avoided)
+        if choice is None and self._preempt:
+            choice = search.by_preemption(only, penalised, avoided)
+        if draft.state.config.queues:
+            amounts = claimed(choice.claim) if choice else search.demand.amounts
+            growth = draft.queue_growth.plus(amounts)
+            if misfit := over_limit(draft.state, draft.job.spec.queue, growth):
+                self._limited[kind] = misfit
+                return None
+        return choice
+
+    def _search(self, kind: _Kind) -> Search:
+        if (search := self._searches.get(kind)) is None:
+            spec = self._draft.job.spec_of(kind[1])
+            group = next(each for each in spec.groups if each.name == kind[0])
+            search = Search(self._draft, spec, group, self._extensions, self._within)
+            self._searches[kind] = search
+        return search
+
+    def _dislikes(self, previous: Allocation | None) -> tuple[Collection[int], Collection[int]]:
+        """Nodes where the line has failed lower a score. One that is shutting down comes last."""
+        if previous is None:
+            return (), self._avoid
+        failed_on = [attempt.node for attempt in previous.tracker.attempts]
+        if previous.status is AllocationStatus.FAILED and previous.reason != Reason.GANG_BROKEN:
+            failed_on.append(previous.node)
+        leaving = [previous.node] if previous.reason == Reason.NODE_SHUTDOWN else []
+        return self._rows(failed_on), self._avoid | self._rows(leaving)
+
+    def _sticky_row(self, want: Want) -> int | None:
+        if want.previous is None or want.node is not None:
+            return None
+        group = self._draft.job.spec_of(want.version).group(want.group)
+        return self._draft.specs.rows.get(want.previous.node) if group and group.sticky else None
+
+    def _shortfall(self, kind: _Kind, wants: list[Want]) -> Shortfall:
+        draft = self._draft
+        version = None if kind[1] == draft.job.version else kind[1]
+        if misfit := self._limited.get(kind):
+            rejections: tuple[Rejection, ...] = (
+                Rejection(misfit.check, len(draft.specs), misfit.detail),
+            )
+        else:
+            own = self._rows(want.node for want in wants if want.node is not None)
+            rejections = self._search(kind).rejections(own or None)
+        return Shortfall(kind[0], len(wants), version, rejections)
+
+    def _rows(self, names: Iterable[str]) -> set[int]:
+        rows = self._draft.specs.rows
+        return {rows[name] for name in names if name in rows}

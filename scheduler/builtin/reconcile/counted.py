@@ -1,0 +1,130 @@
+"""Reconciling one group of a service or batch job, which has `count` slots to fill."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from itertools import chain, islice
+from itertools import count as naturals
+from operator import attrgetter
+
+from rota.projections.model.allocations import Allocation, AllocationStatus
+from rota.projections.model.job_state import JobState
+from rota.projections.model.jobs import Group
+from rota.projections.model.plans import Stop
+from rota.projections.model.reasons import Reason
+from rota.projections.model.state import State
+from rota.scheduler.builtin.reconcile.changes import Changes, Want
+from rota.scheduler.builtin.reconcile.rollout import Pace, pace_of, rollouts_for
+from rota.scheduler.builtin.reconcile.updates import sort_outdated
+from rota.scheduler.rules.slots import wants_replacement
+
+_by_index = attrgetter("index")
+_MOVED = (Reason.DRAINED, Reason.REQUESTED)
+
+
+def reconcile_counted(
+    state: State, job: JobState, group: Group, members: Sequence[Allocation], now: datetime
+) -> Changes:
+    """`members` are the allocations that fill the group's slots, canaries included."""
+    canaries = [each for each in members if each.canary]
+    staying, vacant, surplus = _fit_to_count(job, group, members, now)
+    in_place, destructive = sort_outdated(state, job, group, staying)
+    canaries_if_new = group.update.canary if group.update and destructive else 0
+    settled_canaries = [each for each in canaries if not wants_replacement(job, each, now)]
+    pace = pace_of(job, group.name, group.update, staying + settled_canaries, canaries_if_new)
+
+    free = _free_indexes(staying + vacant)
+    missing = list(islice(free, max(0, group.count - len(staying) - len(vacant))))
+    replacements = [_replacement(job, each, pace) for each in vacant]
+    wants = [
+        *(
+            Want(group.name, e.index, job.version, e)
+            for e in _rolling(destructive, vacant, missing, pace)
+        ),
+        *_canaries(job, group, canaries, destructive, pace, now),
+        *replacements,
+        *(Want(group.name, index, job.version) for index in missing if not pace.halted),
+    ]
+    outstanding = len(in_place) + len(destructive) + len(vacant) + len(missing)
+    return Changes(
+        wants=wants,
+        stops=[Stop(each.id, Reason.SURPLUS) for each in surplus],
+        updates=[each.id for each in in_place],
+        rollouts=rollouts_for(job, group.name, group.update, outstanding, pace),
+        rolled_out=not outstanding and pace.healthy and not pace.halted,
+        overshoots=bool(vacant) and len(staying) + len(vacant) > group.count,
+    )
+
+
+def _fit_to_count(
+    job: JobState, group: Group, members: Sequence[Allocation], now: datetime
+) -> tuple[list[Allocation], list[Allocation], list[Allocation]]:
+    """Those that stay, those to replace now, and the surplus.
+
+    A vacant slot is given up before a filled one, and then the highest indexes go. But a due
+    reschedule of a name within the count is still made, and the highest index stops after it.
+    """
+    filled, vacant, unreachable = [], [], []
+    for each in sorted(members, key=_by_index):
+        if each.canary:
+            continue
+        if wants_replacement(job, each, now):
+            vacant.append(each)
+        elif each.status is AllocationStatus.UNKNOWN:
+            unreachable.append(each)
+        else:
+            filled.append(each)
+    staying = filled[: group.count] + unreachable
+    room = max(0, group.count - len(staying))
+    owed = [
+        each
+        for at, each in enumerate(vacant)
+        if at < room or (each.attempt_delay is not None and each.index < group.count)
+    ]
+    kept = {each.id for each in owed}
+    dropped = [each for each in vacant if each.id not in kept and not each.is_active]
+    return staying, owed, filled[group.count :] + dropped
+
+
+def _rolling(
+    destructive: list[Allocation], vacant: list[Allocation], missing: list[int], pace: Pace
+) -> list[Allocation]:
+    """The destructive updates to make now. Placements other than moves use the allowance up."""
+    if pace.halted:
+        return []
+    if pace.allowance is None:
+        return destructive
+    starting = len(missing) + sum(each.reason not in _MOVED for each in vacant)
+    return destructive[: max(0, pace.allowance - starting)]
+
+
+def _replacement(job: JobState, previous: Allocation, pace: Pace) -> Want:
+    """Until canaries are promoted, no other allocation may get the new version."""
+    version = previous.version if pace.canaries else job.version
+    return Want(previous.group, previous.index, version, previous)
+
+
+def _canaries(
+    job: JobState,
+    group: Group,
+    canaries: list[Allocation],
+    destructive: list[Allocation],
+    pace: Pace,
+    now: datetime,
+) -> Iterator[Want]:
+    """New canaries take the lowest names that are to be replaced, and then free ones."""
+    if pace.failed or not pace.canaries:
+        return
+    for each in canaries:
+        if wants_replacement(job, each, now):
+            yield Want(group.name, each.index, job.version, each, canary=True)
+    taken = {each.index for each in canaries}
+    named = [each for each in destructive if each.index < group.count]
+    outdated = [each.index for each in named if each.index not in taken]
+    names = chain(outdated, _free_indexes(canaries + named))
+    for index in islice(names, max(0, pace.canaries - len(canaries))):
+        yield Want(group.name, index, job.version, canary=True)
+
+
+def _free_indexes(taken: Sequence[Allocation]) -> Iterator[int]:
+    used = {each.index for each in taken}
+    return (index for index in naturals() if index not in used)

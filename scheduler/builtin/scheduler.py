@@ -1,0 +1,152 @@
+"""Rota's own scheduler: reconcile the job, and then place what it lacks."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+
+import numpy as np
+
+from rota.projections.errors import InvalidInputError
+from rota.projections.model.allocations import Allocation
+from rota.projections.model.frozen import EMPTY
+from rota.projections.model.jobs import Group, JobType
+from rota.projections.model.plans import Plan
+from rota.projections.model.reasons import Check
+from rota.scheduler.builtin.columns.use import ColumnCache, UseColumns
+from rota.scheduler.builtin.extensions import Extensions, Filter, Score
+from rota.scheduler.builtin.placement.draft import DraftCluster
+from rota.scheduler.builtin.placement.gangs import emptied, place_gang
+from rota.scheduler.builtin.placement.placer import Placed, Placer
+from rota.scheduler.builtin.reconcile.changes import Changes, Want
+from rota.scheduler.builtin.reconcile.job import reconcile
+from rota.scheduler.contract import PlanRequest, Scheduler
+from rota.scheduler.rules.feasibility import requirements_of
+from rota.scheduler.rules.victims import may_preempt
+from rota.scheduler.validation import arguments as check
+
+NAME = "rota"
+VERSION = "1"
+
+# A plan is cut so that the host's loop stays free. Reconciling costs time for each allocation,
+# so a very large job gets larger plans, which keeps the whole job's cost linear.
+PLAN_SIZE = 100
+_GROWTH = 8
+
+
+class BuiltinScheduler:
+    """Schedules every job type. `filters` and `scores` add to it, under names that plans record.
+
+    They must be pure functions for `verify` to reach the same plans again.
+    """
+
+    def __init__(
+        self, *, filters: Mapping[str, Filter] = EMPTY, scores: Mapping[str, Score] = EMPTY
+    ) -> None:
+        self.name = "+".join([NAME, *filters, *scores])
+        self.version = VERSION
+        self._extensions = Extensions(dict(filters), dict(scores))
+        self._columns = ColumnCache()
+
+    async def plan(self, request: PlanRequest) -> Plan:
+        state, job = request.state, request.job
+        load = self._columns.load(state)
+        allocations = state.allocations(job.id)
+        changes = reconcile(
+            state, job, allocations, request.now, partial(_open_nodes, request, load)
+        )
+        new_draft = partial(_draft, request, allocations, load, changes)
+        placed, hold = Placed(), False
+        if changes.wants and job.spec.gang:
+            placed = self._place_gang(request, new_draft, changes.wants)
+            hold = self._deserves_hold(request, new_draft, changes.wants, placed)
+        elif changes.wants:
+            placed = self._place_each(request, new_draft(), changes.wants, len(allocations))
+        deployment = job.current_deployment
+        return Plan(
+            position=state.position,
+            placements=tuple(placed.placements),
+            stops=tuple(changes.stops),
+            updates=tuple(changes.updates),
+            unplaced=tuple(placed.unplaced),
+            rollouts=tuple(changes.rollouts),
+            deployment_done=bool(deployment and deployment.is_running and changes.rolled_out),
+            more=placed.cut or changes.overshoots,
+            hold=hold,
+        )
+
+    def _place_each(
+        self, request: PlanRequest, draft: DraftCluster, wants: Sequence[Want], size: int
+    ) -> Placed:
+        spec = request.job.spec
+        limit = max(PLAN_SIZE, size // _GROWTH)
+        placer = Placer(
+            draft,
+            self._extensions,
+            preempt=may_preempt(request.state, spec),
+            avoid=request.evaluation.avoid,
+        )
+        return placer.place(wants, None if spec.all_at_once else min(limit, request.limit or limit))
+
+    def _place_gang(
+        self, request: PlanRequest, new_draft: Callable[[], DraftCluster], wants: Sequence[Want]
+    ) -> Placed:
+        preempt = may_preempt(request.state, request.job.spec)
+        avoid = request.evaluation.avoid
+        return place_gang(new_draft, wants, self._extensions, preempt=preempt, avoid=avoid)
+
+    def _deserves_hold(
+        self,
+        request: PlanRequest,
+        new_draft: Callable[[], DraftCluster],
+        wants: Sequence[Want],
+        placed: Placed,
+    ) -> bool:
+        """Whether the gang has waited long enough, for room that the cluster could ever have."""
+        patience, since = request.state.config.gang_patience, request.evaluation.blocked_since
+        if (
+            not placed.unplaced
+            or patience is None
+            or request.now - (since or request.now) < patience
+        ):
+            return False
+        if any(r.check is Check.QUEUE_LIMIT for each in placed.unplaced for r in each.rejections):
+            return False
+        trial = place_gang(lambda: emptied(new_draft()), wants, self._extensions, preempt=False)
+        return not trial.unplaced
+
+
+def schedulers_by_type(
+    given: Scheduler | Mapping[str, Scheduler] | None,
+) -> dict[JobType, Scheduler]:
+    """One scheduler for each job type. The built-in one serves those that are not given."""
+    if given is not None and not isinstance(given, Mapping):
+        given = dict.fromkeys(JobType, given)
+    chosen: dict[JobType, Scheduler] = dict.fromkeys(JobType, BuiltinScheduler())
+    for kind, scheduler in (given or {}).items():
+        if kind not in chosen:
+            raise InvalidInputError(f"schedulers are for {', '.join(JobType)}, and not {kind!r}")
+        for field in ("name", "version"):
+            check.name(getattr(scheduler, field, None), f"a scheduler's {field}")
+        if not callable(getattr(scheduler, "plan", None)):
+            raise InvalidInputError(f"the scheduler {scheduler.name!r} has no `plan` method")
+        chosen[JobType(kind)] = scheduler
+    return chosen
+
+
+def _draft(
+    request: PlanRequest, allocations: Sequence[Allocation], load: UseColumns, changes: Changes
+) -> DraftCluster:
+    """A plan may use the room of what it stops. A gang may use that of its own last run."""
+    draft = DraftCluster(request.state, request.job, allocations, load)
+    for stop in changes.stops:
+        if (allocation := request.state.allocations_by_id[stop.allocation]).is_active:
+            draft.vacate(allocation)
+    if request.job.spec.gang:
+        for each in allocations:
+            if not each.is_active:
+                draft.vacate(each)
+    return draft
+
+
+def _open_nodes(request: PlanRequest, load: UseColumns, group: Group) -> list[str]:
+    suits = load.specs.suitability(requirements_of(request.job.spec, group)).mask
+    return [load.specs.names[row] for row in np.flatnonzero(suits & load.takes_work).tolist()]

@@ -1,0 +1,26 @@
+"""The one door: every change is a command that is decided here."""
+
+from rota.projections import events
+from rota.projections.model.receipts import Receipt
+from rota.scheduler.reactions.drains import advance_drains
+from rota.scheduler.reactions.outcomes import finish_if_dead
+from rota.scheduler.transaction import Command, Transaction
+
+
+def decide(tx: Transaction, command: Command) -> Receipt:
+    """Run the command, and then what follows from any change."""
+    job_id = command(tx)
+    if tx.events:
+        if tx.state.draining:
+            advance_drains(tx, _jobs_concerned(tx))
+        for id in _jobs_concerned(tx):
+            finish_if_dead(tx, id)
+    job = None if job_id is None else tx.state.jobs.get(job_id)
+    return Receipt(tx.state.position, bool(tx.events), job_id, job.version if job else None)
+
+
+def _jobs_concerned(tx: Transaction) -> dict[str, None]:
+    jobs = {event.job: None for event in tx.events if isinstance(event, events.JobEvent)}
+    if isinstance(first := tx.events[0], events.NodeDrainStarted):
+        jobs.update((each.job, None) for each in tx.state.holders(first.node))
+    return jobs

@@ -1,0 +1,1 @@
+"""What the engine answers without changing anything."""

@@ -1,0 +1,94 @@
+"""A dry run of a submission."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from functools import partial
+
+from anyio.lowlevel import checkpoint
+from msgspec.structs import replace
+
+from rota.projections import events
+from rota.projections.events import Event
+from rota.projections.model.allocations import Allocation
+from rota.projections.model.evaluations import Shortfall
+from rota.projections.model.frozen import Value
+from rota.projections.model.jobs import Job
+from rota.projections.model.state import State
+from rota.scheduler.applier.plans import apply_plan
+from rota.scheduler.commands.decide import decide
+from rota.scheduler.commands.jobs import submit
+from rota.scheduler.contract import PlanRequest, Scheduler
+from rota.scheduler.runtime.workers import ask
+from rota.scheduler.transaction import Transaction
+
+_MOST_PLANS = 200
+
+
+class Preview(Value, frozen=True, kw_only=True, omit_defaults=False):
+    """What submitting a job would do before any node reports, on the state at `position`.
+
+    `changed` is False if the job is the same as its current version.
+    """
+
+    job: str
+    version: int
+    position: int
+    changed: bool
+    placed: tuple[Allocation, ...]
+    updated: tuple[Allocation, ...]
+    stopped: tuple[Allocation, ...]
+    preempted: tuple[Allocation, ...]
+    unplaced: tuple[Shortfall, ...]
+
+
+async def preview(
+    state: State, job: Job, scheduler: Scheduler, now: datetime, salt: bytes
+) -> Preview:
+    """`job` has been validated. The real commands run, and their events are thrown away."""
+    return (await _dry_run(state, job, scheduler, now, salt))[0]
+
+
+async def preview_in_turn(
+    state: State, jobs: Sequence[Job], scheduler: Scheduler, now: datetime, salt: bytes
+) -> list[Preview]:
+    """Each job sees the room that those before it would take."""
+    previews, position = [], state.position
+    for job in jobs:
+        found, state = await _dry_run(state, job, scheduler, now, salt)
+        previews.append(replace(found, position=position))
+    return previews
+
+
+async def _dry_run(
+    state: State, job: Job, scheduler: Scheduler, now: datetime, salt: bytes
+) -> tuple[Preview, State]:
+    tx = Transaction(state, now, salt)
+    changed = decide(tx, partial(submit, job=job)).changed
+    happened: list[Event] = list(tx.events)
+    for _ in range(_MOST_PLANS):
+        evaluation = tx.state.evaluations.get(tx.state.jobs[job.id].evaluation or "")
+        if evaluation is None or not evaluation.is_ready:
+            break
+        request = PlanRequest(state=tx.state, evaluation=evaluation, now=tx.now)
+        plan = await ask(scheduler, request)
+        tx = Transaction(tx.state, now, salt)
+        decide(tx, partial(apply_plan, request=request, plan=plan, scheduler=scheduler))
+        happened += tx.events
+        await checkpoint()
+
+    def subjects(*kinds: type[events.AllocationEvent]) -> tuple[Allocation, ...]:
+        return tuple(tx.state.allocation(e.allocation) for e in happened if isinstance(e, kinds))
+
+    ended = subjects(events.AllocationStopped, events.AllocationPreempted)
+    found = Preview(
+        job=job.id,
+        version=tx.state.jobs[job.id].version,
+        position=state.position,
+        changed=changed,
+        placed=subjects(events.AllocationPlaced),
+        updated=subjects(events.AllocationUpdated),
+        stopped=tuple(each for each in ended if each.job == job.id),
+        preempted=tuple(each for each in ended if each.job != job.id),
+        unplaced=tx.state.jobs[job.id].shortfalls,
+    )
+    return found, tx.state

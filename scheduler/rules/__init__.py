@@ -1,0 +1,1 @@
+"""Policy as pure functions, which commands, schedulers and the applier share."""

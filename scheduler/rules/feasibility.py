@@ -1,0 +1,128 @@
+"""Whether a node is the right kind for a group, however full it is."""
+
+from fnmatch import fnmatchcase
+
+from rota.projections.model.frozen import Value
+from rota.projections.model.jobs import DeviceRequest, Group, Job
+from rota.projections.model.node_state import NodeState, NodeStatus
+from rota.projections.model.nodes import Node
+from rota.projections.model.preferences import Constraint, Operator, TaintEffect, Toleration
+from rota.projections.model.reasons import Check, Misfit
+from rota.scheduler.rules.devices import suitable_devices
+from rota.scheduler.rules.operators import node_passes, tolerates
+from rota.scheduler.rules.ports import addresses_of
+
+ALL_POOLS = "all"
+_ABOUT_NEIGHBOURS = (Operator.DISTINCT_HOSTS, Operator.DISTINCT_PROPERTY)
+
+
+class Requirements(Value, frozen=True):
+    """All that decides which nodes suit a group. Equal requirements share their answers."""
+
+    pool: str
+    datacenters: tuple[str, ...]
+    constraints: tuple[Constraint, ...]
+    any_of: tuple[tuple[Constraint, ...], ...]
+    drivers: tuple[str, ...]
+    tolerations: tuple[Toleration, ...]
+    devices: tuple[DeviceRequest, ...]
+    host_networks: tuple[str, ...]
+
+
+class DistinctRule(Value, frozen=True):
+    """At most `limit` allocations on one node, or for one value of `attribute`.
+
+    `group` is None if the rule counts those of the whole job.
+    """
+
+    group: str | None
+    attribute: str | None = None
+    limit: int = 1
+
+
+def requirements_of(job: Job, group: Group) -> Requirements:
+    return Requirements(
+        job.pool,
+        tuple(job.datacenters),
+        tuple(
+            rule
+            for rule in (*job.constraints, *_group_constraints(group))
+            if rule.operator not in _ABOUT_NEIGHBOURS
+        ),
+        tuple(map(tuple, group.any_of)),
+        tuple([task.driver for task in group.tasks if task.driver]),
+        tuple(group.tolerations),
+        tuple([request for task in group.tasks for request in task.devices]),
+        tuple([port.host_network for port in group.ports if port.host_network != "default"]),
+    )
+
+
+def distinct_rules(job: Job, group: Group) -> list[DistinctRule]:
+    rules = []
+    for scope, constraints in ((None, job.constraints), (group.name, _group_constraints(group))):
+        for rule in constraints:
+            if rule.operator is Operator.DISTINCT_PROPERTY:
+                rules.append(DistinctRule(scope, rule.attribute, int(rule.value or 1)))
+            elif rule.operator is Operator.DISTINCT_HOSTS and rule.value.lower() != "false":
+                rules.append(DistinctRule(scope))
+    return rules
+
+
+def label_target(label: str) -> str:
+    """A gang's label may be a bare name or any target."""
+    return label if label.startswith("${") else f"${{label.{label}}}"
+
+
+def unavailable(node: NodeState) -> Misfit | None:
+    if node.status is not NodeStatus.READY:
+        return Misfit(Check.NOT_READY)
+    return None if node.eligible else Misfit(Check.INELIGIBLE)
+
+
+def unsuitable(needs: Requirements, node: Node) -> Misfit | None:
+    """The first requirement that the node does not meet."""
+    if needs.pool not in (node.pool, ALL_POOLS):
+        return Misfit(Check.POOL, needs.pool)
+    if not any(_in_datacenter(node, pattern) for pattern in needs.datacenters):
+        return Misfit(Check.DATACENTER, ", ".join(needs.datacenters))
+    for rule in needs.constraints:
+        if not node_passes(rule, node):
+            return Misfit(Check.CONSTRAINT, _spell(rule))
+    if needs.any_of and not any(all(node_passes(r, node) for r in term) for term in needs.any_of):
+        terms = (" and ".join(map(_spell, term)) for term in needs.any_of)
+        return Misfit(Check.CONSTRAINT, " or ".join(terms))
+    for driver in needs.drivers:
+        if node.drivers and driver not in node.drivers:
+            return Misfit(Check.DRIVER, driver)
+    for request in needs.devices:
+        if not suitable_devices(node, request):
+            return Misfit(Check.MISSING_DEVICE, request.name)
+    for network in needs.host_networks:
+        if not addresses_of(node, network):
+            return Misfit(Check.HOST_NETWORK, network)
+    for taint in node.taints:
+        binding = taint.effect is not TaintEffect.PREFER_NO_SCHEDULE
+        if binding and not tolerates(needs.tolerations, taint):
+            return Misfit(Check.TAINT, taint.key)
+    return None
+
+
+def may_stay(needs: Requirements, node: Node) -> bool:
+    """Whether work that is on the node already can remain there. Taints only bar new work."""
+    misfit = unsuitable(needs, node)
+    return misfit is None or misfit.check is Check.TAINT
+
+
+def _in_datacenter(node: Node, pattern: str) -> bool:
+    if pattern in ("*", node.datacenter):
+        return True
+    # Only `*` is special.
+    return fnmatchcase(node.datacenter, pattern.replace("[", "[[]").replace("?", "[?]"))
+
+
+def _group_constraints(group: Group) -> list[Constraint]:
+    return [*group.constraints, *(rule for task in group.tasks for rule in task.constraints)]
+
+
+def _spell(rule: Constraint) -> str:
+    return f"{rule.attribute} {rule.operator} {rule.value}".strip()

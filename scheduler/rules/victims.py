@@ -1,0 +1,124 @@
+"""Which allocations to evict from one node so that another fits."""
+
+from collections.abc import Mapping, Sequence
+from math import sqrt
+
+from rota.projections.model.allocations import Allocation, AllocationStatus
+from rota.projections.model.jobs import Job, JobType
+from rota.projections.model.node_state import NodeState, NodeUse
+from rota.projections.model.reasons import Check, Misfit
+from rota.projections.model.resources import NOTHING, Amounts, claimed
+from rota.projections.model.state import State
+from rota.scheduler.rules.demand import Demand
+from rota.scheduler.rules.fit import fit, without
+
+PRIORITY_GAP = 10
+_CROWDING_PENALTY = 50
+
+# Allocations that can only go together: one on its own, or a gang's members on the node.
+_Unit = list[Allocation]
+
+
+def may_preempt(state: State, job: Job) -> bool:
+    return bool(getattr(state.config.preemption, job.type))
+
+
+def may_evict(state: State, job: Job, victim: Allocation) -> bool:
+    other = state.jobs[victim.job].spec
+    return (
+        other.preemptible
+        and other.priority + PRIORITY_GAP <= job.priority
+        and victim.status is not AllocationStatus.UNKNOWN
+    )
+
+
+def removable(state: State, job: Job, holders: Sequence[Allocation]) -> list[Allocation]:
+    """The holders whose room a preempting job can have: those it may evict, or that are leaving."""
+    return [each for each in holders if not each.is_active or may_evict(state, job, each)]
+
+
+def choose_victims(
+    state: State,
+    node: NodeState,
+    use: NodeUse,
+    demand: Demand,
+    candidates: Sequence[Allocation],
+    evicted: Mapping[tuple[str, str], int],
+) -> list[Allocation] | None:
+    """Those of the lowest priorities and closest sizes, of which none could be spared.
+
+    `evicted` counts what the plan already takes from each job and group.
+    """
+    shortage = fit(node, use, demand)
+    if isinstance(shortage, Misfit) and shortage.check is Check.DYNAMIC_PORTS:
+        return None
+    if isinstance(fit(node, without(use, candidates), demand), Misfit):
+        return None
+    units, picked, need = _units(state, candidates), [], demand.amounts
+    while isinstance(fit(node, use, demand), Misfit):
+        unit = min(units, key=lambda each: _reluctance(state, each, demand, need, evicted))
+        units.remove(unit)
+        picked.append(unit)
+        use, need = without(use, unit), need.plus(_held(unit), -1)
+    victims: list[Allocation] = []
+    for unit in reversed(picked):
+        spared = use
+        for each in unit:
+            spared = spared.plus(each.id, each.claim)
+        if isinstance(fit(node, spared, demand), Misfit):
+            victims += unit
+        else:
+            use = spared
+    return sorted(victims, key=lambda each: each.position)
+
+
+def net_priority(state: State, victims: Sequence[Allocation]) -> float:
+    """What evicting them costs: mostly the highest priority, and then how many go."""
+    priorities = []
+    for unit in _units(state, victims):
+        if unit[0].is_active:
+            job = state.jobs[unit[0].job]
+            priorities += [job.spec.priority] * (job.active if job.spec.gang else 1)
+    return max(priorities) + sum(priorities) / max(priorities) if priorities else 0.0
+
+
+def _units(state: State, allocations: Sequence[Allocation]) -> list[_Unit]:
+    units: dict[tuple[str, str], _Unit] = {}
+    for each in allocations:
+        together = each.is_active and state.jobs[each.job].spec.gang is not None
+        units.setdefault((each.job, "" if together else each.id), []).append(each)
+    return list(units.values())
+
+
+def _held(unit: _Unit) -> Amounts:
+    total = NOTHING
+    for each in unit:
+        total = total.plus(claimed(each.claim))
+    return total
+
+
+def _reluctance(
+    state: State, unit: _Unit, demand: Demand, need: Amounts, evicted: Mapping[tuple[str, str], int]
+) -> tuple[bool, bool, int, float, int]:
+    """Lowest goes first: what leaves anyway, a wanted port's holder, then by priority and size."""
+    first = unit[0]
+    job = state.jobs[first.job]
+    wanted = {port.static for port in demand.ports}
+    in_the_way = any(binding.port in wanted for each in unit for binding in each.claim.ports)
+    distance = _distance(need, _held(unit))
+    if job.spec.gang:
+        distance += job.active - len(unit)  # its members on other nodes go too
+    elif job.spec.type is JobType.SERVICE and (group := job.spec.group(first.group)):
+        beyond = evicted.get((first.job, first.group), 0) + 1 - group.migrate.max_parallel
+        distance += _CROWDING_PENALTY * max(beyond, 0)
+    return first.is_active, not in_the_way, job.spec.priority, round(distance, 9), -first.position
+
+
+def _distance(need: Amounts, held: Amounts) -> float:
+    pairs = (
+        (need.cpu, held.cpu),
+        (need.memory_mb, held.memory_mb),
+        (need.disk_mb, held.disk_mb),
+        (need.devices, held.devices),
+    )
+    return sqrt(sum(((wanted - has) / wanted) ** 2 for wanted, has in pairs if wanted > 0))

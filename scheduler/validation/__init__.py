@@ -1,0 +1,1 @@
+"""Whether an input makes sense, whatever the state."""

@@ -1,0 +1,57 @@
+"""Checks on the plain arguments of the engine's calls."""
+
+from datetime import timedelta
+
+from rota.projections.errors import InvalidInputError
+from rota.scheduler.rules.limits import (
+    MAX_DURATION,
+    MAX_INTEGER,
+    MAX_NAME_LENGTH,
+)
+from rota.scheduler.validation.plain_data import validate_text
+
+_LONGEST_ID = 4 * MAX_NAME_LENGTH  # a child's id is longer than its parent's
+
+
+def name(value: object, what: str) -> str:
+    return validate_text(value, what=what, limit=_LONGEST_ID)
+
+
+def optional_name(value: object, what: str) -> str | None:
+    return None if value is None else name(value, what)
+
+
+def flag(value: object, what: str) -> bool:
+    if not isinstance(value, bool):
+        raise InvalidInputError(f"{what} must be True or False, not {type(value).__name__}")
+    return value
+
+
+def whole_number(value: object, what: str) -> int:
+    if isinstance(value, bool) or not isinstance(value, int) or abs(value) > MAX_INTEGER:
+        raise InvalidInputError(f"{what} must be a whole number within 64 bits")
+    return int(value)
+
+
+def optional_number(value: object, what: str) -> int | None:
+    return None if value is None else whole_number(value, what)
+
+
+def after(value: object) -> int:
+    if (position := whole_number(value, "after")) < 0:
+        raise InvalidInputError("after must not be negative")
+    return position
+
+
+def timeout(value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not value >= 0:
+        raise InvalidInputError("timeout must be a number of seconds, and not negative")
+    return value
+
+
+def optional_duration(value: object, what: str) -> timedelta | None:
+    if value is None or (isinstance(value, timedelta) and timedelta(0) <= value <= MAX_DURATION):
+        return value
+    raise InvalidInputError(
+        f"{what} must be None or a timedelta from 0 to {MAX_DURATION.days} days"
+    )
