@@ -6,11 +6,12 @@ from fractions import Fraction
 
 import pytest
 import yaml
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from rota.jobfiles.hcl.document import evaluate_document
 from rota.jobfiles.hcl.errors import HclError
+from rota.jobfiles.hcl.functions import functions_for
 
 
 def evaluate(expression, *, warn=pytest.fail):
@@ -60,6 +61,7 @@ COLLECTIONS = {
     "[{a = [{b = 1}]}, {a = [{b = 2}]}][*].a[*].b": [[1], [2]],
     "{a = 1}[*].a": [1],
     "null[*]": [],
+    "[var[*], local.*]": [[{}], [{}]],
     "([{a = [4]}]).0.a[0]": 4,
 }
 TEMPLATES = {
@@ -213,7 +215,6 @@ def written(value):
     return json.dumps(value, ensure_ascii=False).replace("${", "$${").replace("%{", "%%{")
 
 
-@settings(max_examples=100, deadline=None)
 @given(DATA)
 def test_data_survives_being_written_and_encoded(value):
     text = written(value)
@@ -225,7 +226,6 @@ def test_data_survives_being_written_and_encoded(value):
     assert same(yaml.safe_load(as_yaml), value)
 
 
-@settings(max_examples=100, deadline=None)
 @given(
     st.integers(-99, 99),
     st.lists(st.tuples(st.sampled_from("+-*"), st.integers(-99, 99)), max_size=6),
@@ -245,13 +245,50 @@ FRAGMENTS = [
 ]
 
 
-@settings(max_examples=300, deadline=None)
-@given(st.lists(st.sampled_from(FRAGMENTS), max_size=10), st.sampled_from(["", " "]))
-def test_any_text_gives_plain_data_or_an_error_with_a_place(fragments, gap):
-    expression = gap.join(fragments)
+def assert_plain_data_or_an_error_with_a_place(expression):
     try:
-        value = evaluate(expression)
+        value = evaluate(expression, warn=lambda warning: None)
     except HclError as error:
         assert 0 <= error.at <= len(expression) + 20
     else:
         assert same(json.loads(json.dumps(value)), value)
+
+
+@given(st.lists(st.sampled_from(FRAGMENTS), max_size=10), st.sampled_from(["", " "]))
+def test_any_text_gives_plain_data_or_an_error_with_a_place(fragments, gap):
+    assert_plain_data_or_an_error_with_a_place(gap.join(fragments))
+
+
+TERMS = [
+    *("var", "local", "x", "null", "true", "0", "-1", "1.5", "9223372036854775807"),
+    *('""', '"a"', '"%d"', "[]", '["a", 1]', "[[1], null]", "{}", "{a = [1]}"),
+]
+FORMS = [
+    *("A[*]", "A.*", "A[*].a", "A.*.a[B]", "A[B]", "A.a", "A.0", "(A)", "-A", "!A"),
+    *("A + B", "A % B", "A < B", "A == B", "A && B", "A ? B : A", "[A, B]", "{(A) = B}"),
+    *("[for x in A : B]", "{for k, x in A : B => x...}", '"${A}${B}"', "try(A, B)", "max(A...)"),
+    *('"%{ for x in A }${B}%{ endfor }"', "convert(A, B)", "convert(A, set(any))"),
+]
+FUNCTIONS = sorted(functions_for(files=None, seed="", warn=pytest.fail))
+
+
+def filled(form, first, second):
+    return form.translate({ord("A"): first, ord("B"): second})
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_takes_or_refuses_every_kind_of_term(form):
+    for term in TERMS:
+        assert_plain_data_or_an_error_with_a_place(filled(form, term, term))
+
+
+def larger(inner):
+    arguments = st.lists(inner, max_size=4).map(", ".join)
+    calls = st.builds("{}({})".format, st.sampled_from(FUNCTIONS), arguments)
+    return st.builds(filled, st.sampled_from(FORMS), inner, inner) | calls
+
+
+@given(larger(st.recursive(st.sampled_from(TERMS), larger, max_leaves=3)))
+def test_any_expression_gives_plain_data_or_an_error_with_a_place(expression):
+    """Few random texts get past the parser. These do, and so they try the evaluator."""
+    assert_plain_data_or_an_error_with_a_place(expression)

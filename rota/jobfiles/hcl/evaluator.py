@@ -144,8 +144,8 @@ class Evaluator:
             if node.text is None:
                 raise HclError(f"{root!r} is not known until the task runs, so it needs fixed keys")
             return node.text
-        if not node.steps:
-            return self._name(root, scope)
+        if not node.steps or isinstance(node.steps[0], syntax.Splat):
+            return self._follow(self._name(root, scope), node.steps, scope)
         name = as_text(self.evaluate(node.steps[0], scope))
         if root == "var" and name not in self.variables:
             raise self._unknown("variable", name, self.variables)
