@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import suppress
 
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from rota import (
@@ -102,7 +102,6 @@ async def run(first, steps):
 def test_random_commands_lose_nothing(tmp_path):
     stores = {}
 
-    @settings(max_examples=100, deadline=None, derandomize=True, database=None)
     @given(SPECS, st.lists(STEPS, min_size=10, max_size=50))
     def hold(first, steps):
         stores[len(stores)] = asyncio.run(run(first, steps))

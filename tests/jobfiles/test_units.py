@@ -2,7 +2,7 @@ from datetime import timedelta
 from fractions import Fraction
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from rota.jobfiles.units import (
@@ -16,7 +16,6 @@ from rota.projections.errors import InvalidInputError
 
 CENTURY = timedelta(days=36_500)
 SUFFIXES = {"": 1, "m": Fraction(1, 1000), "k": 10**3, "G": 10**9, "Ki": 2**10, "Ti": 2**40}
-some = settings(max_examples=60, deadline=None)
 
 
 @pytest.mark.parametrize(
@@ -45,13 +44,11 @@ def test_bad_durations(text):
         parse_duration(text)
 
 
-@some
 @given(st.timedeltas(-CENTURY, CENTURY))
 def test_a_duration_survives_being_written(duration):
     assert parse_duration(format_duration(duration)) == duration
 
 
-@some
 @given(
     st.lists(st.tuples(st.integers(0, 9999), st.sampled_from(["h", "m", "s", "ms"])), max_size=5)
 )
@@ -84,14 +81,12 @@ def test_bad_quantities(text):
         parse_quantity(text)
 
 
-@some
 @given(st.integers(0, 10**6), st.integers(0, 10**18 - 1), st.sampled_from(sorted(SUFFIXES)))
 def test_quantities_are_exact(whole, fraction, suffix):
     expected = (whole + Fraction(fraction, 10**18)) * SUFFIXES[suffix]
     assert parse_quantity(f"{whole}.{fraction:018}{suffix}") == expected
 
 
-@some
 @given(st.text("019.+-eEmsMhi \N{ARABIC-INDIC DIGIT ONE}", max_size=8))
 def test_any_text_is_read_or_refused_by_name(text):
     for parse, kind in ((parse_duration, timedelta), (parse_quantity, Fraction)):

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from rota.jobfiles.conversion import convert
@@ -165,7 +165,6 @@ DATA = st.recursive(
 )
 
 
-@settings(max_examples=50, deadline=None)
 @given(DATA, st.sampled_from([None, "\t"]), st.booleans())
 def test_json_is_read_as_the_json_module_reads_it(data, indent, escaped):
     text = json.dumps({"data": data}, indent=indent, ensure_ascii=escaped)

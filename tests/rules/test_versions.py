@@ -1,7 +1,7 @@
 from itertools import pairwise
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from rota.projections.errors import InvalidInputError
@@ -53,7 +53,6 @@ def test_bad_ranges_are_refused(text):
         parse_range(text, semver=False)
 
 
-@settings(max_examples=60, deadline=None)
 @given(NUMBERS, NUMBERS)
 def test_releases_compare_as_padded_numbers(left, right):
     a, b = ([*numbers, 0, 0, 0][:4] for numbers in (left, right))
@@ -61,7 +60,6 @@ def test_releases_compare_as_padded_numbers(left, right):
         assert in_range(dotted(left), f"{sign} {dotted(right)}", semver=False) == expected
 
 
-@settings(max_examples=60, deadline=None)
 @given(NUMBERS, NUMBERS.filter(lambda numbers: len(numbers) > 1))
 def test_pessimistic_range_ends_at_the_next_release_of_the_level_above(version, bound):
     spelt_out = f">= {dotted(bound)}, < {dotted([*bound[:-2], bound[-2] + 1])}"
@@ -70,7 +68,6 @@ def test_pessimistic_range_ends_at_the_next_release_of_the_level_above(version, 
         assert in_range(candidate, f"~> {dotted(bound)}", semver=False) == expected
 
 
-@settings(max_examples=60, deadline=None)
 @given(st.text("01.-+va~ \n\N{SUPERSCRIPT TWO}", max_size=10))
 def test_any_text_is_a_version_equal_to_itself_or_no_version(text):
     assert in_range(text, f"={text}", semver=False) == (parse_version(text) is not None)
