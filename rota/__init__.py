@@ -4,11 +4,10 @@ from rota import events
 from rota.agent import Agent, RawExec, TaskContext, TaskError
 from rota.audit.export import Transfer
 from rota.audit.findings import Fault, Level, Verification
-from rota.engine import Engine
+from rota.engine import Engine, History
 from rota.eventstore import RotaError, StoreError
-from rota.explain.projection import Projection
+from rota.explain.questions.projection import Projection
 from rota.explain.results import Change, Diff, Explanation, FieldChange, Finding, Run, Span, Step
-from rota.history import History
 from rota.jobfiles import load_jobs, parse_jobs
 from rota.jobfiles.errors import JobFileError, JobFileWarning
 from rota.projections.errors import (

@@ -1,12 +1,33 @@
-"""The public engine, which joins the scheduler's core to the history."""
+"""The two handles on a store: an `Engine` runs it, and a `History` reads its past.
 
+They share a module because each makes the other: an engine has a history, and that forks an engine.
+"""
+
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager
 from functools import cached_property
+from os import PathLike
+from typing import BinaryIO, Self
 
-from rota.history import History
-from rota.projections.errors import ConflictError, NotFoundError
+from rota.audit.export import Transfer, export
+from rota.audit.findings import Level, Verification
+from rota.audit.new_store import new_store
+from rota.audit.restore import restore
+from rota.audit.verify import verify
+from rota.eventstore import EventStore
+from rota.explain.explainer import Explainer
+from rota.projections.errors import ClosedError, ConflictError, NotFoundError
+from rota.projections.model.config import Config
 from rota.projections.model.jobs import Job
+from rota.projections.model.nodes import Node
+from rota.projections.reading.log_reader import Progress, When
+from rota.scheduler.clock import Clock, ManualClock
+from rota.scheduler.contract import Scheduler
 from rota.scheduler.engine import EngineCore
 from rota.scheduler.validation import arguments as check
+from rota.whatif.change import Variation
+from rota.whatif.compare import WhatIf, compare
+from rota.whatif.fork import copy_log, last_whole_commit, time_of
 
 
 class Engine(EngineCore):
@@ -17,9 +38,9 @@ class Engine(EngineCore):
     """
 
     @cached_property
-    def history(self) -> History:
+    def history(self) -> "History":
         """The store's past, for as long as the engine is open."""
-        return History._over(self._store, lambda: self._exits is not None)
+        return _EngineHistory(self._store, lambda: self._exits is not None)
 
     async def job_of(self, allocation: str) -> Job:
         """The version of its job that a live allocation runs, with config, env and payload.
@@ -34,3 +55,132 @@ class Engine(EngineCore):
             return await self.history.unseal(state.job(found.job).spec_of(found.version))
         except NotFoundError:
             raise ConflictError(f"job {found.job!r} was redacted, so it cannot run") from None
+
+
+class History(Explainer):
+    """Read-only, so it works beside a running engine, and on work long since retired."""
+
+    async def verify(
+        self,
+        *,
+        levels: Collection[str] = tuple(Level),
+        anchors: Collection[str] = (),
+        schedulers: Iterable[Scheduler] = (),
+        strict: bool = False,
+        progress: Progress | None = None,
+    ) -> Verification:
+        """Check the hash chain, the invariants and every plan, up to the first fault.
+
+        An anchor is the `POSITION:HASH` that an earlier verification gave. Plans by schedulers
+        other than the built-in one and `schedulers` are counted as not checked, which is a fault
+        only if `strict`.
+        """
+        return await verify(
+            self._store,
+            self.state_at,
+            levels=levels,
+            anchors=anchors,
+            schedulers=schedulers,
+            strict=strict,
+            progress=progress,
+        )
+
+    async def export(
+        self,
+        file: str | PathLike[str] | BinaryIO,
+        *,
+        redact: bool = False,
+        progress: Progress | None = None,
+    ) -> Transfer:
+        """Write the store as JSON Lines, to a new file or a binary stream.
+
+        With `redact`, the attachments and the salt of their digests are left out.
+        """
+        return await export(self._store, file, redact=redact, progress=progress)
+
+    @staticmethod
+    async def restore(
+        store: str | PathLike[str] | EventStore,
+        file: str | PathLike[str] | BinaryIO,
+        *,
+        progress: Progress | None = None,
+    ) -> Transfer:
+        """Import an export into a new or empty store. If anything is wrong, nothing changes."""
+        return await restore(store, file, progress=progress)
+
+    @asynccontextmanager
+    async def fork(
+        self,
+        at: When = None,
+        *,
+        into: str | PathLike[str] | EventStore = ":memory:",
+        config: Config | None = None,
+        clock: Clock | None = None,
+        schedulers: Scheduler | Mapping[str, Scheduler] | None = None,
+    ) -> AsyncIterator[Engine]:
+        """A live engine on a copy of the log, up to the last commit that is whole at `at`.
+
+        Use it in `async with`. With no `clock`, it has a `ManualClock` that stands at that time.
+        """
+        state = await self.state_at(await self._whole_commit(at))
+        async with new_store(into) as copy:
+            clock = clock or ManualClock(await time_of(self._store, state))
+            engine = Engine(copy, config=config, clock=clock, schedulers=schedulers)
+            await copy_log(self._store, copy, state, secrets=True)
+        async with engine:
+            yield engine
+
+    async def whatif(
+        self,
+        start: When = 0,
+        *,
+        until: When = None,
+        config: Config | Callable[[Config], Config] | None = None,
+        jobs: Callable[[Job], Job] | None = None,
+        add_nodes: Sequence[Node] = (),
+        remove_nodes: Collection[str] = (),
+        schedulers: Scheduler | Mapping[str, Scheduler] | None = None,
+        recorded_schedulers: Scheduler | Mapping[str, Scheduler] | None = None,
+        into: str | PathLike[str] | EventStore | None = None,
+        progress: Progress | None = None,
+    ) -> WhatIf:
+        """Estimate how the time after `start` would have gone with a change. It is provisional.
+
+        `config` replaces the settings, or as a function is applied to each that was recorded.
+        `jobs` is applied to each job that is submitted after `start`. `recorded_schedulers` are
+        those that wrote the log, if not the built-in one. `into` keeps the changed run's log.
+        """
+        change = Variation(
+            config=config,
+            jobs=jobs,
+            add_nodes=tuple(add_nodes),
+            remove_nodes={remove_nodes} if isinstance(remove_nodes, str) else set(remove_nodes),
+            schedulers=recorded_schedulers if schedulers is None else schedulers,
+        )
+        return await compare(
+            self._store,
+            await self.state_at(await self._whole_commit(start)),
+            await self._whole_commit(until),
+            change,
+            recorded_schedulers=recorded_schedulers,
+            into=into,
+            progress=progress,
+        )
+
+    async def _whole_commit(self, at: When) -> int:
+        return await last_whole_commit(self._store, await self.position_at(at))
+
+
+class _EngineHistory(History):
+    """It reads the store of an engine, which opens and closes that."""
+
+    def __init__(self, store: EventStore, is_open: Callable[[], bool]) -> None:
+        super().__init__(store)
+        self._engine_is_open = is_open
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    def _check_open(self) -> None:
+        if not self._engine_is_open():
+            raise ClosedError("the engine is not open; to read its store, use `History(store)`")

@@ -46,17 +46,15 @@ class LogReader:
     def __init__(self, store: str | PathLike[str] | EventStore) -> None:
         self._target = open_store(store, read_only=True, create=False)
         self._is_open = False
-        self._owner_is_open: Callable[[], bool] | None = None
         self._past = PastStates()
         self._far_travel = anyio.Lock()
         self._known_end = 0
 
     async def __aenter__(self) -> Self:
-        if self._owner_is_open is None:
-            if self._is_open:
-                raise InvalidInputError("this history is open already")
-            await self._target.open()
-            self._is_open = True
+        if self._is_open:
+            raise InvalidInputError("this history is open already")
+        await self._target.open()
+        self._is_open = True
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -64,13 +62,6 @@ class LogReader:
             self._is_open, self._known_end = False, 0
             self._past.clear()
             await self._target.close()
-
-    @classmethod
-    def _over(cls, store: EventStore, is_open: Callable[[], bool] = lambda: True) -> Self:
-        """A reader of a store that someone else opens and closes."""
-        reader = cls(store)
-        reader._owner_is_open = is_open
-        return reader
 
     @property
     def _store(self) -> EventStore:
@@ -256,11 +247,13 @@ class LogReader:
             raise
 
     def _check_open(self) -> None:
-        if self._owner_is_open is None:
-            if not self._is_open:
-                raise ClosedError("the history is not open; use it in `async with`")
-        elif not self._owner_is_open():
-            raise ClosedError("the engine is not open; to read its store, use `History(store)`")
+        if not self._is_open:
+            raise ClosedError("the history is not open; use it in `async with`")
+
+
+def store_of(log: LogReader) -> EventStore:
+    """For Rota's own readers of raw entries. As a method it would be public, on `History`."""
+    return log._store
 
 
 def _known_types(types: Collection[str] | None) -> list[str] | None:

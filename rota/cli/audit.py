@@ -11,7 +11,7 @@ from rota.cli.options import Commands, add_command
 from rota.cli.output import print_json, print_table, say
 from rota.cli.progress import progress
 from rota.cli.user_code import loading
-from rota.history import History
+from rota.engine import History
 from rota.jobfiles.units import format_duration
 from rota.projections import events
 from rota.projections.errors import NotFoundError

@@ -11,14 +11,14 @@ from rota.cli.options import Commands, add_command
 from rota.cli.output import print_json, say
 from rota.cli.progress import progress
 from rota.cli.user_code import loading
+from rota.engine import History
 from rota.explain import views
-from rota.explain.lookup import last_position, name_of
-from rota.explain.reader import STEPS
-from rota.explain.search import Predicate, is_plain_function
-from rota.explain.sentences import sentence
-from rota.explain.subjects import find_allocation
-from rota.explain.when import FORMS
-from rota.history import History
+from rota.explain.explainer import STEPS
+from rota.explain.lookup.points import FORMS, bound, range_of
+from rota.explain.lookup.records import last_position, name_of
+from rota.explain.lookup.subjects import find_allocation
+from rota.explain.questions.conditions import Predicate, is_plain_function
+from rota.explain.wording.sentences import sentence
 from rota.projections.errors import InvalidInputError, NotFoundError
 from rota.projections.events import JobRetired, NodeRemoved
 from rota.projections.model.state import State
@@ -92,7 +92,7 @@ async def _log(options: Namespace) -> int:
         raise InvalidInputError("--last must not be negative")
     async with History(options.store) as history:
         await _check_scope(history, options)
-        await history._range(options.after, options.until)
+        await range_of(history, options.after, options.until)
         async for record in _selected(history, options):
             names = await history.names([record])
             if options.json:
@@ -154,7 +154,7 @@ async def _bisect(options: Namespace) -> int:
             say(
                 "The condition is false at the end of the range; --all looks for earlier stretches."
             )
-        elif record is None or position == await history._bound(after or 0):
+        elif record is None or position == await bound(history, after or 0):
             say(f"The condition is true at position {position} already, where the range begins.")
         else:
             say(f"It became true at position {position}: {sentence(record.event, names)}")
@@ -192,7 +192,7 @@ async def _check_present(history: History, state: State, options: Namespace) -> 
 async def _selected(history: History, options: Namespace) -> AsyncIterator[Record]:
     after = options.after
     if options.last is not None:
-        after = await history._bound(options.until)
+        after = await bound(history, options.until)
         backwards = _matching(history, options, after=options.after, until=after, newest_first=True)
         for _ in range(options.last):
             if (record := await anext(backwards, None)) is None:

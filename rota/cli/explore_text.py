@@ -6,11 +6,11 @@ import textwrap
 from collections.abc import Iterable, Sequence
 
 from rota.cli.output import print_table, say
-from rota.explain.diff import field_clause
+from rota.explain.questions.diff import field_clause
 from rota.explain.results import Diff, Explanation, Run, Span
-from rota.explain.sentences import sentence
 from rota.explain.views import select
-from rota.explain.words import Names, counted, moment, printable
+from rota.explain.wording.sentences import sentence
+from rota.explain.wording.words import Names, counted, moment, printable
 from rota.projections.model.allocations import Allocation
 from rota.projections.model.job_state import JobState
 from rota.projections.model.node_state import NodeState

@@ -12,15 +12,14 @@ from msgspec.structs import asdict
 
 from rota.cli.options import Commands, add_command, pair
 from rota.cli.output import print_json, print_table, say, warn
-from rota.engine import Engine
-from rota.eventstore import open_store
-from rota.explain.sentences import shortfall_sentence
+from rota.engine import Engine, History
 from rota.explain.views import allocation_json
-from rota.history import History
+from rota.explain.wording.sentences import shortfall_sentence
 from rota.jobfiles import load_jobs
 from rota.projections.model.jobs import Job
 from rota.projections.model.receipts import Receipt
 from rota.projections.model.state import State
+from rota.projections.reading.log_reader import store_of
 from rota.scheduler.builtin.scheduler import BuiltinScheduler
 from rota.scheduler.commands.jobs import submit
 from rota.scheduler.queries.preview import Preview, preview_in_turn
@@ -133,10 +132,9 @@ def _submitted(state: State, receipt: Receipt) -> dict[str, Any]:
 async def _plan(options: Namespace) -> int:
     """Show what submitting a file's jobs would place, stop and preempt. Append nothing."""
     jobs = _load(options)
-    async with open_store(options.store, read_only=True, create=False) as store:
-        state = await History._over(store).state_at()
-        now = datetime.now(UTC)
-        previews = await preview_in_turn(state, jobs, BuiltinScheduler(), now, store.salt)
+    async with History(options.store) as history:
+        state, now, salt = await history.state_at(), datetime.now(UTC), store_of(history).salt
+        previews = await preview_in_turn(state, jobs, BuiltinScheduler(), now, salt)
     if options.json:
         print_json([_preview_json(each) for each in previews])
         return 0

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from rota.explain.words import printable
+from rota.explain.wording.words import printable
 
 _UNBOUNDED = 10_000
 

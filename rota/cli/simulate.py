@@ -7,9 +7,9 @@ from pathlib import Path
 from rota.cli.options import Commands, add_command
 from rota.cli.output import print_json, print_table, say, warn
 from rota.eventstore import EventStore, open_store
-from rota.explain.lookup import name_of
-from rota.explain.sentences import sentence
-from rota.explain.words import duration
+from rota.explain.lookup.records import name_of
+from rota.explain.wording.sentences import sentence
+from rota.explain.wording.words import duration
 from rota.projections import events
 from rota.projections.reading.records import decode_record
 from rota.simulator.observation import Observation

@@ -7,7 +7,7 @@ from argparse import Namespace
 
 from rota.cli.options import Commands, add_command
 from rota.cli.output import say
-from rota.history import History
+from rota.engine import History
 
 
 def register(commands: Commands) -> None:

@@ -9,7 +9,7 @@ import msgspec
 from rota.client.connection import Connection, Query, decode
 from rota.client.following import decode_record, follow
 from rota.client.wire import Page
-from rota.explain.reader import STEPS
+from rota.explain.explainer import STEPS
 from rota.explain.results import Diff, Explanation, Run
 from rota.projections.errors import InvalidInputError
 from rota.projections.reading.log_reader import When

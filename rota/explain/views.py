@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from rota.explain.sentences import sentence
-from rota.explain.words import Names
+from rota.explain.wording.sentences import sentence
+from rota.explain.wording.words import Names
 from rota.projections.model.allocations import Allocation
 from rota.projections.model.evaluations import Evaluation
 from rota.projections.model.frozen import EMPTY

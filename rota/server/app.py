@@ -9,8 +9,7 @@ from litestar.datastructures import ResponseHeader
 from litestar.types import ControllerRouterHandler
 
 from rota.client.wire import HOLD_SECONDS
-from rota.engine import Engine
-from rota.history import History
+from rota.engine import Engine, History
 from rota.projections.errors import InvalidInputError
 from rota.scheduler.rules.limits import MAX_SPEC_BYTES
 from rota.server.access import HOST_SCOPE, Gate, Guard

@@ -12,9 +12,10 @@ from litestar.params import HeaderParameter, QueryParameter
 from litestar.response import Stream
 
 from rota.client.wire import HOLD_SECONDS, Page
+from rota.engine import History
 from rota.eventstore import RotaError
+from rota.explain.lookup.points import bound
 from rota.explain.views import Json, record_json
-from rota.history import History
 from rota.projections.errors import NotFoundError
 from rota.projections.reading.records import Record
 from rota.scheduler.rules.limits import MAX_INTEGER
@@ -45,7 +46,7 @@ def log_routes(source: Source, holds: Holds, stream_seconds: float) -> list[HTTP
     ) -> Page:
         """The records past `after` and up to `until` that pass every filter, oldest first."""
         filters = {"job": job, "node": node, "allocation": allocation, "types": types}
-        end = await history._bound(until)
+        end = await bound(history, until)
         return await _page(history, after, end, {**filters, "actor": actor}, limit)
 
     @get("/v1/events", opt=READERS, media_type="text/event-stream")

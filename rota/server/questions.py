@@ -7,9 +7,9 @@ from litestar import get
 from litestar.handlers import HTTPRouteHandler
 from litestar.params import QueryParameter
 
-from rota.explain.reader import STEPS
+from rota.engine import History
+from rota.explain.explainer import STEPS
 from rota.explain.results import Diff, Explanation, Run
-from rota.history import History
 from rota.server.access import ADMINS, READERS
 from rota.server.parameters import Name, OptionalName, Point
 

@@ -2,8 +2,7 @@
 
 from collections import deque
 
-from rota.engine import Engine
-from rota.history import History
+from rota.engine import Engine, History
 from rota.projections.model.state import State
 
 _KEPT_STATES = 4
@@ -38,5 +37,6 @@ class Source:
 
     async def wait_past(self, position: int) -> int:
         """The log's last position, once that is past `position`."""
-        await self.history._grown_past(position)
-        return await self.history.position_at()  # which raises if it was closed instead
+        while (end := await self.history.position_at()) <= position:  # it raises once closed
+            await anext(self.history.records(after=end, follow=True), None)
+        return end

@@ -12,7 +12,8 @@ from sys import intern
 import anyio
 
 from rota.eventstore import Entry
-from rota.history import History
+from rota.explain.explainer import Explainer
+from rota.projections.reading.log_reader import store_of
 from rota.projections.reading.records import decode_event
 
 MARKS = {
@@ -49,7 +50,7 @@ class _Marks:
 class Catalog:
     """Call `catch_up` before asking."""
 
-    def __init__(self, history: History) -> None:
+    def __init__(self, history: Explainer) -> None:
         self._history, self._reading, self._position = history, anyio.Lock(), 0
         self._marks = {kind: _Marks() for kind in MARKS.values()}
         self.lives: dict[str, dict[str, Life]] = {"job": {}, "node": {}}
@@ -60,7 +61,7 @@ class Catalog:
         async with self._reading:
             end, types = await self._history.position_at(), [*MARKS, *_BEGINNINGS, *_ENDS]
             # Raw entries, as their subjects say enough, and decoding every job is slow.
-            pages = self._history._store.scan(after=self._position, until=end, types=types)
+            pages = store_of(self._history).scan(after=self._position, until=end, types=types)
             async for page in pages:
                 for entry in page:
                     self._take(entry)

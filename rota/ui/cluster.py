@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from rota.explain.codes import TRIGGERS
-from rota.explain.sentences import shortfall_sentence
 from rota.explain.views import Json
-from rota.explain.words import moment
+from rota.explain.wording.codes import TRIGGERS
+from rota.explain.wording.sentences import shortfall_sentence
+from rota.explain.wording.words import moment
 from rota.projections.model.evaluations import Evaluation, EvaluationStatus
 from rota.projections.model.job_state import JobState
 from rota.projections.model.node_state import NodeState, NodeStatus

@@ -4,11 +4,11 @@ from collections.abc import AsyncIterator, Sequence
 from heapq import heappop, heappush
 from typing import Any
 
-from rota.explain.choices import plan_of
+from rota.explain.explainer import Explainer
 from rota.explain.results import Change, FieldChange
-from rota.explain.sentences import sentence
 from rota.explain.views import Json, spelt_out
-from rota.history import History
+from rota.explain.why.choice_of_node import plan_of
+from rota.explain.wording.sentences import sentence
 from rota.projections import events as ev
 from rota.projections.reading.records import Record
 from rota.ui.catalog import MARKS
@@ -18,7 +18,7 @@ _CAUSES, _CHANGES, _FIELDS, _ITEMS, _PLACEMENTS = 12, 20, 50, 20, 3
 
 
 async def events_around(
-    history: History, at: int, job: str | None, node: str | None, type: str | None
+    history: Explainer, at: int, job: str | None, node: str | None, type: str | None
 ) -> Json:
     """The event `at` the point, and those that pass the filters around it, newest first."""
     position = await history.position_at(at)
@@ -34,7 +34,7 @@ async def events_around(
     }
 
 
-async def about_event(history: History, position: int) -> Json:
+async def about_event(history: Explainer, position: int) -> Json:
     """What led to it and what it changed."""
     record = await history.record(position)
     changes = (await history.diff(position - 1, position)).changes
@@ -62,7 +62,7 @@ async def _first(records: AsyncIterator[Record], most: int) -> list[Record]:
     return found
 
 
-async def _lines(history: History, records: Sequence[Record]) -> list[Json]:
+async def _lines(history: Explainer, records: Sequence[Record]) -> list[Json]:
     names = await history.names(records)
     return [
         {
@@ -77,7 +77,7 @@ async def _lines(history: History, records: Sequence[Record]) -> list[Json]:
     ]
 
 
-async def _causes(history: History, record: Record) -> tuple[list[Record], bool]:
+async def _causes(history: Explainer, record: Record) -> tuple[list[Record], bool]:
     """Its nearest causes, direct or not, oldest first, and whether there are more."""
     found: dict[int, Record] = {}
     unread = sorted(-cause for cause in record.causes)
@@ -89,7 +89,7 @@ async def _causes(history: History, record: Record) -> tuple[list[Record], bool]
     return [found[at] for at in sorted(found)], any(-at not in found for at in unread)
 
 
-async def _choices(history: History, record: Record) -> list[Json]:
+async def _choices(history: Explainer, record: Record) -> list[Json]:
     """The scores of the best nodes, for a placement or for the first few in a plan."""
     event = record.event
     if isinstance(event, ev.PlanProposed):

@@ -6,9 +6,9 @@ from litestar import Router, get
 from litestar.handlers import HTTPRouteHandler
 from litestar.params import QueryParameter
 
+from rota.explain.explainer import Explainer
 from rota.explain.results import SubjectKind
 from rota.explain.views import Json
-from rota.history import History
 from rota.scheduler.rules.limits import MAX_INTEGER
 from rota.ui import page
 from rota.ui.catalog import Catalog
@@ -28,7 +28,7 @@ Kind = Annotated[SubjectKind, QueryParameter()]
 _BUCKETS = 120
 
 
-def router(history: History) -> Router:
+def router(history: Explainer) -> Router:
     """The app that includes it checks the tokens: all but the page's own files need a reader's."""
     catalog = Catalog(history)
     data = [*_whole_log(history, catalog), *_one_point(history)]
@@ -36,7 +36,7 @@ def router(history: History) -> Router:
     return Router("/", route_handlers=[page.page, page.static, private], include_in_schema=False)
 
 
-def _whole_log(history: History, catalog: Catalog) -> list[HTTPRouteHandler]:
+def _whole_log(history: Explainer, catalog: Catalog) -> list[HTTPRouteHandler]:
     lines = Timeline(history, catalog)
 
     @get("/position")
@@ -74,7 +74,7 @@ def _whole_log(history: History, catalog: Catalog) -> list[HTTPRouteHandler]:
     return [position, outline, mark, timeline, find]
 
 
-def _one_point(history: History) -> list[HTTPRouteHandler]:
+def _one_point(history: Explainer) -> list[HTTPRouteHandler]:
     @get("/cluster")
     async def nodes(
         at: Number, job: Filter = None, node: Filter = None, page: Number = 0, waiting: Number = 0

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from heapq import nsmallest
 
-from rota.explain.lookup import name_of, position_of
-from rota.explain.subjects import find_allocation
+from rota.explain.explainer import Explainer
+from rota.explain.lookup.records import name_of, position_of
+from rota.explain.lookup.subjects import find_allocation
 from rota.explain.views import Json
-from rota.history import History
 from rota.projections.fold import EVENT_TYPES
 from rota.ui.catalog import Catalog
 
@@ -15,7 +15,7 @@ TYPE_NAMES = sorted(kind.__name__ for kind in EVENT_TYPES)
 _OF_EACH_KIND = 8
 
 
-async def search(history: History, catalog: Catalog, text: str, at: int) -> list[Json]:
+async def search(history: Explainer, catalog: Catalog, text: str, at: int) -> list[Json]:
     """A hit's `position` is where it begins. An allocation's name means its holder `at` a point."""
     end, hits = await catalog.catch_up(), []
     placed = await find_allocation(history, text, min(at, end))

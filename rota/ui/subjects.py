@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from rota.explain.lookup import name_of, placement_of, position_of
+from rota.explain.explainer import Explainer
+from rota.explain.lookup.records import name_of, placement_of, position_of
 from rota.explain.results import SubjectKind
 from rota.explain.views import Json, spelt_out
-from rota.history import History
 from rota.projections.errors import NotFoundError
 from rota.projections.model.allocations import Allocation, AllocationStatus, DesiredStatus, Slot
 from rota.projections.model.reasons import Reason
@@ -16,7 +16,7 @@ from rota.ui.cluster import node_row
 _STEPS, _ALLOCATIONS, _PORTS = 24, 24, 40
 
 
-async def about_subject(history: History, kind: SubjectKind, id: str, at: int) -> Json:
+async def about_subject(history: Explainer, kind: SubjectKind, id: str, at: int) -> Json:
     """One that comes later in the log has only `begins`, the position at which it does."""
     await history.position_at(at)
     about = await _identity(history, kind, id)
@@ -40,7 +40,7 @@ def standing(allocation: Allocation) -> str:
     return "stopping" if is_live and is_told else status.value
 
 
-async def _identity(history: History, kind: SubjectKind, id: str) -> Json:
+async def _identity(history: Explainer, kind: SubjectKind, id: str) -> Json:
     about = {"kind": kind, "id": id, "title": id, "subjects": []}
     if kind != "allocation":
         job, node = (id, None) if kind == "job" else (None, id)

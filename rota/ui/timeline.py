@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from heapq import heappop, heappush
 from typing import Literal
 
-from rota.explain.lookup import placement_of
+from rota.explain.explainer import Explainer
+from rota.explain.lookup.records import placement_of
 from rota.explain.views import Json
-from rota.history import History
 from rota.projections.errors import InvalidInputError
 from rota.ui.catalog import Catalog
 from rota.ui.paging import natural, page_of
@@ -43,7 +43,7 @@ class Window:
 
 
 class Timeline:
-    def __init__(self, history: History, catalog: Catalog) -> None:
+    def __init__(self, history: Explainer, catalog: Catalog) -> None:
         self._history, self._catalog, self._tracks = history, catalog, Tracks(history)
 
     async def page(self, window: Window, page: int, sought: str = "") -> Json:
@@ -142,7 +142,7 @@ class Timeline:
         }
 
 
-async def ticks(history: History, low: int, high: int) -> list[Json]:
+async def ticks(history: Explainer, low: int, high: int) -> list[Json]:
     """Round positions in a range, with their times."""
     steps = (digit * 10**power for power in range(20) for digit in (1, 2, 5))
     step = next(each for each in steps if each * _TICKS >= high - low)

@@ -9,7 +9,7 @@ from datetime import datetime
 
 import anyio
 
-from rota.history import History
+from rota.explain.explainer import Explainer
 from rota.projections import events as ev
 from rota.projections.model.allocations import Slot, TrackerAnnotation
 from rota.projections.reading.records import Record
@@ -176,7 +176,7 @@ class Track:
 class Tracks:
     """The tracks asked for lately. The log only grows, so one that is kept reads only the rest."""
 
-    def __init__(self, history: History) -> None:
+    def __init__(self, history: Explainer) -> None:
         self._history, self._reading = history, anyio.Lock()
         self._kept: OrderedDict[tuple[str, str], Track] = OrderedDict()
 

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from rota import ClosedError, Config, History, InvalidInputError, Job, Node
-from rota.explain import diff as diff_module
+from rota.explain.questions import diff as diff_module
 from rota.explain.results import FieldChange
 from tests.explain.runs_at_random import run_at_random
 from tests.support import batch

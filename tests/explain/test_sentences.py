@@ -4,10 +4,10 @@ from datetime import timedelta
 import pytest
 
 from rota import Reason
-from rota.explain import codes
-from rota.explain.sentences import WORDINGS, sentence, shortfall_sentence
 from rota.explain.views import record_json, state_json
-from rota.explain.words import duration, listed
+from rota.explain.wording import codes
+from rota.explain.wording.sentences import WORDINGS, sentence, shortfall_sentence
+from rota.explain.wording.words import duration, listed
 from rota.projections import Check, DeploymentReason, Misfit, Rejection, Shortfall, Trigger, events
 from rota.projections.fold import EVENT_TYPES
 from tests.explain.runs_at_random import run_at_random

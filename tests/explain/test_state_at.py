@@ -6,7 +6,7 @@ import pytest
 
 from rota import ClosedError, Engine, History, InvalidInputError, Node, NotFoundError, State
 from rota.eventstore import SqliteStore
-from rota.explain.when import parse_when
+from rota.explain.lookup.points import parse_when
 from rota.projections.reading import log_reader as history_module
 from rota.projections.reading.past_states import PastStates, waypoints
 from tests.explain.runs_at_random import run_at_random

@@ -1,15 +1,20 @@
-"""Why work did not go to a given node, by running the scheduler's own checks on it again."""
+"""Why work went to its node, and not to another.
+
+The first is told from the scores that its plan recorded, and the second by running the scheduler's
+own checks on the other node again.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rota.explain import choices
-from rota.explain.codes import misfit_clause, score_clause
+from rota.explain.lookup.records import position_of
 from rota.explain.results import Finding
-from rota.explain.unplaced import queue_figures
 from rota.explain.views import spelt_out
-from rota.explain.why_allocation import title
-from rota.explain.words import listed
+from rota.explain.why.allocations import title
+from rota.explain.why.waiting import queue_figures
+from rota.explain.wording.codes import misfit_clause, score_clause
+from rota.explain.wording.words import listed
+from rota.projections import events
 from rota.projections import events as ev
 from rota.projections.model.allocations import Allocation
 from rota.projections.model.job_state import JobState
@@ -18,6 +23,7 @@ from rota.projections.model.plans import NodeScore, Placement
 from rota.projections.model.reasons import Check, Misfit, Reason
 from rota.projections.model.state import State
 from rota.projections.reading.log_reader import LogReader
+from rota.projections.reading.records import Record
 from rota.scheduler.builtin.columns.use import ColumnCache
 from rota.scheduler.builtin.extensions import Extensions
 from rota.scheduler.builtin.placement.draft import DraftCluster
@@ -31,19 +37,87 @@ from rota.scheduler.rules.operators import resolve
 from rota.scheduler.rules.victims import may_preempt
 
 
+async def plan_of(log: LogReader, placed: Record) -> tuple[int, events.PlanProposed] | None:
+    """The plan that a placement came from, and its position."""
+    for cause in placed.causes:
+        if isinstance(event := (await log.record(cause)).event, events.PlanProposed):
+            return cause, event
+    return None
+
+
+def planned(proposed: events.PlanProposed, allocation: Allocation) -> Placement | None:
+    place = (allocation.group, allocation.index, allocation.node)
+    return next((p for p in proposed.plan.placements if (p.group, p.index, p.node) == place), None)
+
+
+def is_builtin(scheduler: str) -> bool:
+    """With or without a user's filters and scores."""
+    return scheduler.partition("+")[0] == BUILTIN
+
+
+async def why_this_node(log: LogReader, job: JobState, allocation: Allocation) -> list[Finding]:
+    placed = await log.record(allocation.position)
+    if (found := await plan_of(log, placed)) is None:
+        return []
+    position, proposed = found
+    placement = planned(proposed, allocation)
+    scores = placement.scores if placement else ()
+    own = next((each for each in scores if each.node == allocation.node), None)
+    second = next((each for each in scores if each is not own), None)
+    evicts = placement.evicts if placement else ()
+    text = f"{allocation.id} went to {allocation.node}"
+    if evicts:
+        text += f" (in the room of {listed(evicts)})"
+    if runs_on_every_node(job.spec):
+        text += f", as a {job.spec.type} job runs on every node that suits it"
+    elif own is None:
+        text += f"; the scheduler {proposed.scheduler} recorded no score for it"
+    else:
+        text += f", which scored {score_clause(own)}"
+        if second is not None:
+            text += f"; {_runner_up(own, second)}"
+        elif is_builtin(proposed.scheduler):
+            text += f"; {await _unrivalled(log, job, allocation)}"
+    facts = {
+        "allocation": allocation.id,
+        "node": allocation.node,
+        "second": second.node if second else None,
+        "scores": spelt_out(scores),
+        "evicts": list(evicts),
+        "scheduler": proposed.scheduler,
+    }
+    return [Finding("chosen", f"{text}.", position, facts)]
+
+
+def _runner_up(own: NodeScore, second: NodeScore) -> str:
+    if second.score > own.score:
+        return f"{second.node} scored {score_clause(second)}, but was left as a last resort"
+    tie = ", losing the tie" if second.score == own.score else ""
+    return f"{second.node} came second with {score_clause(second)}{tie}"
+
+
+async def _unrivalled(log: LogReader, job: JobState, allocation: Allocation) -> str:
+    group = job.spec.group(allocation.group)
+    if group and group.sticky and allocation.replaces:
+        previous = (await log.record(position_of(allocation.replaces))).event
+        if getattr(previous, "node", None) == allocation.node:
+            return "its group is sticky, so its predecessor's node was tried first"
+    return "no other node could take it"
+
+
 @dataclass(frozen=True, slots=True)
 class _Refused:
     misfit: Misfit
     figures: str = ""
 
 
-async def when_placed(log: LogReader, allocation: Allocation, node: str) -> Finding:
+async def not_on_when_placed(log: LogReader, allocation: Allocation, node: str) -> Finding:
     """On the state that its plan saw, with the parts of that plan that came before it."""
     what, facts = title(allocation), {"allocation": allocation.id, "node": node}
     if allocation.node == node:
         return Finding("on_node", f"{what} was placed on {node}.", allocation.position, facts)
     record = await log.record(allocation.position)
-    found, placed = await choices.plan_of(log, record), record.event
+    found, placed = await plan_of(log, record), record.event
     if found is None or not isinstance(placed, ev.AllocationPlaced):
         return Finding("no_plan", f"No plan is on record for {what}.", allocation.position, facts)
     position, proposed = found
@@ -56,13 +130,13 @@ async def when_placed(log: LogReader, allocation: Allocation, node: str) -> Find
     outcome = _try(draft, want, node, [allocation.node])
     if isinstance(outcome, _Refused):
         return _refusal(state, f"{node} could not take {what}", outcome, facts)
-    recorded = choices.planned(proposed, allocation)
+    recorded = planned(proposed, allocation)
     scores = {each.node: each for each in recorded.scores} if recorded else {}
     if proposed.scheduler == BUILTIN:
         scores.setdefault(node, outcome.scores[0])
     rival, own = scores.get(node), scores.get(allocation.node)
     code, clause = _defeat(proposed.scheduler, outcome, allocation, rival, own)
-    if choices.is_builtin(proposed.scheduler) and (
+    if is_builtin(proposed.scheduler) and (
         preference := _preference(state, proposed.evaluation, allocation, node)
     ):
         code, clause = "passed_over", preference
@@ -70,7 +144,9 @@ async def when_placed(log: LogReader, allocation: Allocation, node: str) -> Find
     return Finding(code, f"{node} could take {what}, but {clause}.", position, details)
 
 
-def now(state: State, job: JobState, group: str, node: str, previous: Allocation | None) -> Finding:
+def not_on_now(
+    state: State, job: JobState, group: str, node: str, previous: Allocation | None
+) -> Finding:
     """Whether one more of the group would be accepted there, on this state."""
     facts = {"group": group, "node": node}
     running = [each.node for each in state.allocations(job.id) if each.is_active]

@@ -3,14 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from rota.explain import choices, waiting, why_allocation, why_deployment
-from rota.explain.lookup import latest
+from rota.explain.lookup.records import latest
 from rota.explain.results import Finding
-from rota.explain.sentences import sentence
-from rota.explain.story import Story
 from rota.explain.views import spelt_out
-from rota.explain.why_replacement import is_stranded
-from rota.explain.words import counted, listed, moment
+from rota.explain.why import allocations, choice_of_node, deployments, waiting
+from rota.explain.why.replacements import is_stranded
+from rota.explain.why.steps import Story
+from rota.explain.wording.sentences import sentence
+from rota.explain.wording.words import counted, listed, moment
 from rota.projections import events as ev
 from rota.projections.model.allocations import Allocation, AllocationStatus, Slot
 from rota.projections.model.job_state import JobState, JobStatus
@@ -68,7 +68,7 @@ async def findings(
         *await waiting.findings(log, state, job),
         *await _skipped_launch(log, state, job),
         *_launches(job),
-        *await why_deployment.findings(log, state, job),
+        *await deployments.findings(log, state, job),
     ]
     await story.add_positions(*(e.position for e in found if e.code == "unhealthy"), pin=True)
     situations = _situations(state, job)
@@ -118,11 +118,11 @@ async def _example(
     log: LogReader, state: State, job: JobState, alike: Sequence[Allocation], retired: bool
 ) -> list[Finding]:
     example = alike[-1]
-    found = await choices.why_this_node(log, job, example) if example.is_active else []
-    found += await why_allocation.findings(log, state, example, retired=retired)
-    found += [each for each in why_allocation.budgets(state, example) if each.facts["used"]]
+    found = await choice_of_node.why_this_node(log, job, example) if example.is_active else []
+    found += await allocations.findings(log, state, example, retired=retired)
+    found += [each for each in allocations.budgets(state, example) if each.facts["used"]]
     if others := len(alike) - 1:
-        text = f"{why_allocation.title(example)} stands for {counted(others, 'other')} like it."
+        text = f"{allocations.title(example)} stands for {counted(others, 'other')} like it."
         found.append(Finding("alike", text, facts={"allocation": example.id, "others": others}))
     return found
 

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from rota.explain import choices, not_on, waiting, why_allocation, why_job, why_node
-from rota.explain.lookup import NameCache, last_position, latest, position_of
+from rota.explain.lookup.records import NameCache, last_position, latest, position_of
+from rota.explain.lookup.subjects import Subject, resolve
 from rota.explain.results import Explanation, Finding
-from rota.explain.story import Story
-from rota.explain.subjects import Subject, resolve
-from rota.explain.words import printable
+from rota.explain.why import allocations, choice_of_node, jobs, nodes, waiting
+from rota.explain.why.steps import Story
+from rota.explain.wording.words import printable
 from rota.projections import events as ev
 from rota.projections.errors import InvalidInputError, NotFoundError
 from rota.projections.model.allocations import Allocation, Slot
@@ -40,8 +40,8 @@ async def why(
         if node is not None:
             raise InvalidInputError(f"{subject.id!r} is a node; ask why work is not on one")
         story = Story(log, state.position, limit)
-        summary = why_node.summary(state, subject.id)
-        findings = await why_node.findings(log, state, subject.id, story)
+        summary = nodes.summary(state, subject.id)
+        findings = await nodes.findings(log, state, subject.id, story)
     else:
         scene = await _scene(log, state, subject)
         story = Story(log, state.position, limit, scene.job.id)
@@ -50,8 +50,8 @@ async def why(
         elif scene.allocation is not None:
             summary, findings = await _allocation(log, scene, scene.allocation, story)
         else:
-            summary = await why_job.summary(log, scene.state, scene.job)
-            findings = await why_job.findings(
+            summary = await jobs.summary(log, scene.state, scene.job)
+            findings = await jobs.findings(
                 log, scene.state, scene.job, story, retired=scene.job_retired
             )
         findings += await _redaction(log, scene, state.position) + scene.retired
@@ -113,13 +113,13 @@ async def _allocation(
     log: LogReader, scene: _Scene, allocation: Allocation, story: Story
 ) -> tuple[str, list[Finding]]:
     state, job = scene.state, scene.job
-    findings = await choices.why_this_node(log, job, allocation)
-    findings += await why_allocation.findings(log, state, allocation, retired=scene.job_retired)
+    findings = await choice_of_node.why_this_node(log, job, allocation)
+    findings += await allocations.findings(log, state, allocation, retired=scene.job_retired)
     await story.add_line(allocation.id)
     if allocation.slot is Slot.OWED and not scene.job_retired:
         findings += await waiting.findings(log, state, job)
-        await why_job.add_waiting(state, job, story)
-    return why_allocation.summary(allocation), findings + why_allocation.budgets(state, allocation)
+        await jobs.add_waiting(state, job, story)
+    return allocations.summary(allocation), findings + allocations.budgets(state, allocation)
 
 
 async def _not_on(
@@ -131,14 +131,16 @@ async def _not_on(
         raise NotFoundError(f"there is no node {node!r}")
     findings = []
     if (allocation := scene.allocation) is not None:
-        findings.append(await not_on.when_placed(log, allocation, node))
+        findings.append(await choice_of_node.not_on_when_placed(log, allocation, node))
         if allocation.slot is Slot.OWED:
-            findings.append(not_on.now(state, job, allocation.group, node, allocation))
+            findings.append(
+                choice_of_node.not_on_now(state, job, allocation.group, node, allocation)
+            )
     else:
         for group in sorted(job.spec.groups, key=lambda g: not job.unplaced[g.name])[:_MOST_GROUPS]:
             findings.append(await _group_not_on(log, state, job, group.name, node))
     seen = findings[0].position or state.position
-    await story.add(await latest(log, seen, why_node.OWN_EVENTS, node=node))
+    await story.add(await latest(log, seen, nodes.OWN_EVENTS, node=node))
     for id in {each.facts.get("allocation") for each in findings} - {None}:
         await story.add([await log.record(position_of(str(id)))], reach=0)
     return findings[0].sentence, findings
@@ -152,7 +154,7 @@ async def _group_not_on(
     there = [each for each in members if each.is_active and each.node == node]
     per_node = runs_on_every_node(job.spec)
     if there and (per_node or not job.unplaced[group]):
-        return await not_on.when_placed(log, there[-1], node)
+        return await choice_of_node.not_on_when_placed(log, there[-1], node)
     if job.unplaced[group] or owed or per_node or not members:
-        return not_on.now(state, job, group, node, None if per_node else owed)
-    return await not_on.when_placed(log, members[-1], node)
+        return choice_of_node.not_on_now(state, job, group, node, None if per_node else owed)
+    return await choice_of_node.not_on_when_placed(log, members[-1], node)

@@ -1,10 +1,10 @@
 """How a job's rollout stands, and what held it up."""
 
-from rota.explain import codes
-from rota.explain.lookup import latest, name_of, placement_of, position_of
+from rota.explain.lookup.records import latest, name_of, placement_of, position_of
 from rota.explain.results import Finding
 from rota.explain.views import spelt_out
-from rota.explain.words import counted, listed, moment, saying
+from rota.explain.wording import codes
+from rota.explain.wording.words import counted, listed, moment, saying
 from rota.projections import events as ev
 from rota.projections.model.deployments import Deployment, DeploymentStatus, GroupProgress
 from rota.projections.model.job_state import JobState

@@ -8,7 +8,7 @@ from anyio.lowlevel import checkpoint
 
 from rota.explain import views
 from rota.explain.results import Change, Diff, FieldChange
-from rota.explain.words import listed, printable
+from rota.explain.wording.words import listed, printable
 from rota.projections import events
 from rota.projections.model.state import State
 from rota.projections.reading.log_reader import LogReader

@@ -3,8 +3,9 @@
 import re
 from datetime import UTC, datetime, time, timedelta
 
-from rota.explain.words import quoted
-from rota.projections.errors import InvalidInputError
+from rota.explain.wording.words import quoted
+from rota.projections.errors import InvalidInputError, NotFoundError
+from rota.projections.reading.log_reader import LogReader, When
 
 FORMS = "a position, an ISO 8601 time (UTC unless it names a zone), `14:05:00`, `15m ago` or `now`"
 
@@ -25,6 +26,35 @@ _POSITION = re.compile(r"-?(?:[0-9]+|[0-9]{1,3}(?:,[0-9]{3})+)")
 _TIME_OF_DAY = re.compile(r"[0-9]{2}:[0-9]{2}(?::[0-9]{2})?z?")
 _AS_PRINTED = re.compile(r"[0-9-]{10}T[0-9:]{8}Z|(?:[0-9-]{10} )?[0-9]{2}:[0-9]{2}:[0-9]{2}")
 _LONGEST = 100
+
+
+async def point_of(log: LogReader, at: When) -> int | datetime | None:
+    """With any text read as the position or time that it stands for in this log."""
+    if not isinstance(at, str):
+        return at
+    point = parse_when(at)
+    if isinstance(point, time):
+        point = await _on_last_day(log, point)
+    return point + rounded_off(at) if isinstance(point, datetime) else point
+
+
+async def bound(log: LogReader, at: When) -> int:
+    """The last position up to `at`, which may lie outside the log."""
+    if type(point := await point_of(log, at)) is int:
+        return await log.position_at(min(point, await log.position_at()))
+    try:
+        return await log.position_at(point)
+    except NotFoundError:  # a time before the first event
+        return 0
+
+
+async def range_of(log: LogReader, after: When, until: When) -> tuple[int, int]:
+    start, end = await point_of(log, after or 0), await point_of(log, until)
+    low, high = await bound(log, start), await bound(log, end)
+    # Both ends may fall on one position, outside the log or in a quiet stretch of it.
+    if low > high or _is_later(start, end):
+        raise InvalidInputError(f"the range runs backwards, from {after} to {until}")
+    return low, high
 
 
 def parse_when(text: str, *, now: datetime | None = None) -> int | datetime | time | None:
@@ -61,3 +91,19 @@ def _length(words: str) -> timedelta:
         raise ValueError("no duration")
     parts = re.findall(_PART, words)
     return sum((float(amount) * _UNITS[unit] for amount, unit in parts), timedelta())
+
+
+async def _on_last_day(log: LogReader, time_of_day: time) -> datetime:
+    """Or on the day before, if the log ends earlier in its last day and reaches back so far."""
+    if (end := await log.position_at()) == 0:
+        raise NotFoundError(f"{time_of_day.isoformat()} is outside the log, which is empty")
+    first, last = [(await log.record(position)).time for position in (1, end)]
+    point = datetime.combine(last.date(), time_of_day, UTC)
+    earlier = point - timedelta(days=1)
+    return earlier if point > last and earlier >= first.replace(microsecond=0) else point
+
+
+def _is_later(start: When, end: When) -> bool:
+    if isinstance(start, datetime) and isinstance(end, datetime):
+        return start.replace(microsecond=0) > end
+    return isinstance(start, int) and isinstance(end, int) and start > end

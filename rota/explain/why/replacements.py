@@ -1,11 +1,11 @@
 """Whether an allocation is replaced, and when."""
 
-from rota.explain import codes
-from rota.explain.lookup import last_position, latest, position_of
+from rota.explain.lookup.records import last_position, latest, position_of
 from rota.explain.results import Finding
-from rota.explain.sentences import sentence
 from rota.explain.views import spelt_out
-from rota.explain.words import moment
+from rota.explain.wording import codes
+from rota.explain.wording.sentences import sentence
+from rota.explain.wording.words import moment
 from rota.projections import events as ev
 from rota.projections.model.allocations import Allocation, AllocationStatus, DesiredStatus, Slot
 from rota.projections.model.evaluations import EvaluationStatus

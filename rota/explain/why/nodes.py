@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from rota.explain.lookup import last_position, latest
+from rota.explain.lookup.records import last_position, latest
 from rota.explain.results import Finding
-from rota.explain.sentences import sentence
-from rota.explain.story import Story
 from rota.explain.views import spelt_out
-from rota.explain.why_allocation import drain_clause, title
-from rota.explain.words import counted, listed, moment
+from rota.explain.why.allocations import drain_clause, title
+from rota.explain.why.steps import Story
+from rota.explain.wording.sentences import sentence
+from rota.explain.wording.words import counted, listed, moment
 from rota.projections import events as ev
 from rota.projections.model.allocations import Allocation
 from rota.projections.model.node_state import Drain, NodeState, NodeStatus

@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
-from rota.explain.codes import reason_clause
 from rota.explain.results import Run
-from rota.explain.words import printable, saying
+from rota.explain.wording.codes import reason_clause
+from rota.explain.wording.words import printable, saying
 from rota.projections import events as ev
 from rota.projections.errors import NotFoundError
 from rota.projections.model.allocations import AllocationStatus as Status

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-from rota.explain import codes, why_replacement
-from rota.explain.lookup import latest
+from rota.explain.lookup.records import latest
 from rota.explain.results import Finding
 from rota.explain.views import spelt_out
-from rota.explain.words import counted, duration, listed, moment, saying
+from rota.explain.why import replacements
+from rota.explain.wording import codes
+from rota.explain.wording.words import counted, duration, listed, moment, saying
 from rota.projections import events as ev
 from rota.projections.model.allocations import Allocation, AllocationStatus, DesiredStatus
 from rota.projections.model.job_state import JobState
@@ -47,7 +48,7 @@ async def findings(
     return [
         *await _interruption(log, state, allocation),
         *_while_live(state, job, allocation),
-        *await why_replacement.findings(log, state, job, allocation, retired=retired),
+        *await replacements.findings(log, state, job, allocation, retired=retired),
     ]
 
 

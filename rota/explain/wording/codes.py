@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from rota.explain.words import Names, called, counted, listed, quoted
+from rota.explain.wording.words import Names, called, counted, listed, quoted
 from rota.projections.events import NodeCause, Origin, PolicySource
 from rota.projections.model.deployments import DeploymentReason
 from rota.projections.model.evaluations import Rejection, Shortfall

@@ -4,9 +4,9 @@ import re
 from difflib import get_close_matches
 from typing import NamedTuple, get_args
 
-from rota.explain.lookup import latest, name_of, placement_of
+from rota.explain.lookup.records import latest, name_of, placement_of
 from rota.explain.results import SubjectKind
-from rota.explain.words import listed
+from rota.explain.wording.words import listed
 from rota.projections.errors import InvalidInputError, NotFoundError
 from rota.projections.events import AllocationPlaced
 from rota.projections.model.state import State

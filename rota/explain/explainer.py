@@ -1,18 +1,18 @@
 """The questions that can be put to a log."""
 
 from collections.abc import AsyncIterator, Callable, Collection, Iterable
-from datetime import UTC, datetime, time, timedelta
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import TypeVar
 
-from rota.explain import search
-from rota.explain.diff import diff
-from rota.explain.lookup import NameCache
-from rota.explain.projection import Projection
+from rota.explain.lookup.points import point_of, range_of, rounded_off
+from rota.explain.lookup.records import NameCache
+from rota.explain.questions import conditions
+from rota.explain.questions.diff import diff
+from rota.explain.questions.projection import Projection
+from rota.explain.questions.runs import runs
 from rota.explain.results import Diff, Explanation, Run, Span
-from rota.explain.runs import runs
-from rota.explain.when import parse_when, rounded_off
-from rota.explain.why import why
+from rota.explain.why.answer import why
 from rota.projections.errors import InvalidInputError
 from rota.projections.reading.log_reader import LogReader, Progress, When
 from rota.projections.reading.records import Record
@@ -31,7 +31,7 @@ class Explainer(LogReader):
 
     async def position_at(self, at: When = None) -> int:
         """The position that `at` stands for. A time stands for the last event up to it."""
-        point = await self._point(at)
+        point = await point_of(self, at)
         position = await super().position_at(point)
         # A datetime may come from the engine's own clock. Typed text that is ahead is a slip.
         if isinstance(at, str) and isinstance(point, datetime):
@@ -72,7 +72,7 @@ class Explainer(LogReader):
 
     async def bisect(
         self,
-        predicate: search.Predicate,
+        predicate: conditions.Predicate,
         *,
         after: When = 0,
         until: When = None,
@@ -84,21 +84,21 @@ class Explainer(LogReader):
         Of a condition that comes and goes it finds one beginning, where `scan` finds them all. A
         predicate that raises `NotFoundError` counts as false.
         """
-        low, high = await self._range(after, until)
+        low, high = await range_of(self, after, until)
         snapshots = await self._store.snapshot_positions()
-        return await search.bisect(self, predicate, low, high, snapshots, progress)
+        return await conditions.bisect(self, predicate, low, high, snapshots, progress)
 
     async def scan(
         self,
-        predicate: search.Predicate,
+        predicate: conditions.Predicate,
         *,
         after: When = 0,
         until: When = None,
         progress: Progress | None = None,
     ) -> AsyncIterator[Span]:
         """Each stretch over which a condition on the state held, judged after every commit."""
-        low, high = await self._range(after, until)
-        async for span in search.scan(self, predicate, low, high, progress):
+        low, high = await range_of(self, after, until)
+        async for span in conditions.scan(self, predicate, low, high, progress):
             yield span
 
     def project(
@@ -112,7 +112,7 @@ class Explainer(LogReader):
         types: Collection[str] | None = None,
     ) -> Projection[V]:
         """Fold the records past `after` into a value, which `async with` then keeps live."""
-        if not search.is_plain_function(fold):
+        if not conditions.is_plain_function(fold):
             raise InvalidInputError("the fold must be a plain function of a value and a record")
         if type(after) is not int or after < 0:
             raise InvalidInputError(f"after must be a position, not {after!r}")
@@ -128,36 +128,5 @@ class Explainer(LogReader):
     def _names(self) -> NameCache:
         return NameCache(self)
 
-    async def _point(self, at: When) -> int | datetime | None:
-        if not isinstance(at, str):
-            return at
-        point = parse_when(at)
-        if isinstance(point, time):
-            point = await self._on_last_day(point)
-        return point + rounded_off(at) if isinstance(point, datetime) else point
-
-    async def _on_last_day(self, time_of_day: time) -> datetime:
-        """Or on the day before, if the log ends earlier in its last day and reaches back so far."""
-        if (end := await self._end()) == 0:
-            raise await self._outside(time_of_day.isoformat())
-        first, last = [(await self.record(position)).time for position in (1, end)]
-        point = datetime.combine(last.date(), time_of_day, UTC)
-        earlier = point - timedelta(days=1)
-        return earlier if point > last and earlier >= first.replace(microsecond=0) else point
-
     async def _bound(self, at: When) -> int:
-        return await super()._bound(await self._point(at))
-
-    async def _range(self, after: When, until: When) -> tuple[int, int]:
-        start, end = await self._point(after or 0), await self._point(until)
-        low, high = await self._bound(start), await self._bound(end)
-        # Both ends may fall on one position, outside the log or in a quiet stretch of it.
-        if low > high or _is_later(start, end):
-            raise InvalidInputError(f"the range runs backwards, from {after} to {until}")
-        return low, high
-
-
-def _is_later(start: When, end: When) -> bool:
-    if isinstance(start, datetime) and isinstance(end, datetime):
-        return start.replace(microsecond=0) > end
-    return isinstance(start, int) and isinstance(end, int) and start > end
+        return await super()._bound(await point_of(self, at))

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from rota.explain.lookup import NameCache, latest, position_of
+from rota.explain.lookup.records import NameCache, latest, position_of
 from rota.explain.results import Step
-from rota.explain.sentences import sentence
+from rota.explain.wording.sentences import sentence
 from rota.projections import events as ev
 from rota.projections.model.reasons import Reason
 from rota.projections.reading.log_reader import LogReader

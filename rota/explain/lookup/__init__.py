@@ -1,0 +1,1 @@
+"""Finding things in a log: its records, and the subjects and points that users name."""

@@ -1,0 +1,258 @@
+"""Why a job waits: for a node, for its turn, or for an evaluation to be tried again.
+
+What an evaluation recorded goes stale, since one that is still hopeless is not run again. So the
+scheduler's checks are run on the state asked about.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from msgspec.structs import replace
+
+from rota.explain.lookup.records import last_position, latest
+from rota.explain.results import Finding
+from rota.explain.views import spelt_out
+from rota.explain.wording.codes import TRIGGERS, rejection_clause, shortfall_clause
+from rota.explain.wording.words import counted, listed, moment
+from rota.projections import events as ev
+from rota.projections.model.allocations import Allocation, AllocationStatus
+from rota.projections.model.evaluations import Evaluation, EvaluationStatus, Rejection, Shortfall
+from rota.projections.model.job_state import JobState
+from rota.projections.model.jobs import (
+    WHOLE_DEVICE,
+    Group,
+    Job,
+    JobType,
+    is_template,
+    runs_on_every_node,
+)
+from rota.projections.model.node_state import UNUSED
+from rota.projections.model.plans import Plan
+from rota.projections.model.reasons import Check, Misfit, Trigger
+from rota.projections.model.resources import NOTHING
+from rota.projections.model.state import State
+from rota.projections.reading.log_reader import LogReader
+from rota.scheduler.builtin.scheduler import NAME as BUILTIN
+from rota.scheduler.builtin.scheduler import BuiltinScheduler
+from rota.scheduler.contract import PlanRequest
+from rota.scheduler.rules.demand import demand_of
+from rota.scheduler.rules.feasibility import requirements_of, unavailable, unsuitable
+from rota.scheduler.rules.fit import fit, without
+from rota.scheduler.rules.victims import PRIORITY_GAP, may_evict, may_preempt, removable
+
+_ROOM = {Check.CPU, Check.MEMORY, Check.DISK, Check.PORT, Check.DEVICES}
+_MOST_NODES = 20  # enough for examples of what is in the way
+_MOST_GROUPS, _MOST_CHECKS = 3, 5
+_SIZES = {
+    Check.CPU: ("cpu", ""),
+    Check.MEMORY: ("memory_mb", " MB"),
+    Check.DISK: ("disk_mb", " MB"),
+}
+
+
+async def findings(log: LogReader, state: State, job: JobState) -> list[Finding]:
+    found = await _without_node(log, state, job)
+    if (evaluation := state.evaluations.get(job.evaluation or "")) is not None:
+        found += _evaluation(state, job, evaluation)
+    for id in job.follow_ups:
+        follow_up = state.evaluations[id]
+        if follow_up.trigger is Trigger.FAILED_FOLLOW_UP and follow_up.wait_until:
+            text = f"Its last evaluation failed; the next try is at {moment(follow_up.wait_until)}."
+            found.append(Finding("evaluation_failed", text, follow_up.requested_position))
+    if job.id in state.holds:
+        position = await last_position(log, state.position, [ev.RoomHeld], job=job.id)
+        text = "Room is held for it: later work of no higher priority waits until it is placed."
+        found.append(Finding("room_held", text, position))
+    return found
+
+
+def _evaluation(state: State, job: JobState, evaluation: Evaluation) -> Iterator[Finding]:
+    facts = {"evaluation": evaluation.id, "since": spelt_out(evaluation.blocked_since)}
+    if state.config.paused:
+        yield Finding("paused", "Scheduling is paused in the settings, so no evaluation runs.")
+    if evaluation.status is EvaluationStatus.PENDING:
+        text = f"Evaluation {evaluation.id} waits for its turn, as {TRIGGERS[evaluation.trigger]}."
+        yield Finding("evaluation_pending", text, evaluation.requested_position, facts)
+    elif evaluation.blocked_since is not None:
+        text = f"It has been blocked since {moment(evaluation.blocked_since)}, and wakes by itself"
+        if job.spec.gang and evaluation.wait_until is not None:
+            text += f"; from {moment(evaluation.wait_until)}, room may be held for the gang"
+        yield Finding("blocked", f"{text}.", evaluation.changed_position, facts)
+
+
+async def _without_node(log: LogReader, state: State, job: JobState) -> list[Finding]:
+    if job.stopped:
+        return []
+    found = await _shortfalls(log, state, job) if job.shortfalls else []
+    if runs_on_every_node(job.spec) and not is_template(job.spec):
+        # A job that is over is not tried on the nodes that came later.
+        then = await log.state_at(job.finished_position) if job.outcome else state
+        for group in _nowhere(state, job)[:_MOST_GROUPS]:
+            found += _no_suitable_node(then, job, group)
+    return found
+
+
+async def _shortfalls(log: LogReader, state: State, job: JobState) -> list[Finding]:
+    plan = await _trial_plan(state, job)
+    position = await last_position(log, state.position, [ev.EvaluationBlocked], job=job.id)
+    found: list[Finding] = []
+    for shortfall in plan.unplaced[:_MOST_GROUPS]:
+        found += _unplaced(state, job, shortfall, position if shortfall in job.shortfalls else None)
+    if (more := len(plan.unplaced) - _MOST_GROUPS) > 0:
+        text = f"Work of {counted(more, 'more group')} finds no node."
+        found.append(Finding("more_unplaced", text, facts={"groups": more}))
+    if plan.placements:
+        found.append(await _would_place(log, state, job, plan))
+    for outdated in [each for each in job.shortfalls if each not in plan.unplaced][:_MOST_GROUPS]:
+        text = f"When it was last evaluated, there was {shortfall_clause(outdated)}."
+        found.append(Finding("last_evaluated", text, position, spelt_out(outdated)))
+    return found + await _not_preempting(state, job, plan)
+
+
+async def _would_place(log: LogReader, state: State, job: JobState, plan: Plan) -> Finding:
+    count = len(plan.placements)
+    text = f"Rota's checks now find a node for {count:,}{' or more' if plan.more else ''}"
+    for record in await latest(log, state.position, [ev.PlanProposed], job=job.id):
+        if isinstance(event := record.event, ev.PlanProposed) and event.scheduler != BUILTIN:
+            text += f", but the scheduler {event.scheduler} has rules of its own"
+    return Finding("would_place", f"{text}.", facts={"count": count})
+
+
+def _unplaced(
+    state: State, job: JobState, shortfall: Shortfall, position: int | None
+) -> Iterator[Finding]:
+    text = f"There is no node for {shortfall.count:,} of group {shortfall.group}{_if_empty(state)}."
+    yield Finding("unplaced", text, position, spelt_out(shortfall))
+    yield from _turned_away(state, job, shortfall.group, shortfall.rejections, position)
+
+
+def _nowhere(state: State, job: JobState) -> list[Group]:
+    """The groups of a system job that run nowhere, or of a sysbatch job that never ran."""
+    runs_once = job.spec.type is JobType.SYSBATCH
+    placed = {each.group for each in state.allocations(job.id) if runs_once or each.is_active}
+    return [group for group in job.spec.groups if group.count and group.name not in placed]
+
+
+def _no_suitable_node(state: State, job: JobState, group: Group) -> Iterator[Finding]:
+    """Such a job wants one on each node that suits it, so with none it records no shortfall."""
+    needs, counts = requirements_of(job.spec, group), Counter[tuple[Check, str]]()
+    for node in state.nodes.values():
+        if (misfit := unavailable(node) or unsuitable(needs, node.spec)) is None:
+            return
+        counts[misfit.check, misfit.detail] += 1
+    ranked = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
+    rejections = [Rejection(check, nodes, detail) for (check, detail), nodes in ranked]
+    position = job.finished_position if job.outcome else None
+    text = f"No node {'suited' if position else 'suits'} group {group.name}{_if_empty(state)}."
+    yield Finding("no_suitable_node", text, position, {"group": group.name})
+    yield from _turned_away(state, job, group.name, rejections, position)
+
+
+def _if_empty(state: State) -> str:
+    return "" if state.nodes else ": the cluster has no nodes"
+
+
+def _turned_away(
+    state: State, job: JobState, group: str, rejections: Sequence[Rejection], position: int | None
+) -> Iterator[Finding]:
+    for rejection in rejections[:_MOST_CHECKS]:
+        clause = rejection_clause(rejection) + _figures(state, job, group, rejection)
+        facts = {"group": group, **spelt_out(rejection)}
+        yield Finding("turned_away", f"Turned away: {clause}.", position, facts)
+    if rest := rejections[_MOST_CHECKS:]:
+        nodes = sum(each.nodes for each in rest)
+        text = f"{counted(len(rest), 'other check')} turned away {counted(nodes, 'node')}."
+        yield Finding("more_turned_away", text, position, {"checks": len(rest), "nodes": nodes})
+
+
+def _figures(state: State, job: JobState, group_name: str, rejection: Rejection) -> str:
+    if rejection.check is Check.QUEUE_LIMIT:
+        return queue_figures(state, job.spec.queue, rejection.detail)
+    group = job.spec.group(group_name)
+    if group is None or rejection.check not in _SIZES:
+        return ""
+    demand, (field, unit) = demand_of(group), _SIZES[rejection.check]
+    if rejection.check is Check.CPU and demand.cores:
+        return f"; each needs {demand.cpu} and {counted(demand.cores, 'core')}"
+    return f"; each needs {getattr(demand, field)}{unit}"
+
+
+def queue_figures(state: State, queue: str, resource: str) -> str:
+    field = resource if resource in ("cpu", "devices") else f"{resource}_mb"
+    if (limit := getattr(state.config.queues.get(queue), f"max_{field}", None)) is None:
+        return ""
+    used = getattr(state.queue_use.get(queue, NOTHING), field)
+    shown = f"{used / WHOLE_DEVICE:g}" if resource == "devices" else used
+    return f"; the queue {queue} holds {shown} of {limit}"
+
+
+async def _not_preempting(state: State, job: JobState, plan: Plan) -> list[Finding]:
+    """Why it takes no room from other work. `plan` is the scheduler's for it on this state."""
+    short = {e.group for e in plan.unplaced if any(r.check in _ROOM for r in e.rejections)}
+    if not short:
+        return []
+    if may_preempt(state, job.spec):
+        groups = [group for group in job.spec.groups if group.name in short]
+        return list(_no_victims(state, job.spec, groups))
+    allowed = replace(state.config.preemption, **{job.spec.type.value: True})
+    trial = await _trial_plan(replace(state, config=replace(state.config, preemption=allowed)), job)
+    victims = (state.allocation(id) for each in trial.placements for id in each.evicts)
+    if not (jobs := sorted({each.job for each in victims if each.is_active})):
+        return []
+    text = f"Preempting {listed(jobs)} would make room, but {job.spec.type} jobs may not preempt."
+    return [Finding("preemption_off", text, facts={"jobs": jobs})]
+
+
+def _no_victims(state: State, job: Job, groups: list[Group]) -> Iterator[Finding]:
+    nodes = (holders for group in groups for holders in _in_the_way(state, job, group))
+    causes = {
+        each.job: _protection(state, job, each)
+        for holders in islice(nodes, _MOST_NODES)
+        for each in holders
+    }
+    if causes:
+        clauses = listed((f"{id} {causes[id]}" for id in sorted(causes)), most=3)
+        text = f"It may preempt, but not the work in its way: {clauses}."
+        facts = {"jobs": sorted(causes), "highest_victim_priority": job.priority - PRIORITY_GAP}
+        yield Finding("no_victims", text, facts=facts)
+
+
+def _in_the_way(state: State, job: Job, group: Group) -> Iterator[list[Allocation]]:
+    """For each node that would have room but for work that may not be evicted, that work."""
+    needs, demand = requirements_of(job, group), demand_of(group)
+    for name in sorted(state.nodes.keys()):
+        node, use = state.nodes[name], state.use(name)
+        if not node.takes_work or unsuitable(needs, node.spec):
+            continue
+        if isinstance(fit(node, UNUSED, demand), Misfit):
+            continue
+        others = [each for each in state.holders(name) if each.job != job.id]
+        as_allowed = fit(node, without(use, removable(state, job, others)), demand)
+        if isinstance(as_allowed, Misfit) and not isinstance(
+            fit(node, without(use, others), demand), Misfit
+        ):
+            yield [each for each in others if each.is_active and not may_evict(state, job, each)]
+
+
+def _protection(state: State, job: Job, holder: Allocation) -> str:
+    other = state.jobs[holder.job].spec
+    if not other.preemptible:
+        return "is not preemptible"
+    if holder.status is AllocationStatus.UNKNOWN:
+        return "is out of reach"
+    return f"has priority {other.priority} (not {PRIORITY_GAP} below {job.priority})"
+
+
+async def _trial_plan(state: State, job: JobState) -> Plan:
+    """What Rota's own scheduler would make of the job. Nothing comes of it."""
+    evaluation = Evaluation(
+        id="trial",
+        job=job.id,
+        trigger=Trigger.REQUESTED,
+        created_at=state.time,
+        requested_position=state.position,
+        changed_position=state.position,
+    )
+    request = PlanRequest(state=state, evaluation=evaluation, now=state.time)
+    return await BuiltinScheduler().plan(request)

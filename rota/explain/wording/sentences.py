@@ -1,0 +1,381 @@
+"""One plain sentence for each event. They are made when asked for, and never stored."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from rota.explain.wording import codes
+from rota.explain.wording.words import (
+    Names,
+    called,
+    counted,
+    duration,
+    listed,
+    moment,
+    printable,
+    quoted,
+    saying,
+)
+from rota.projections import events as ev
+from rota.projections.model.allocations import Slot
+from rota.projections.model.deployments import DeploymentStatus
+from rota.projections.model.evaluations import Shortfall
+from rota.projections.model.frozen import EMPTY
+from rota.projections.model.job_state import OutcomeStatus
+from rota.projections.model.reasons import Reason, Trigger
+
+E = TypeVar("E", bound=ev.Event)
+A = TypeVar("A", bound=ev.AllocationEvent)
+
+# A type of event, and the function that words it, less the full stop.
+Wording = tuple[type[ev.Event], Callable[[Any, Names], str]]
+
+
+def word(kind: type[E], wording: Callable[[E], str]) -> Wording:
+    return kind, lambda event, _: wording(event)
+
+
+def word_with_names(kind: type[E], wording: Callable[[E, Names], str]) -> Wording:
+    return kind, wording
+
+
+def word_about(kind: type[A], predicate: Callable[[A], str]) -> Wording:
+    """The sentence opens with the allocation."""
+    return kind, lambda event, names: f"{called(event.allocation, names)} {predicate(event)}"
+
+
+# Allocations
+
+
+def _placed(e: ev.AllocationPlaced, names: Names) -> str:
+    text = f"{e.job}.{e.group}[{e.index}] ({e.allocation}) was placed on {e.node}"
+    if e.canary:
+        text += " as a canary"
+    if e.replaces is not None:
+        text += f", replacing {e.replaces}"
+    carried = [counted(e.tracker.total, "reschedule")] if e.tracker.total else []
+    carried += [counted(e.preemptions, "preemption")] if e.preemptions else []
+    if carried:
+        text += f", with {listed(carried)} on record"
+    if e.waits_for:
+        text += f"; it starts after the end of {listed(called(id, names) for id in e.waits_for)}"
+    return text
+
+
+def _ended(e: ev.AllocationEnded, verb: str) -> str:
+    text = f"{verb} on {e.node}"
+    if e.exit_code:
+        text += f" with exit code {e.exit_code}"
+    if e.reason not in (Reason.COMPLETED, Reason.TASK_FAILED):
+        text += f", as {codes.reason_clause(e.reason)}"
+    return text + saying(e.message)
+
+
+def _owed(slot: Slot) -> str:
+    return "; a replacement is owed" if slot is Slot.OWED else ""
+
+
+def _stopped(e: ev.AllocationStopped) -> str:
+    if e.reason is Reason.RESCHEDULED:
+        return "was closed, to make way for its replacement"
+    # Whether drained work runs again depends on the job's type, which the event does not have.
+    owed = "" if e.reason in (Reason.UPDATED, Reason.DRAINED) else _owed(e.slot)
+    return f"was told to stop on {e.node}, as {codes.reason_clause(e.reason)}{owed}"
+
+
+def _reschedule(e: ev.RescheduleDecided) -> str:
+    if e.verdict is ev.Verdict.DISABLED:
+        return "will not be replaced: its reschedule policy allows no attempts"
+    if e.verdict is ev.Verdict.EXHAUSTED:
+        if e.limit != "unlimited" and e.used < e.limit:
+            return "will not be replaced: its next delay would outlast its policy's interval"
+        return f"will not be replaced: it has used {e.used} of {e.limit} reschedule attempts"
+    if e.verdict is ev.Verdict.FORCED:
+        return "is to be replaced now, as its reschedule was forced"
+    when = f"in {duration(e.delay)}" if e.delay else "now"
+    limit = ", with no limit" if e.limit == "unlimited" else f" of {e.limit}"
+    return f"is to be replaced {when}: reschedule attempt {e.used + 1}{limit}"
+
+
+def _retry(e: ev.PreemptionRetryDecided) -> str:
+    if e.verdict is ev.Verdict.DISABLED:
+        source = codes.POLICY_SOURCES[e.enabled_source]
+        return f"will not run again: retries after preemption are disabled by {source}"
+    when = f" at {moment(e.due_at)}" if e.due_at else ""
+    if e.limit == "unlimited":
+        return f"is to run again{when}: preemption retry {e.count}, with no limit"
+    source = codes.POLICY_SOURCES[e.limit_source]
+    if not e.verdict.retries:
+        allowed = counted(e.limit, "retry", "retries")
+        return f"will not run again: this was preemption {e.count}, and {source} allows {allowed}"
+    return f"is to run again{when}: preemption retry {e.count} of {e.limit}, as set by {source}"
+
+
+_ALLOCATIONS = (
+    word_with_names(ev.AllocationPlaced, _placed),
+    word_about(ev.AllocationUpdated, lambda e: f"was updated in place to version {e.version}"),
+    word_about(ev.AllocationStarted, lambda e: f"started on {e.node}"),
+    word_about(
+        ev.AllocationHealthReported,
+        lambda e: ("is healthy" if e.healthy else "is unhealthy") + saying(e.message),
+    ),
+    word_about(ev.AllocationCompleted, lambda e: _ended(e, "exited cleanly")),
+    word_about(ev.AllocationFailed, lambda e: _ended(e, "failed")),
+    word_about(ev.AllocationLost, lambda e: f"was lost with the node {e.node}{_owed(e.slot)}"),
+    word_about(
+        ev.AllocationDisconnected,
+        lambda e: f"is out of reach, and is lost at {moment(e.lost_at)} unless {e.node} returns",
+    ),
+    word_about(
+        ev.AllocationReconnected,
+        lambda e: f"is back with {e.node}, " + ("and is kept" if e.kept else "but is not kept"),
+    ),
+    word_about(ev.AllocationStopped, _stopped),
+    word_about(
+        ev.AllocationReleased,
+        lambda e: f"no longer counts for its group, as {codes.reason_clause(e.reason)}",
+    ),
+    word_about(
+        ev.AllocationPreempted, lambda e: f"was preempted on {e.node} by the job {e.by_job}"
+    ),
+    word_about(ev.RescheduleDecided, _reschedule),
+    word_about(
+        ev.RescheduleAnnotated,
+        lambda e: f"was annotated {quoted(e.annotation)}: waiting for room costs no attempt",
+    ),
+    word_about(ev.PreemptionRetryDecided, _retry),
+)
+
+
+# Evaluations and plans
+
+
+def _evaluation(e: ev.EvaluationEvent) -> str:
+    return f"Evaluation {e.evaluation} of {e.job}"
+
+
+def _created(e: ev.EvaluationCreated) -> str:
+    if e.wait_until is None:
+        return f"{_evaluation(e)} was created, as {codes.TRIGGERS[e.trigger]}"
+    return f"Follow-up {e.evaluation} of {e.job} was set for {moment(e.wait_until)}"
+
+
+def _woken(e: ev.EvaluationWoken) -> str:
+    if e.node is not None and e.trigger is Trigger.QUEUED_ALLOCS:
+        return f"{_evaluation(e)} woke, as room appeared on {e.node}"
+    if e.trigger is Trigger.ALLOC_FAILURE:
+        return f"{_evaluation(e)} woke, to deal with a failed allocation"
+    return f"{_evaluation(e)} woke, as {codes.TRIGGERS[e.trigger]}"
+
+
+def _blocked(e: ev.EvaluationBlocked) -> str:
+    clauses = [codes.shortfall_clause(each) for each in e.unplaced]
+    return f"{_evaluation(e)} is blocked, with {listed(clauses, most=3) or 'work unplaced'}"
+
+
+def _proposed(e: ev.PlanProposed) -> str:
+    plan = e.plan
+    amounts = (
+        ("place", len(plan.placements)),
+        ("preempt", len({id for each in plan.placements for id in each.evicts})),
+        ("stop", len(plan.stops)),
+        ("update", len(plan.updates)),
+    )
+    changes = listed(f"{verb} {number:,}" for verb, number in amounts if number)
+    parts = [f"planned to {changes}"] if changes else []
+    if missing := sum(each.count for each in plan.unplaced):
+        parts.append(f"found no room for {missing:,}")
+    outcome = ", and ".join(parts) or "found nothing to do"
+    return f"For {e.job}, the scheduler {e.scheduler} {outcome}"
+
+
+def _applied(e: ev.PlanApplied) -> str:
+    amounts = ((e.placed, "placed"), (e.stopped, "stopped"), (e.updated, "updated"))
+    done = listed(f"{number:,} {verb}" for number, verb in amounts if number)
+    return f"The plan for {e.job} was applied: {done or 'no allocation changed'}"
+
+
+def _rejected(e: ev.PlanRejected, names: Names) -> str:
+    refusals = listed((codes.refusal_clause(each, names) for each in e.refusals), most=3)
+    return f"The applier refused, in the plan for {e.job}, {refusals}"
+
+
+_EVALUATIONS = (
+    word(ev.EvaluationCreated, _created),
+    word(
+        ev.EvaluationMerged,
+        lambda e: f"{_evaluation(e)} was asked for again, as {codes.TRIGGERS[e.trigger]}",
+    ),
+    word(ev.EvaluationWoken, _woken),
+    word(ev.EvaluationBlocked, _blocked),
+    word(ev.EvaluationCompleted, lambda e: f"{_evaluation(e)} is complete"),
+    word(
+        ev.EvaluationCanceled, lambda e: f"{_evaluation(e)} was cancelled, with nothing left to do"
+    ),
+    word(ev.EvaluationFailed, lambda e: f"{_evaluation(e)} ran out of attempts, and failed"),
+    word(
+        ev.SchedulerFailed,
+        lambda e: f"The scheduler {e.scheduler} failed on {e.job}: {quoted(e.error)}",
+    ),
+    word(ev.PlanProposed, _proposed),
+    word(ev.PlanApplied, _applied),
+    word_with_names(ev.PlanRejected, _rejected),
+)
+
+
+# Jobs and deployments
+
+
+def _submitted(e: ev.JobSubmitted) -> str:
+    parent = f" from {e.parent}" if e.parent else ""
+    groups = listed(f"{group.count:,} of {group.name}" for group in e.spec.groups)
+    what = f"The {e.spec.type} job {e.job} {codes.ORIGINS[e.origin]}{parent}"
+    return f"{what}: version {e.version}, with {groups}"
+
+
+def _finished(e: ev.JobFinished) -> str:
+    if e.outcome is OutcomeStatus.SUCCEEDED:
+        return f"The job {e.job} succeeded"
+    if e.reason == Reason.JOB_STOPPED:
+        return f"The job {e.job} is over, having been stopped"
+    verb = "failed" if e.outcome is OutcomeStatus.FAILED else "stopped"
+    return f"The job {e.job} {verb}, as {codes.reason_clause(e.reason)}{saying(e.message)}"
+
+
+def _launch(e: ev.LaunchDecided) -> str:
+    launch = f"The launch of {e.job} for {moment(e.scheduled_for)}"
+    return (
+        f"{launch} made {e.child}"
+        if e.child
+        else f"{launch} was skipped, as an earlier child was in its way"
+    )
+
+
+def _deployment(e: ev.DeploymentEvent) -> str:
+    return f"Deployment {e.deployment} of {e.job}"
+
+
+def _deployment_started(e: ev.DeploymentStarted) -> str:
+    canaries = sum(each.canaries for each in e.rollouts)
+    first = f", with {counted(canaries, 'canary', 'canaries')} first" if canaries else ""
+    wanted = counted(sum(each.desired for each in e.rollouts), "allocation")
+    return f"{_deployment(e)} began to roll version {e.version} out to {wanted}{first}"
+
+
+def _promoted(e: ev.DeploymentPromoted) -> str:
+    how = " automatically" if e.automatic else ""
+    return f"{_deployment(e)} was promoted{how} for {listed(e.groups)}"
+
+
+def _deployment_ended(e: ev.DeploymentEnded) -> str:
+    verbs = {DeploymentStatus.SUCCESSFUL: "succeeded", DeploymentStatus.FAILED: "failed"}
+    verb = verbs.get(e.status, "was cancelled")
+    return f"{_deployment(e)} {verb}, as {codes.DEPLOYMENT_REASONS[e.reason]}"
+
+
+_JOBS = (
+    word(ev.JobSubmitted, _submitted),
+    word(ev.JobStopped, lambda e: f"The job {e.job} was stopped"),
+    word(ev.JobFinished, _finished),
+    word(ev.JobRedacted, lambda e: f"The attachments of {e.job} were erased"),
+    word(ev.JobRetired, lambda e: f"The job {e.job} was retired from the state"),
+    word(ev.LaunchDecided, _launch),
+    word(
+        ev.RoomHeld, lambda e: f"Room is held for the gang {e.job}, so later work waits behind it"
+    ),
+    word(ev.RoomReleased, lambda e: f"Room is no longer held for the gang {e.job}"),
+    word(ev.DeploymentStarted, _deployment_started),
+    word(
+        ev.DeploymentDeadlineSet,
+        lambda e: f"{_deployment(e)} needs progress in {e.group} by {moment(e.deadline)}",
+    ),
+    word(ev.DeploymentPromoted, _promoted),
+    word(ev.DeploymentEnded, _deployment_ended),
+)
+
+
+# Nodes
+
+
+def _drain_started(e: ev.NodeDrainStarted) -> str:
+    deadline = f"until {moment(e.drain.deadline)}" if e.drain.deadline else "with no deadline"
+    spared = ", sparing system jobs" if e.drain.ignore_system_jobs else ""
+    return f"The node {e.node} began to drain, {deadline}{spared}"
+
+
+def _collision(e: ev.PortCollisionDetected, names: Names) -> str:
+    ports = listed(sorted({hold.port for hold in e.colliding}))
+    holders = dict.fromkeys(
+        "the node's own reservation" if hold.holder is None else called(hold.holder, names)
+        for hold in e.colliding
+    )
+    return f"The node {e.node} takes no new work: {listed(holders)} collide on port {ports}"
+
+
+_NODES = (
+    word(
+        ev.NodeRegistered,
+        lambda e: f"The node {e.node} registered, with {e.spec.cpu} cpu and {e.spec.memory_mb} MB",
+    ),
+    word(
+        ev.NodeStatusChanged,
+        lambda e: f"The node {e.node} is {e.status}, as {codes.NODE_CAUSES[e.cause]}",
+    ),
+    word(
+        ev.NodeEligibilityChanged,
+        lambda e: f"The node {e.node} was made " + ("eligible" if e.eligible else "ineligible"),
+    ),
+    word(ev.NodeDrainStarted, _drain_started),
+    word(
+        ev.NodeDrainEnded,
+        lambda e: f"The drain of {e.node} " + ("was cancelled" if e.cancelled else "is complete"),
+    ),
+    word(ev.NodeRemoved, lambda e: f"The node {e.node} was removed"),
+    word_with_names(ev.PortCollisionDetected, _collision),
+    word(ev.PortCollisionCleared, lambda e: f"The ports of {e.node} no longer collide"),
+)
+
+
+# The platform
+
+
+def _configured(e: ev.ConfigChanged) -> str:
+    preemption = e.config.preemption
+    types = listed(name for name in preemption.__struct_fields__ if getattr(preemption, name))
+    paused = "; scheduling is paused" if e.config.paused else ""
+    preempting = f"{types or 'no'} jobs may preempt"
+    return f"The settings changed: the algorithm is {e.config.algorithm}; {preempting}{paused}"
+
+
+def _annotated(e: ev.Annotated, names: Names) -> str:
+    subject = called(e.allocation, names) if e.allocation else e.job or e.node
+    if e.value is None:
+        return f"The annotation {quoted(e.key)} was removed from {subject}"
+    return f"{subject} was annotated with {quoted(e.key)} = {quoted(e.value)}"
+
+
+def _retired(e: ev.Retired) -> str:
+    kinds = ((e.allocations, "allocation"), (e.evaluations, "evaluation"), (e.keys, "key"))
+    gone = listed(counted(len(ids), noun) for ids, noun in kinds if ids)
+    return f"{gone or 'Nothing'} left the state, to be found in the log only"
+
+
+_PLATFORM = (
+    word(ev.ConfigChanged, _configured),
+    word(ev.LeaderElected, lambda e: f"A leader took over, in epoch {e.epoch}"),
+    word_with_names(ev.Annotated, _annotated),
+    word(ev.KeyRemembered, lambda e: f"The call was remembered as {quoted(e.remembered.key)}"),
+    word(ev.Retired, _retired),
+)
+
+
+WORDINGS = dict((*_ALLOCATIONS, *_EVALUATIONS, *_JOBS, *_NODES, *_PLATFORM))
+
+
+def sentence(event: ev.Event, names: Names = EMPTY) -> str:
+    """`names` maps allocations' ids to names like web.app[0]. Without one, the id is shown."""
+    return printable(WORDINGS[type(event)](event, names)) + "."
+
+
+def shortfall_sentence(shortfall: Shortfall) -> str:
+    clause = codes.shortfall_clause(shortfall)
+    return printable(f"{clause[0].upper()}{clause[1:]}.")
