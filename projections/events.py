@@ -429,9 +429,13 @@ class ConfigChanged(Event, frozen=True, kw_only=True):
 
 
 class LeaderElected(Event, frozen=True, kw_only=True):
-    """Plans, timers and heartbeat lapses from an older epoch are refused from here on."""
+    """Plans, timers and heartbeat lapses from an older epoch are refused from here on.
+
+    `rules` is the version of the planning rules in force from here on.
+    """
 
     epoch: int
+    rules: int = 1
 
 
 class Annotated(Event, frozen=True, kw_only=True):

@@ -153,8 +153,9 @@ class EngineCore(Calls):
     async def plan(self, job: Job) -> Preview:
         """What `submit` would place, stop and preempt. Nothing is appended."""
         job = validate_job(job)
-        state, scheduler = await self.refresh(), self._schedulers[job.type]
-        return await preview(state, job, scheduler, self._clock.now(), self._store.salt)
+        await self.refresh()
+        changes, scheduler = self._runtime.journal.durable_changes, self._schedulers[job.type]
+        return await preview(changes, job, scheduler, self._clock.now(), self._store.salt)
 
     async def wait(self, job: str) -> Outcome:
         """How the job ends, or how it did, even if it has been retired since."""

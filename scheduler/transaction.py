@@ -8,6 +8,7 @@ from rota.eventstore.entry import Attachment
 from rota.projections.events import Event
 from rota.projections.fold import fold
 from rota.projections.model.state import State
+from rota.scheduler.changes import Touched
 
 
 class Transaction:
@@ -16,8 +17,6 @@ class Transaction:
     It touches nothing outside itself: dropping it undoes the command.
     """
 
-    __slots__ = ("_salt", "attachments", "before", "causes", "erased", "events", "now", "state")
-
     def __init__(self, state: State, now: datetime, salt: bytes = b"") -> None:
         self.before = self.state = state
         self.now = max(now, state.time)
@@ -25,6 +24,7 @@ class Transaction:
         self.causes: list[tuple[int, ...]] = []
         self.attachments: list[Attachment] = []
         self.erased: list[str] = []
+        self.touched = Touched()
         self._salt = salt
 
     def emit(self, event: Event, *causes: int) -> int:
@@ -34,6 +34,7 @@ class Transaction:
         self.state = fold(self.state, event, self.now)
         self.events.append(event)
         self.causes.append(causes)
+        self.touched.note(event)
         return self.state.position
 
     def next_id(self, prefix: str) -> str:
@@ -44,7 +45,7 @@ class Transaction:
         """Take back the events that were emitted since `state`."""
         kept = state.position - self.before.position
         del self.events[kept:], self.causes[kept:]
-        self.state = state
+        self.state, self.touched = state, Touched().add(self.events)
 
     def digest(self, content: bytes) -> str:
         """Salted, so that a reader of the log cannot test guesses at the content."""

@@ -6,14 +6,8 @@ from msgspec.structs import replace
 
 from rota.projections import events
 from rota.projections.fold.registry import folds
-from rota.projections.fold.tables import (
-    change_allocation,
-    change_job,
-    drop_allocations,
-    stir_nodes_of,
-)
+from rota.projections.fold.tables import change_allocation, change_job, drop_allocations
 from rota.projections.model.deployments import Deployment, DeploymentStatus, GroupProgress
-from rota.projections.model.device_mix import tallied
 from rota.projections.model.job_state import JobState, JobVersion
 from rota.projections.model.jobs import Job, JobType
 from rota.projections.model.state import State
@@ -35,7 +29,6 @@ def _submitted(state: State, event: events.JobSubmitted) -> State:
             next_launch=event.next_launch,
         )
     else:
-        state = stir_nodes_of(state, id)
         if id in state.holds or (old.active and _yields_more(event.spec, old.spec)):
             state = replace(state, opened_position=position)
         job = replace(
@@ -53,8 +46,7 @@ def _submitted(state: State, event: events.JobSubmitted) -> State:
         )
     if event.spec.type is JobType.SYSTEM and id not in state.system_jobs:
         state = replace(state, system_jobs=(*state.system_jobs, id))
-    mix = state.device_mix if old is None else tallied(state.device_mix, old.spec, -1)
-    return replace(state, jobs=state.jobs.insert(id, job), device_mix=tallied(mix, event.spec, 1))
+    return replace(state, jobs=state.jobs.insert(id, job))
 
 
 def _yields_more(new: Job, old: Job) -> bool:
@@ -97,8 +89,7 @@ def _redacted(state: State, event: events.JobRedacted) -> State:
 @folds(events.JobRetired)
 def _retired(state: State, event: events.JobRetired) -> State:
     state = drop_allocations(state, [each.id for each in state.allocations(event.job)])
-    mix = tallied(state.device_mix, state.jobs[event.job].spec, -1)
-    return replace(state, jobs=state.jobs.remove(event.job), device_mix=mix)
+    return replace(state, jobs=state.jobs.remove(event.job))
 
 
 @folds(events.LaunchDecided)

@@ -65,4 +65,4 @@ def _swap(state: State, name: str, new: NodeState | None) -> State:
         if node is not None and node.status is NodeStatus.READY:
             capacity = capacity.plus(offered(node.spec), times)
     nodes = state.nodes.remove(name) if new is None else state.nodes.insert(name, new)
-    return replace(state, nodes=nodes, capacity=capacity, trail=state.trail.plus(name))
+    return replace(state, nodes=nodes, capacity=capacity)

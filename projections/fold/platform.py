@@ -21,7 +21,9 @@ def _config_changed(state: State, event: events.ConfigChanged) -> State:
 
 @folds(events.LeaderElected)
 def _leader_elected(state: State, event: events.LeaderElected) -> State:
-    return replace(state, epoch=event.epoch)
+    # What was blocked under other rules may fit under these.
+    opened = state.opened_position if event.rules == state.rules else state.position
+    return replace(state, epoch=event.epoch, rules=event.rules, opened_position=opened)
 
 
 @folds(events.Annotated)

@@ -8,13 +8,12 @@ from typing import Any
 from msgspec.structs import replace
 from rpds import HashTrieMap, HashTrieSet
 
-from rota.projections.model.allocations import Allocation, AllocationStatus
+from rota.projections.model.allocations import Allocation
 from rota.projections.model.node_state import UNUSED
 from rota.projections.model.paged_allocations import NO_ALLOCATIONS
 from rota.projections.model.resources import NOTHING, Amounts, claimed
 from rota.projections.model.state import State
 
-_UNKNOWN = AllocationStatus.UNKNOWN
 _NO_IDS: HashTrieSet[str] = HashTrieSet()
 
 
@@ -24,15 +23,7 @@ def change_job(state: State, id: str, /, **changes: Any) -> State:
 
 def change_node(state: State, name: str, /, **changes: Any) -> State:
     nodes = state.nodes.insert(name, replace(state.nodes[name], **changes))
-    return replace(state, nodes=nodes, trail=state.trail.plus(name))
-
-
-def stir_nodes_of(state: State, job: str) -> State:
-    """Put the nodes on which the job has live allocations on the trail."""
-    trail = state.trail
-    for node in dict.fromkeys([each.node for each in state.allocations(job) if each.is_live]):
-        trail = trail.plus(node)
-    return replace(state, trail=trail)
+    return replace(state, nodes=nodes)
 
 
 def add_allocation(state: State, new: Allocation) -> State:
@@ -46,7 +37,6 @@ def add_allocation(state: State, new: Allocation) -> State:
         ),
         node_use=state.node_use.insert(node, state.node_use.get(node, UNUSED).plus(id, new.claim)),
         queue_use=_charge(state.queue_use, new, 1),
-        trail=state.trail.plus(node),
     )
 
 
@@ -60,8 +50,6 @@ def change_allocation(state: State, id: str, /, **changes: Any) -> State:
             new.job, state.allocations_by_job[new.job].changed(new)
         ),
     )
-    if old.desired is not new.desired or (old.status is _UNKNOWN) != (new.status is _UNKNOWN):
-        state = replace(state, trail=state.trail.plus(new.node))
     if old.is_active and not new.is_active:
         queue_use = _charge(state.queue_use, old, -1)
         state = replace(state, queue_use=queue_use, eased_position=state.position)

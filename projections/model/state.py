@@ -11,26 +11,25 @@ from rpds import HashTrieMap, HashTrieSet
 from rota.projections.errors import NotFoundError
 from rota.projections.model.allocations import Allocation
 from rota.projections.model.config import Config
-from rota.projections.model.device_mix import DeviceMix
 from rota.projections.model.evaluations import Evaluation
 from rota.projections.model.job_state import JobState
 from rota.projections.model.node_state import UNUSED, NodeState, NodeUse
 from rota.projections.model.paged_allocations import NO_ALLOCATIONS, PagedAllocations
 from rota.projections.model.receipts import RememberedKey
 from rota.projections.model.resources import NOTHING, Amounts
-from rota.projections.model.trail import Trail
 
 BEGINNING = datetime(1970, 1, 1, tzinfo=UTC)
 
 _by_position = attrgetter("position")
 
 
-class State(Struct, frozen=True, gc=False, eq=False, kw_only=True):
+class State(Struct, frozen=True, gc=False, kw_only=True):
     """Deeply immutable, and cheap to keep. Its maps iterate in no particular order."""
 
     position: int = 0
     time: datetime = BEGINNING
     epoch: int = 0
+    rules: int = 1  # the version of the planning rules in force
     config: Config = Config()
     nodes: HashTrieMap[str, NodeState] = HashTrieMap()
     jobs: HashTrieMap[str, JobState] = HashTrieMap()
@@ -51,17 +50,6 @@ class State(Struct, frozen=True, gc=False, eq=False, kw_only=True):
     queue_use: HashTrieMap[str, Amounts] = HashTrieMap()
     allocations_by_job: HashTrieMap[str, PagedAllocations] = HashTrieMap()  # by job
     ended_on: HashTrieMap[str, HashTrieSet[str]] = HashTrieMap()  # by node; `node_use` has the rest
-    device_mix: DeviceMix = HashTrieMap()
-    trail: Trail = Trail()
-
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, State):
-            return NotImplemented
-        fields = (name for name in self.__struct_fields__ if name != "trail")
-        return all(getattr(self, name) == getattr(other, name) for name in fields)
-
-    def __ne__(self, other: object) -> bool:
-        return not self == other  # a struct's own would compare identities
 
     def __repr__(self) -> str:
         return (

@@ -26,7 +26,6 @@ from rota.eventstore.entry import Tip
 from rota.eventstore.errors import StoreFormatError
 from rota.projections.model.allocations import Allocation
 from rota.projections.model.config import Config
-from rota.projections.model.device_mix import DeviceMix, tallied
 from rota.projections.model.evaluations import Evaluation
 from rota.projections.model.frozen import Value
 from rota.projections.model.job_state import JobState, JobVersion
@@ -36,7 +35,6 @@ from rota.projections.model.paged_allocations import PagedAllocations
 from rota.projections.model.receipts import RememberedKey
 from rota.projections.model.resources import NOTHING, Amounts, claimed
 from rota.projections.model.state import State
-from rota.projections.model.trail import Trail
 
 CHUNK_ROWS = 250
 _HEADER_BYTES = 64
@@ -77,6 +75,7 @@ class _Scalars(Value, frozen=True):
     position: int
     time: datetime
     epoch: int
+    rules: int
     config: Config
     opened_position: int
     eased_position: int
@@ -165,20 +164,17 @@ async def _decode(chunks: Sequence[bytes]) -> State:
     tables: dict[str, HashTrieMap[str, Any]] = dict.fromkeys(_KEYS, HashTrieMap())
     by_job: defaultdict[str, list[Allocation]] = defaultdict(list)
     by_node: defaultdict[str, list[Allocation]] = defaultdict(list)
-    mix: DeviceMix = HashTrieMap()
     for data in chunks[1:]:
         chunk = msgspec.json.decode(zlib.decompress(data), type=_Chunk)
         for each in chunk.allocations_by_id:
             by_job[each.job].append(each)
             by_node[each.node].append(each)
         jobs = [each.whole() for each in chunk.jobs]
-        for job in jobs:
-            mix = tallied(mix, job.spec, 1)
         for table, key in _KEYS.items():
             if rows := jobs if table == "jobs" else getattr(chunk, table):
                 tables[table] = tables[table].update({getattr(row, key): row for row in rows})
         await checkpoint()
-    state = State(**msgspec.structs.asdict(scalars), device_mix=mix, trail=Trail.afresh())
+    state = State(**msgspec.structs.asdict(scalars))
     state = replace(state, **tables)
     return await _indexed_by_node(await _indexed_by_job(state, by_job), by_node)
 

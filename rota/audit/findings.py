@@ -29,12 +29,13 @@ class Fault(Struct, frozen=True):
 
 
 class UncheckedPlans(Struct, frozen=True):
-    """Plans by a scheduler, or a version of one, that was not at hand."""
+    """Plans that could not be decided again, and why."""
 
     scheduler: str
     version: str
     count: int
     first_position: int
+    cause: str
 
 
 class Verification(Struct, frozen=True, kw_only=True):

@@ -8,11 +8,13 @@ import msgspec
 from msgspec.structs import replace
 
 from rota.audit.findings import FaultFoundError, Level, UncheckedPlans
-from rota.projections.events import PlanProposed
+from rota.projections.events import Event, PlanProposed
 from rota.projections.model.plans import Plan
 from rota.projections.model.state import State
 from rota.scheduler.builtin.scheduler import BuiltinScheduler
+from rota.scheduler.changes import ChangeLog, Touched
 from rota.scheduler.contract import PlanRequest, Scheduler
+from rota.scheduler.rules.versions import lacking
 from rota.scheduler.runtime.workers import ask
 
 _RECENT_COMMITS = 128
@@ -31,22 +33,29 @@ class PlanCheck:
     ) -> None:
         self._schedulers = {(s.name, s.version): s for s in (BuiltinScheduler(), *schedulers)}
         self._state_at, self._strict = state_at, strict
-        self._recent = OrderedDict[int, State]()
+        self._recent = OrderedDict[int, ChangeLog]()
+        self._changes, self._touched = ChangeLog(State()), Touched()
         self.checked = 0
-        self.unchecked: dict[tuple[str, str], UncheckedPlans] = {}
+        self.unchecked: dict[tuple[str, str, str], UncheckedPlans] = {}
 
-    def note_commit(self, state: State) -> None:
-        self._recent[state.position] = state
+    def note(self, event: Event, state: State, *, ends_commit: bool) -> None:
+        self._touched.note(event)
+        if not ends_commit:
+            return
+        self._changes, self._touched = self._changes.then(state, self._touched), Touched()
+        self._recent[state.position] = self._changes
         if len(self._recent) > _RECENT_COMMITS:
             self._recent.popitem(last=False)
 
     async def check(self, position: int, proposed: PlanProposed) -> None:
         author = (proposed.scheduler, proposed.scheduler_version)
         if (scheduler := self._schedulers.get(author)) is None:
-            known = self.unchecked.get(author) or UncheckedPlans(*author, 0, position)
-            self.unchecked[author] = replace(known, count=known.count + 1)
+            self._pass_over(position, author, "the scheduler is not at hand")
             return
         request = await self._request(position, proposed)
+        if cause := lacking(request.state.rules):
+            self._pass_over(position, author, cause)
+            return
         try:
             again = await ask(scheduler, request)
         except Exception as error:
@@ -61,21 +70,30 @@ class PlanCheck:
         if self._strict and self.unchecked:
             first = next(iter(self.unchecked.values()))
             message = (
-                f"the plan is by version {first.version!r} of the scheduler {first.scheduler!r}, "
-                "which is not at hand"
+                f"the plan by version {first.version!r} of the scheduler {first.scheduler!r} "
+                f"cannot be checked: {first.cause}"
             )
             raise _fault(first.first_position, "plan_not_checked", message)
+
+    def _pass_over(self, position: int, author: tuple[str, str], cause: str) -> None:
+        known = self.unchecked.get((*author, cause)) or UncheckedPlans(*author, 0, position, cause)
+        self.unchecked[*author, cause] = replace(known, count=known.count + 1)
 
     async def _request(self, position: int, proposed: PlanProposed) -> PlanRequest:
         seen = proposed.plan.position
         if not 0 <= seen < position:
             raise _fault(position, "plan_differs", f"the plan cannot have seen position {seen}")
-        state = self._recent.get(seen) or await self._state_at(seen)
+        changes = self._recent.get(seen) or ChangeLog(await self._state_at(seen))
+        state = changes.state
         if (evaluation := state.evaluations.get(proposed.evaluation)) is None:
             message = f"the state at {seen} has no evaluation {proposed.evaluation} to plan for"
             raise _fault(position, "plan_differs", message)
         return PlanRequest(
-            state=state, evaluation=evaluation, now=proposed.decided_at, limit=proposed.limit
+            state=state,
+            evaluation=evaluation,
+            now=proposed.decided_at,
+            limit=proposed.limit,
+            changes=changes,
         )
 
 

@@ -44,7 +44,7 @@ class SnapshotCheck:
 
 
 def _differing(saved: State, replayed: State) -> list[str]:
-    fields = (name for name in State.__struct_fields__ if name != "trail")
+    fields = State.__struct_fields__
     # rpds' `!=` is not the opposite of its `==`.
     return [name for name in fields if not eq(getattr(saved, name), getattr(replayed, name))]
 

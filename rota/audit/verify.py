@@ -137,8 +137,7 @@ class _Audit:
             if isinstance(event, events.PlanProposed):
                 await self._plans.check(entry.position, event)
                 await checkpoint()
-            if entry.ends_commit:
-                self._plans.note_commit(after)
+            self._plans.note(event, after, ends_commit=entry.ends_commit)
 
 
 def _decode(entry: Entry) -> events.Event:

@@ -88,12 +88,17 @@ def _print_verification(found: Verification) -> None:
         Level.INVARIANTS: f"commits: {found.commits}, snapshots: {found.snapshots_checked}",
         Level.PLANS: f"decided again: {found.plans_checked}",
     }
+    verdicts = dict.fromkeys(Level, "ok")
+    if unchecked := sum(each.count for each in found.plans_not_checked):
+        verdicts[Level.PLANS] = "INCOMPLETE"
+        counted[Level.PLANS] += f", not checked: {unchecked}"
     for level in Level:
-        say(f"{level:<11} {f'ok ({counted[level]})' if level in found.levels else 'not run'}")
+        result = f"{verdicts[level]} ({counted[level]})" if level in found.levels else "not run"
+        say(f"{level:<11} {result}")
     for each in found.plans_not_checked:
         say(
             f"not checked plans by {each.scheduler!r} version {each.version!r}: {each.count}, "
-            f"from position {each.first_position}"
+            f"from position {each.first_position}, because {each.cause}"
         )
     if found.attachments_missing:
         say(f"not checked references to attachments that are absent: {found.attachments_missing}")

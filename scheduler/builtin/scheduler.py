@@ -24,7 +24,7 @@ from rota.scheduler.rules.victims import may_preempt
 from rota.scheduler.validation import arguments as check
 
 NAME = "rota"
-VERSION = "1"
+VERSION = "1"  # for good: what changes is `Rules`, whose version the log gives
 
 # A plan is cut so that the host's loop stays free. Reconciling costs time for each allocation,
 # so a very large job gets larger plans, which keeps the whole job's cost linear.
@@ -44,11 +44,21 @@ class BuiltinScheduler:
         self.name = "+".join([NAME, *filters, *scores])
         self.version = VERSION
         self._extensions = Extensions(dict(filters), dict(scores))
-        self._columns = ColumnCache()
+        self._idle_caches: list[ColumnCache] = []
 
     async def plan(self, request: PlanRequest) -> Plan:
+        try:  # each plan has a cache to itself, so that threads can share one scheduler
+            cache = self._idle_caches.pop()
+        except IndexError:
+            cache = ColumnCache()
+        load = cache.load(request.state, request.changes)
+        try:
+            return self._plan(request, load)
+        finally:
+            self._idle_caches.append(cache)
+
+    def _plan(self, request: PlanRequest, load: UseColumns) -> Plan:
         state, job = request.state, request.job
-        load = self._columns.load(state)
         allocations = state.allocations(job.id)
         changes = reconcile(
             state, job, allocations, request.now, partial(_open_nodes, request, load)

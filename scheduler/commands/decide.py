@@ -20,7 +20,7 @@ def decide(tx: Transaction, command: Command) -> Receipt:
 
 
 def _jobs_concerned(tx: Transaction) -> dict[str, None]:
-    jobs = {event.job: None for event in tx.events if isinstance(event, events.JobEvent)}
+    jobs = dict(tx.touched.jobs)
     if isinstance(first := tx.events[0], events.NodeDrainStarted):
         jobs.update((each.job, None) for each in tx.state.holders(first.node))
     return jobs

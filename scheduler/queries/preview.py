@@ -15,9 +15,11 @@ from rota.projections.model.frozen import Value
 from rota.projections.model.jobs import Job
 from rota.projections.model.state import State
 from rota.scheduler.applier.plans import apply_plan
+from rota.scheduler.changes import ChangeLog
 from rota.scheduler.commands.decide import decide
 from rota.scheduler.commands.jobs import submit
 from rota.scheduler.contract import PlanRequest, Scheduler
+from rota.scheduler.rules.versions import stepped_up
 from rota.scheduler.runtime.workers import ask
 from rota.scheduler.transaction import Transaction
 
@@ -42,38 +44,41 @@ class Preview(Value, frozen=True, kw_only=True, omit_defaults=False):
 
 
 async def preview(
-    state: State, job: Job, scheduler: Scheduler, now: datetime, salt: bytes
+    changes: ChangeLog, job: Job, scheduler: Scheduler, now: datetime, salt: bytes
 ) -> Preview:
     """`job` has been validated. The real commands run, and their events are thrown away."""
-    return (await _dry_run(state, job, scheduler, now, salt))[0]
+    return (await _dry_run(changes, job, scheduler, now, salt))[0]
 
 
 async def preview_in_turn(
     state: State, jobs: Sequence[Job], scheduler: Scheduler, now: datetime, salt: bytes
 ) -> list[Preview]:
     """Each job sees the room that those before it would take."""
-    previews, position = [], state.position
+    previews, changes = [], ChangeLog(state)
     for job in jobs:
-        found, state = await _dry_run(state, job, scheduler, now, salt)
-        previews.append(replace(found, position=position))
+        found, changes = await _dry_run(changes, job, scheduler, now, salt)
+        previews.append(replace(found, position=state.position))
     return previews
 
 
 async def _dry_run(
-    state: State, job: Job, scheduler: Scheduler, now: datetime, salt: bytes
-) -> tuple[Preview, State]:
-    tx = Transaction(state, now, salt)
+    changes: ChangeLog, job: Job, scheduler: Scheduler, now: datetime, salt: bytes
+) -> tuple[Preview, ChangeLog]:
+    state = changes.state
+    tx = Transaction(stepped_up(state), now, salt)
     changed = decide(tx, partial(submit, job=job)).changed
     happened: list[Event] = list(tx.events)
+    changes = changes.then(tx.state, tx.touched)
     for _ in range(_MOST_PLANS):
         evaluation = tx.state.evaluations.get(tx.state.jobs[job.id].evaluation or "")
         if evaluation is None or not evaluation.is_ready:
             break
-        request = PlanRequest(state=tx.state, evaluation=evaluation, now=tx.now)
+        request = PlanRequest(state=tx.state, evaluation=evaluation, now=tx.now, changes=changes)
         plan = await ask(scheduler, request)
         tx = Transaction(tx.state, now, salt)
         decide(tx, partial(apply_plan, request=request, plan=plan, scheduler=scheduler))
         happened += tx.events
+        changes = changes.then(tx.state, tx.touched)
         await checkpoint()
 
     def subjects(*kinds: type[events.AllocationEvent]) -> tuple[Allocation, ...]:
@@ -91,4 +96,4 @@ async def _dry_run(
         preempted=tuple(each for each in ended if each.job != job.id),
         unplaced=tx.state.jobs[job.id].shortfalls,
     )
-    return found, tx.state
+    return found, changes

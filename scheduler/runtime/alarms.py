@@ -8,6 +8,7 @@ import anyio
 
 from rota.eventstore import EventStore, StoreError
 from rota.projections.events import NodeCause
+from rota.scheduler.changes import Touched
 from rota.scheduler.clock import Clock
 from rota.scheduler.commands import timers
 from rota.scheduler.commands.nodes import mark_down
@@ -16,7 +17,6 @@ from rota.scheduler.runtime.agenda import Agenda
 from rota.scheduler.runtime.heartbeats import Silences
 from rota.scheduler.runtime.journal import Journal
 from rota.scheduler.runtime.leadership import Leadership
-from rota.scheduler.runtime.touched import Touched
 from rota.scheduler.transaction import Command
 
 ACTOR = "timer"

@@ -14,6 +14,7 @@ from rota.eventstore import (
 from rota.projections.events import Event
 from rota.projections.model.receipts import Receipt
 from rota.projections.reading.records import encode_event, to_microseconds
+from rota.scheduler.changes import Touched
 from rota.scheduler.transaction import Transaction
 
 Decide = Callable[[Transaction], Receipt]
@@ -31,6 +32,7 @@ class Call:
 class Batch:
     entries: list[Entry] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
+    touched: list[Touched] = field(default_factory=list)
     attachments: list[Attachment] = field(default_factory=list)
     erase: list[str] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)

@@ -20,11 +20,11 @@ from rota.projections.errors import ClosedError
 from rota.projections.events import Event
 from rota.projections.model.receipts import Receipt
 from rota.projections.model.state import State
+from rota.scheduler.changes import ChangeLog, Touched
 from rota.scheduler.clock import Clock
 from rota.scheduler.runtime.batches import Batch, Call, Decide, entries_of
 from rota.scheduler.runtime.catching_up import read_on
 from rota.scheduler.runtime.node_watch import NodeWatch
-from rota.scheduler.runtime.touched import Touched
 from rota.scheduler.runtime.turns import Turns
 from rota.scheduler.transaction import Transaction
 
@@ -44,6 +44,7 @@ class Journal:
     def __init__(self, store: EventStore, clock: Clock, state: State, tip: Tip) -> None:
         self.head = self.durable = state
         self._head_tip = self.durable_tip = tip
+        self.changes = self.durable_changes = ChangeLog(state)  # they lead to those two states
         self.generation = 0
         self.prompts = 0  # counts calls, timers and others' writes: all that may stir the engine
         self.failure: StoreError | None = None
@@ -52,7 +53,8 @@ class Journal:
         self.committed = Signal()
         self.nodes = NodeWatch()
         self.on_head: Callable[[Touched], None] = lambda _: None
-        self.on_durable: Callable[[Sequence[Event], bool], None] = lambda *_: None
+        # It gets what the commits touched, and those of their events that this process wrote.
+        self.on_durable: Callable[[Sequence[Touched], Sequence[Event]], None] = lambda *_: None
         self.on_append: Callable[[float], None] = lambda _: None
         self._store, self._clock = store, clock
         self._turns = Turns(store, tip.position)
@@ -196,16 +198,17 @@ class Journal:
             self.head, self._head_tip = tx.state, entries[-1].tip
             batch.entries += entries
             batch.events += tx.events
+            batch.touched.append(tx.touched)
             if tx.erased:
                 batch.erase += tx.erased
                 batch.attachments = [a for a in batch.attachments if a.owner not in tx.erased]
             batch.attachments += tx.attachments
-            self.on_head(Touched().add(tx.events))
+            self._head_moved(tx.touched)
             self._work.notify()
         return receipt
 
     async def _commit(self, batch: Batch) -> None:
-        state, tip = self.head, self._head_tip
+        state, tip, changes = self.head, self._head_tip, self.changes
         if not batch.entries:
             if (end := await self._store.tip()) != self.durable_tip:
                 await self._catch_up(end, current=len(batch.calls))
@@ -216,12 +219,12 @@ class Journal:
             await self._catch_up(await self._store.tip(), current=waiting)
             return
         self.durable, self.durable_tip, self._writing = state, tip, None
-        self.is_stranded = False
+        self.durable_changes, self.is_stranded = changes, False
         if batch.entries:
             self._rest_seconds = _FIRST_REST_SECONDS
             self._turns.won(state.position)
-            self.nodes.observe(batch.events, state.position)
-            self.on_durable(batch.events, True)
+            self.nodes.observe(batch.touched, state)
+            self.on_durable(batch.touched, batch.events)
         for call in batch.calls:
             call.answered.set()
 
@@ -264,9 +267,9 @@ class Journal:
         self.is_stranded = False
         self.prompts += 1
         self._turns.saw_others(state.position)
-        self.nodes.observe(theirs, state.position)
-        self.on_durable(theirs, False)
-        self.on_head(touched.add(theirs))
+        self.nodes.observe(news := [Touched().add(theirs)], state)
+        self.on_durable(news, ())
+        self._head_moved(touched.add(theirs))
         for number, call in enumerate(calls):
             self._decide_call(call)
             if number < current and self.head is self.durable:
@@ -280,6 +283,12 @@ class Journal:
             call.outcome = error
             call.answered.set()
         self._failed.notify()
+        self._head_moved(touched)
+
+    def _head_moved(self, touched: Touched) -> None:
+        self.changes = self.changes.then(self.head, touched)
+        if self.head is self.durable:
+            self.durable_changes = self.changes
         self.on_head(touched)
 
     def _discard(self) -> tuple[list[Call], Touched]:

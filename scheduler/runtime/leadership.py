@@ -2,8 +2,10 @@
 
 The store's lease says who should. The epoch in the log says who may: a decision commits only
 directly after a state that has its maker's epoch, so a deposed leader that wakes commits nothing.
+An election also puts this release's planning rules in force.
 """
 
+import logging
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -13,7 +15,9 @@ import anyio
 
 from rota.eventstore import EventStore, StoreError
 from rota.projections import events
+from rota.projections.model.state import State
 from rota.scheduler.commands.decide import decide
+from rota.scheduler.rules import versions
 from rota.scheduler.runtime.journal import Journal
 from rota.scheduler.transaction import Command, Transaction
 
@@ -21,6 +25,8 @@ _LONGEST_POLL_SECONDS = 0.25
 # Shares of `Config.leader_lease`. The store frees the lease early enough for a follower to notice
 # that and take over within the whole.
 _HELD_FOR, _RENEWED_EVERY, _POLLED_EVERY = 0.8, 0.2, 0.05
+
+logger = logging.getLogger("rota")
 
 
 class Leadership:
@@ -30,17 +36,29 @@ class Leadership:
         self._has_lease = False
         self._succeeds = 0  # the epoch that this process may follow with one of its own
         self._elected_at: int | None = None  # the position at which it did
+        self._claims_at_once = False
+        self._warned_of: str | None = None
 
     @property
     def leads(self) -> bool:
         epoch = self._succeeds + (self._elected_at is not None)
-        return self._has_lease and self._journal.head.epoch == epoch
+        return self._has_lease and self._journal.head.epoch == epoch and not self.obstacle
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why this process must not lead, though it can read the log."""
+        return versions.lacking(self._journal.head.rules)
 
     def propose(self, command: Command, actor: str) -> None:
-        """A leader claims its epoch with its first decision, so opening a store appends nothing."""
         if self.leads:
-            self._claim_epoch()
+            self.claim_epoch()
             self._journal.propose(partial(decide, command=command), actor)
+
+    def claim_epoch(self) -> None:
+        """A leader does this before its first decision, so opening a store appends nothing."""
+        if self.leads and self._elected_at is None:
+            self._elected_at = self._journal.head.position + 1
+            self._journal.propose(partial(decide, command=_elect), "leader")
 
     def forget_lost_election(self, durable_position: int) -> None:
         """Call it when the head has fallen back, with the last own position that was durable."""
@@ -48,7 +66,10 @@ class Leadership:
             self._elected_at = None
 
     async def renew(self) -> None:
-        if self._journal.is_stranded:
+        if (obstacle := self.obstacle) and obstacle != self._warned_of:
+            self._warned_of = obstacle
+            logger.warning("this process does not lead, because %s", obstacle)
+        if self._journal.is_stranded or obstacle:
             await self.resign()
             return
         seconds, asked_at = self._lease_seconds * _HELD_FOR, anyio.current_time()
@@ -61,17 +82,19 @@ class Leadership:
         if gained:
             self._succeeds, self._elected_at = self._journal.head.epoch, None
             self._on_gained()
+            self._claims_at_once = _waits_under_older_rules(self._journal.head)
+            if self._claims_at_once:
+                self.claim_epoch()
 
     async def run(self) -> None:
-        took_over = False
         while True:
             await anyio.sleep(self._pause_seconds())
             led = self.leads
             with suppress(StoreError):  # the epoch keeps the log safe meanwhile
                 await self.renew()
-            took_over = self.leads and (took_over or not led)
-            if took_over:
-                self._claim_epoch()  # to fence the old leader out, and again if that write is lost
+            self._claims_at_once |= self.leads and not led  # to fence the old leader out
+            if self._claims_at_once:
+                self.claim_epoch()  # again, if that write was lost
 
     async def resign(self) -> None:
         self._has_lease = False
@@ -87,11 +110,10 @@ class Leadership:
             return self._lease_seconds * _RENEWED_EVERY
         return min(self._lease_seconds * _POLLED_EVERY, _LONGEST_POLL_SECONDS)
 
-    def _claim_epoch(self) -> None:
-        if self._elected_at is None:
-            self._elected_at = self._journal.head.position + 1
-            self._journal.propose(partial(decide, command=_elect), "leader")
-
 
 def _elect(tx: Transaction) -> None:
-    tx.emit(events.LeaderElected(epoch=tx.state.epoch + 1))
+    tx.emit(events.LeaderElected(epoch=tx.state.epoch + 1, rules=versions.LATEST))
+
+
+def _waits_under_older_rules(state: State) -> bool:
+    return state.rules < versions.LATEST and any(job.shortfalls for job in state.jobs.values())

@@ -4,10 +4,8 @@ from collections.abc import Sequence
 from weakref import WeakValueDictionary
 
 from rota.eventstore.tasks import Signal
-from rota.projections import events
-from rota.projections.events import Event
-
-_NODE_NEWS = (events.AllocationEvent, events.NodeEvent, events.Annotated)
+from rota.projections.model.state import State
+from rota.scheduler.changes import Touched
 
 
 class NodeWatch:
@@ -24,15 +22,15 @@ class NodeWatch:
     def signal(self, node: str) -> Signal:
         return self._signals.setdefault(node, Signal())
 
-    def observe(self, committed: Sequence[Event], position: int) -> None:
+    def observe(self, commits: Sequence[Touched], state: State) -> None:
         if not self._changed_at:
             return
-        for event in committed:
-            if isinstance(event, _NODE_NEWS) and event.node in self._changed_at:
-                self._changed_at[event.node] = position
-                if type(event) is events.NodeRemoved:
-                    del self._changed_at[event.node]
-                if signal := self._signals.get(event.node):
+        for node in (name for each in commits for name in (*each.nodes, *each.placed_on)):
+            if node in self._changed_at:
+                self._changed_at[node] = state.position
+                if node not in state.nodes:
+                    del self._changed_at[node]
+                if signal := self._signals.get(node):
                     signal.notify()
 
     def wake_all(self) -> None:

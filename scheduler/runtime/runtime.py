@@ -14,6 +14,7 @@ from rota.projections.model.jobs import JobType
 from rota.projections.model.state import State
 from rota.projections.reading.replay import nearest_snapshot, replay
 from rota.projections.reading.snapshots import save_snapshot, snapshot_gap
+from rota.scheduler.changes import Touched
 from rota.scheduler.clock import Clock
 from rota.scheduler.contract import Scheduler
 from rota.scheduler.runtime.alarms import Alarms
@@ -21,7 +22,6 @@ from rota.scheduler.runtime.background import Background
 from rota.scheduler.runtime.broker import Broker
 from rota.scheduler.runtime.journal import Journal
 from rota.scheduler.runtime.leadership import Leadership
-from rota.scheduler.runtime.touched import Touched
 from rota.scheduler.runtime.workers import Workers
 
 _WORKERS = 4
@@ -90,7 +90,7 @@ class Runtime:
             await journal.changed.wait()
 
     def finishing(self, job: str) -> Signal:
-        """Notified when the job finishes, and when the engine closes."""
+        """Notified at each change to the job once it has finished, and when the engine closes."""
         return self._finishing.setdefault(job, Signal())
 
     def _on_head(self, touched: Touched) -> None:
@@ -100,11 +100,13 @@ class Runtime:
         self._alarms.observe(touched)
         self.journal.changed.notify()
 
-    def _on_durable(self, committed: Sequence[Event], own: bool) -> None:
-        for event in committed:
-            if type(event) is events.JobFinished and (signal := self._finishing.get(event.job)):
+    def _on_durable(self, commits: Sequence[Touched], own: Sequence[Event]) -> None:
+        jobs = self.journal.durable.jobs
+        for id in (id for each in commits for id in each.jobs) if self._finishing else ():
+            if (signal := self._finishing.get(id)) and (id not in jobs or jobs[id].outcome):
                 signal.notify()
-            elif type(event) is events.PortCollisionDetected and own:
+        for event in own:
+            if type(event) is events.PortCollisionDetected:
                 ports = sorted({hold.port for hold in event.colliding})
                 logger.warning("node %r gets no work while its ports %s collide", event.node, ports)
 

@@ -66,6 +66,7 @@ class Workers:
 
     async def _evaluate(self, turn: Turn) -> None:
         journal = self._journal
+        self._leadership.claim_epoch()  # first, so that the plan is made under its rules
         if turn.opening is not None:
             self._leadership.propose(partial(_wake, turn=turn), ACTOR)
         state, generation = journal.head, journal.generation
@@ -75,6 +76,7 @@ class Workers:
             evaluation=state.evaluations[str(job.evaluation)],
             now=max(self._clock.now(), state.time),
             limit=min(turn.limit or reach, reach) if reach < PLAN_SIZE else turn.limit,
+            changes=journal.changes,
         )
         scheduler = self._schedulers[job.spec.type]
         try:

@@ -6,7 +6,6 @@ from msgspec.structs import replace
 
 from rota.projections.model.allocations import Allocation, Claim
 from rota.projections.model.paged_allocations import NO_ALLOCATIONS, PagedAllocations
-from rota.projections.model.trail import Trail
 
 
 def allocation(position):
@@ -41,23 +40,3 @@ def test_a_roll_behaves_as_a_list_in_order_of_placement(seed):
         assert paged == PagedAllocations.of(model)
         assert (paged != PagedAllocations.of(model)) is False
         assert paged != PagedAllocations.of([*model, allocation(1000)])
-
-
-def walked(trail, steps):
-    for step in range(steps):
-        trail = trail.plus(f"n{step % 3}")
-    return trail
-
-
-def test_a_trail_names_what_changed_even_across_the_end_of_a_stretch():
-    earlier = walked(Trail(), 4095)
-    assert earlier.since(earlier) == []
-    assert earlier.plus("a").plus("b").plus("a").plus("c").since(earlier) == ["c", "a", "b"]
-
-
-def test_a_trail_does_not_claim_to_follow_another_branch_or_the_forgotten_past():
-    fork = Trail.afresh()
-    assert fork.plus("a").since(fork.plus("a")) is None
-    assert fork.since(fork.plus("a")) is None
-    assert fork.since(Trail.afresh()) is None
-    assert walked(fork, 10_000).since(fork) is None

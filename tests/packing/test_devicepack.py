@@ -6,14 +6,13 @@ import numpy as np
 import pytest
 
 from rota import DeviceRequest, Group, Job, Task
-from rota.projections.model.device_mix import Tally
-from rota.projections.reading.snapshots import load_snapshot, save_snapshot
 from rota.scheduler import BuiltinScheduler, DeviceScores
+from rota.scheduler.builtin.columns.device_mix import Tally
+from rota.scheduler.builtin.columns.use import ColumnCache
 from rota.scheduler.builtin.devicepack import mix
 from rota.scheduler.builtin.devicepack.gaps import FINE, worth_of_gaps
-from rota.scheduler.builtin.devicepack.score import pack_devices
 from tests.packing.gpus import PACKING, cards, job, node, teach
-from tests.support import Cluster
+from tests.support import Cluster, Scripted
 
 
 def test_a_gap_is_worth_what_is_likely_to_fill_it():
@@ -93,17 +92,25 @@ async def test_it_is_binpack_while_no_job_asks_for_a_device(cluster):
     assert cluster.newest("x").node == "small"
 
 
-async def test_the_mix_follows_versions_retirement_and_snapshots(cluster):
-    await cluster.start(node("n", a=8), config=PACKING)
+async def test_the_mix_follows_versions_and_retirement(cluster):
+    scheduler, cache = Scripted(), ColumnCache()
+
+    async def mix():
+        await cluster.engine.evaluate("z")
+        await cluster.engine.settle()
+        request = scheduler.requests[-1]
+        followed = cache.load(request.state, request.changes).device_mix
+        assert followed == ColumnCache().load(request.state).device_mix
+        return list(followed.values())
+
+    await cluster.start(node("n", a=8), config=PACKING, schedulers=scheduler)
     await cluster.submit(job("x", cpu=1000), job("y", cpu=1010, count=2), job("z", gpus=0))
-    assert list(cluster.state.device_mix.values()) == [Tally(3, 3020, 900)]
+    assert await mix() == [Tally(3, 3020, 900)]
     await cluster.engine.scale("y", "main", 3)
     await teach(cluster, job("x", cpu=1000))
-    assert list(cluster.state.device_mix.values()) == [Tally(4, 4030, 1200)]
+    assert await mix() == [Tally(4, 4030, 1200)]
     await cluster.advance(2 * 3600)
-    assert list(cluster.state.device_mix.values()) == [Tally(3, 3030, 900)]
-    await save_snapshot(cluster.store, cluster.state, await cluster.store.tip())
-    assert await load_snapshot(cluster.store, cluster.state.position) == cluster.state
+    assert await mix() == [Tally(3, 3030, 900)]
 
 
 async def test_a_users_score_can_replace_the_fit_and_choose_the_device(cluster):
@@ -122,7 +129,7 @@ class Forgetful:
     name, version = "forgetful", "1"
 
     async def plan(self, request):
-        return await BuiltinScheduler(scores={"fit": pack_devices}).plan(request)
+        return await BuiltinScheduler().plan(request)
 
 
 async def test_plans_depend_on_the_state_alone(monkeypatch):

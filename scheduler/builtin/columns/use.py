@@ -1,7 +1,7 @@
 """How full the nodes are, as columns that follow the state from one evaluation to the next."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
@@ -12,10 +12,11 @@ from rota.projections.model.jobs import WHOLE_DEVICE, DeviceRequest
 from rota.projections.model.node_state import NodeState, NodeUse
 from rota.projections.model.nodes import Node
 from rota.projections.model.state import State
-from rota.projections.model.trail import Trail
+from rota.scheduler.builtin.columns.device_mix import NO_DEVICES, DeviceMix, MixCache
 from rota.scheduler.builtin.columns.memos import UNSTAMPED, Memos
 from rota.scheduler.builtin.columns.spec_answers import Indexes
 from rota.scheduler.builtin.columns.specs import Floats, Mask, SpecColumns
+from rota.scheduler.changes import ChangeLog, Mark, Touched
 
 
 @dataclass(slots=True)
@@ -34,6 +35,7 @@ class UseColumns:
     free_devices: Floats
     takes_work: Mask
     colliding: Mask
+    device_mix: DeviceMix = field(default=NO_DEVICES, kw_only=True)
 
     @classmethod
     def empty(cls, specs: SpecColumns, memos: Memos) -> "UseColumns":
@@ -44,7 +46,8 @@ class UseColumns:
         return cls(specs, memos, np.full(size, UNSTAMPED), *used, devices, *flags)
 
     def copy(self) -> "UseColumns":
-        return UseColumns(self.specs, self.memos, *[column.copy() for column in self._columns()])
+        columns = [column.copy() for column in self._columns()]
+        return UseColumns(self.specs, self.memos, *columns, device_mix=self.device_mix)
 
     def moved_to(self, specs: SpecColumns, sources: Indexes) -> "UseColumns":
         """For nodes whose rows were `sources` here. Those at -1 are left empty."""
@@ -80,18 +83,20 @@ class UseColumns:
 
 
 class ColumnCache:
-    """A cache. It is right for any state, and quick for a slightly later one."""
+    """It is right for any state, and quick for one that `changes` shows to be near the last."""
 
     def __init__(self) -> None:
         self._load = UseColumns.empty(SpecColumns.of([]), Memos())
         self._stamps = count()
-        self._trail = Trail()
+        self._mix = MixCache()
+        self._mark = Mark([], 0)
 
-    def load(self, state: State) -> UseColumns:
+    def load(self, state: State, changes: ChangeLog | None = None) -> UseColumns:
         """The caller copies it before changing it, or before asking again."""
-        load, names = self._load, state.trail.since(self._trail)
-        if names is None:
-            names = list({*load.specs.names, *state.nodes})
+        if changes is None or changes.state is not state:
+            changes = ChangeLog(state)
+        load, steps = self._load, changes.since(self._mark)
+        names = {*load.specs.names, *state.nodes} if steps is None else _changed_nodes(state, steps)
         nodes = {name: state.nodes.get(name) for name in names}
         if changed := _other_specs(load.specs, nodes):
             load = load.moved_to(*load.specs.changed(changed))
@@ -100,8 +105,21 @@ class ColumnCache:
                 load.set_use(row := load.specs.rows[name], state.use(name), next(self._stamps))
                 load.takes_work[row] = node.takes_work
                 load.colliding[row] = bool(node.colliding_ports)
-        self._load, self._trail = load, state.trail
+        load.device_mix = self._mix.at(state, steps)
+        self._load, self._mark = load, changes.mark
         return load
+
+
+def _changed_nodes(state: State, steps: list[Touched]) -> set[str]:
+    """A job's spec decides whether its allocations may be evicted, so it changes their nodes."""
+    names, jobs = set[str](), set[str]()
+    for each in steps:
+        names.update(each.nodes, each.placed_on)
+        jobs.update(each.specs)
+    for id in jobs:
+        if (job := state.jobs.get(id)) is not None and job.live:
+            names.update([each.node for each in state.allocations(id) if each.is_live])
+    return names
 
 
 def _other_specs(

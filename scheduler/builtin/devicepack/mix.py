@@ -9,9 +9,9 @@ from typing import TypeVar
 import msgspec
 import numpy as np
 
-from rota.projections.model.device_mix import DeviceMix, Shape, Tally, leading_bits
 from rota.projections.model.jobs import WHOLE_DEVICE, DeviceRequest
 from rota.projections.model.nodes import Node
+from rota.scheduler.builtin.columns.device_mix import DeviceMix, Shape, Tally, leading_bits
 from rota.scheduler.builtin.columns.specs import Floats, Mask
 from rota.scheduler.builtin.devicepack.gaps import FINE, Integers, worth_of_gaps
 from rota.scheduler.rules.devices import suitable_devices

@@ -6,6 +6,7 @@ A node's value is how much of its free devices the work to come could still use.
 import numpy as np
 
 from rota.projections.model.jobs import WHOLE_DEVICE, DeviceRequest
+from rota.scheduler.builtin.columns.device_mix import DeviceMix
 from rota.scheduler.builtin.columns.specs import Floats, Mask
 from rota.scheduler.builtin.devicepack.gaps import FINE, Integers
 from rota.scheduler.builtin.devicepack.mix import Forecast, Mix
@@ -59,12 +60,12 @@ def _distinct(*columns: Floats | Integers) -> tuple[Integers, Integers]:
 _COST_OF_EMPTINESS = 0.1
 
 
-def pack_devices(candidates: Candidates) -> DeviceScores:
+def pack_devices(index: DeviceMix, candidates: Candidates) -> DeviceScores:
     """0.5 where a placement costs just the devices that it asks for, less where it strands more.
 
     The term is absent on nodes without room, and everywhere while no job asks for a device.
     """
-    nodes, index = candidates.nodes, candidates.state.device_mix
+    nodes = candidates.nodes
     terms, chosen = np.full(len(nodes), np.nan), np.full(len(nodes), -1)
     if not index:
         return DeviceScores(terms=terms, devices=chosen)

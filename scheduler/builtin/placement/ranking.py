@@ -1,6 +1,7 @@
 """The scores of all nodes for one group, kept up to date as a plan grows."""
 
 from collections.abc import Collection, Iterator
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,7 +38,7 @@ class Ranking:
         self._scores = extensions.scores
         self._algorithm = draft.state.config.algorithm
         if self._algorithm is Algorithm.DEVICEPACK and draft.specs.device_slots:
-            self._scores = {FIT: pack_devices, **self._scores}
+            self._scores = {FIT: partial(pack_devices, draft.load.device_mix), **self._scores}
         self._given_fit: Floats | None = None
         self._devices: NDArray[np.intp] | None = None
         self._spreads = (*job.spreads, *group.spreads)

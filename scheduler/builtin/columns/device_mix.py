@@ -6,8 +6,11 @@ from typing import TypeAlias
 
 from rpds import HashTrieMap
 
+from rota.projections.model.config import Algorithm
 from rota.projections.model.frozen import Value
 from rota.projections.model.jobs import Group, Job, Task
+from rota.projections.model.state import State
+from rota.scheduler.changes import Touched
 
 _NOMINAL_CORE = 1000
 _SIZE_BITS = 2  # sizes that agree in this many leading bits share an entry, which bounds the index
@@ -30,10 +33,40 @@ class Tally(Value, frozen=True):
 
 
 DeviceMix: TypeAlias = "HashTrieMap[Shape, Tally]"
+NO_DEVICES: DeviceMix = HashTrieMap()
 
 
-def tallied(mix: DeviceMix, job: Job, times: int) -> DeviceMix:
+class MixCache:
+    """The mix, kept only while the algorithm is `devicepack`, which alone reads it."""
+
+    def __init__(self) -> None:
+        self._mix = NO_DEVICES
+        self._counted: dict[str, Job] | None = None
+
+    def at(self, state: State, steps: list[Touched] | None) -> DeviceMix:
+        """`steps` lead from the last state to this one, and are None if that way is not known."""
+        if state.config.algorithm is not Algorithm.DEVICEPACK:
+            self._mix, self._counted = NO_DEVICES, None
+            return self._mix
+        counted = self._counted or {}
+        if steps is None or self._counted is None:
+            ids = {*counted, *state.jobs}
+        else:
+            ids = {id for each in steps for id in each.specs}
+        for id in ids:
+            old, job = counted.pop(id, None), state.jobs.get(id)
+            if job is not None:
+                counted[id] = job.spec
+            if (new := counted.get(id)) is not old:
+                self._mix = _tallied(_tallied(self._mix, old, -1), new, 1)
+        self._counted = counted
+        return self._mix
+
+
+def _tallied(mix: DeviceMix, job: Job | None, times: int) -> DeviceMix:
     """The mix with the job added, or taken out if `times` is -1."""
+    if job is None:
+        return mix
     for group in job.groups:
         if group.count and any(task.devices for task in group.tasks):
             cpu = sum(task.cpu + task.cores * _NOMINAL_CORE for task in group.tasks)

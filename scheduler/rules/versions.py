@@ -1,0 +1,49 @@
+"""Every difference between the versions of the planning rules.
+
+An audit decides old plans again, so this release must plan as each earlier one did. The log says
+which version is in force. There is one for each release, and the newest is open until it is out.
+Code asks for a field of `Rules`, and never compares versions.
+"""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from rota.projections.errors import ConflictError
+from rota.projections.model.state import State
+
+
+class Rules(Struct, frozen=True, kw_only=True):
+    """Each default is what version 1 does."""
+
+    # A gang that does not fit largest member first is searched for in other arrangements.
+    backtracks_gangs: bool = False
+
+
+VERSIONS = {
+    1: Rules(),
+    2: Rules(backtracks_gangs=True),
+}
+LATEST = max(VERSIONS)
+
+
+def rules_in_force(state: State) -> Rules:
+    if cause := lacking(state.rules):
+        raise ConflictError(cause)
+    return VERSIONS[state.rules]
+
+
+def lacking(version: int) -> str | None:
+    """Why this release cannot plan under that version, if it cannot."""
+    if version in VERSIONS:
+        return None
+    return (
+        f"the store is under version {version} of the planning rules, and this release of Rota "
+        f"has them up to {LATEST}; it needs a newer one"
+    )
+
+
+def stepped_up(state: State) -> State:
+    """The state as a leader of this release would plan on it."""
+    if cause := lacking(state.rules):
+        raise ConflictError(cause)
+    return replace(state, rules=LATEST)
