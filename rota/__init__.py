@@ -2,8 +2,8 @@
 
 from rota import events
 from rota.agent import Agent, RawExec, TaskContext, TaskError
-from rota.audit.export import Transfer
 from rota.audit.findings import Fault, Level, Verification
+from rota.audit.transfer.export import Transfer
 from rota.engine import Engine, History
 from rota.eventstore import RotaError, StoreError
 from rota.explain.questions.projection import Projection

@@ -9,10 +9,10 @@ from functools import cached_property
 from os import PathLike
 from typing import BinaryIO, Self
 
-from rota.audit.export import Transfer, export
 from rota.audit.findings import Level, Verification
-from rota.audit.new_store import new_store
-from rota.audit.restore import restore
+from rota.audit.transfer.export import Transfer, export
+from rota.audit.transfer.new_store import copy_log, new_store, time_of
+from rota.audit.transfer.restore import restore
 from rota.audit.verify import verify
 from rota.eventstore import EventStore
 from rota.explain.explainer import Explainer
@@ -25,9 +25,8 @@ from rota.scheduler.clock import Clock, ManualClock
 from rota.scheduler.contract import Scheduler
 from rota.scheduler.engine import EngineCore
 from rota.scheduler.validation import arguments as check
-from rota.whatif.change import Variation
 from rota.whatif.compare import WhatIf, compare
-from rota.whatif.fork import copy_log, last_whole_commit, time_of
+from rota.whatif.variation import Variation
 
 
 class Engine(EngineCore):
@@ -168,7 +167,11 @@ class History(Explainer):
         )
 
     async def _whole_commit(self, at: When) -> int:
-        return await last_whole_commit(self._store, await self.position_at(at))
+        """Where the last commit that is whole at `at` ends. No engine saw a state within one."""
+        async for record in self.records(until=await self.position_at(at), newest_first=True):
+            if record.ends_commit:
+                return record.position
+        return 0
 
 
 class _EngineHistory(History):

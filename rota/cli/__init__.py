@@ -7,12 +7,12 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from rota.cli import agent, audit, explore, jobs, serve, simulate, ui
+from rota.cli import agent, audit, explore, jobs, serve, simulate
 from rota.cli.output import complain
 from rota.eventstore import RotaError
 
 # Each module's `register` adds its commands, with an async `run` that returns the exit status.
-_MODULES = (simulate, jobs, explore, audit, ui, serve, agent)
+_MODULES = (simulate, jobs, explore, audit, serve, agent)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -18,9 +18,8 @@ from msgspec.structs import replace
 from rota.agent import Agent, RawExec
 from rota.agent.drivers import Driver
 from rota.agent.waiting import first_of
-from rota.cli.options import Commands, add_command, pair
+from rota.cli.options import Commands, add_command, loading, pair
 from rota.cli.output import say, warn
-from rota.cli.user_code import loading
 from rota.eventstore import StoreError
 from rota.jobfiles.units import parse_duration
 from rota.projections.errors import InvalidInputError

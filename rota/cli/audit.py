@@ -5,13 +5,12 @@ from argparse import ArgumentParser, Namespace
 from datetime import timedelta
 from pkgutil import resolve_name
 
-from rota.audit.export import Transfer
 from rota.audit.findings import Level, Verification
-from rota.cli.options import Commands, add_command
-from rota.cli.output import print_json, print_table, say
-from rota.cli.progress import progress
-from rota.cli.user_code import loading
+from rota.audit.transfer.export import Transfer
+from rota.cli.options import Commands, add_command, loading
+from rota.cli.output import print_json, print_table, progress, say
 from rota.engine import History
+from rota.explain.lookup.records import backwards
 from rota.jobfiles.units import format_duration
 from rota.projections import events
 from rota.projections.errors import NotFoundError
@@ -168,13 +167,9 @@ async def _whatif(options: Namespace) -> int:
 async def _copies(history: History, text: str) -> list[Node]:
     """Copies of the node as it last registered."""
     name, count = parse_copies(text)
-    spec = None
-    async for record in history.records(node=name, types=[events.NodeRegistered.__name__]):
-        if isinstance(record.event, events.NodeRegistered):
-            spec = record.event.spec
-    if spec is None:
-        raise NotFoundError(f"there is no node {name!r} to copy")
-    return copies(spec, count)
+    async for _, registered in backwards(history, None, events.NodeRegistered, node=name):
+        return copies(registered.spec, count)
+    raise NotFoundError(f"there is no node {name!r} to copy")
 
 
 def _print_comparison(found: WhatIf, reschedule: list[str]) -> None:

@@ -7,10 +7,8 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 from rota.cli import explore_text as text
-from rota.cli.options import Commands, add_command
-from rota.cli.output import print_json, say
-from rota.cli.progress import progress
-from rota.cli.user_code import loading
+from rota.cli.options import Commands, add_command, loading
+from rota.cli.output import print_json, progress, say
 from rota.engine import History
 from rota.explain import views
 from rota.explain.explainer import STEPS

@@ -3,7 +3,7 @@
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from rota.cli.output import print_table, say
 from rota.explain.questions.diff import field_clause
@@ -18,7 +18,6 @@ from rota.projections.model.state import State
 from rota.projections.reading.records import Record
 
 _MARKS = {"added": "+", "removed": "-", "changed": "~"}
-_LONG_TABLE = 200  # rich lays out about a thousand rows a second
 
 
 def log_line(record: Record, names: Names) -> str:
@@ -82,7 +81,9 @@ def print_runs(runs: Sequence[Run]) -> None:
         say("The job has had no runs.")
         return
     headings = ("run", "name", "node", "placed", "cause", "status", "reason")
-    _table((*headings, "reschedules", "preemptions", "verdict"), [_run_row(run) for run in runs])
+    print_table(
+        (*headings, "reschedules", "preemptions", "verdict"), [_run_row(run) for run in runs]
+    )
 
 
 def print_spans(spans: Sequence[Span]) -> None:
@@ -92,7 +93,7 @@ def print_spans(spans: Sequence[Span]) -> None:
     rows = [
         (s.start, moment(s.start_time), s.end, s.end_time and moment(s.end_time)) for s in spans
     ]
-    _table(("from", "time", "until", "time"), rows)
+    print_table(("from", "time", "until", "time"), rows)
 
 
 def _wrapped(lead: str, text: str) -> None:
@@ -138,18 +139,4 @@ def _run_row(run: Run) -> Sequence[object]:
 def _section(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     if rows:
         say()
-        _table(headings, rows)
-
-
-def _table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-    if len(rows) <= _LONG_TABLE:
         print_table(headings, rows)
-        return
-    lines = [_cells(row) for row in (headings, *rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        print("  ".join(map(str.ljust, line, widths)).rstrip())
-
-
-def _cells(row: Iterable[object]) -> list[str]:
-    return [printable("-" if cell is None else str(cell)) for cell in row]

@@ -1,8 +1,13 @@
 """What the commands' arguments have in common."""
 
+import os
+import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace, _SubParsersAction
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeAlias
+
+from rota.projections.errors import InvalidInputError
 
 Commands: TypeAlias = "_SubParsersAction[ArgumentParser]"
 Run = Callable[[Namespace], Coroutine[Any, Any, int]]
@@ -28,3 +33,15 @@ def pair(text: str) -> tuple[str, str]:
     if not (name and equals):
         raise ArgumentTypeError(f"{text!r} is not NAME=VALUE")
     return name, value
+
+
+@contextmanager
+def loading(what: str, name: str) -> Iterator[None]:
+    """For code that an option names. As with `python -m`, the current folder is searched first."""
+    if sys.path[:1] != [os.getcwd()]:
+        sys.path.insert(0, os.getcwd())
+    try:
+        yield
+    except Exception as error:  # it is the user's code, and may raise anything
+        cause = f"{type(error).__name__}: {error}"
+        raise InvalidInputError(f"the {what} {name!r} cannot be loaded: {cause}") from error

@@ -1,7 +1,8 @@
-"""`rota serve`."""
+"""`rota ui` and `rota serve`."""
 
 import os
 import sys
+import threading
 from argparse import Namespace
 from contextlib import ExitStack
 from pathlib import Path
@@ -9,13 +10,17 @@ from tempfile import NamedTemporaryFile
 
 from rota.cli.options import Commands, add_command
 from rota.cli.output import say
-from rota.engine import Engine
+from rota.engine import Engine, History
 from rota.projections.errors import InvalidInputError
 
 _VARIABLE = "ROTA_TOKEN"
 
 
 def register(commands: Commands) -> None:
+    parser = add_command(commands, "ui", _ui, json=False)
+    parser.add_argument("--port", type=int, default=0, help="default: any free one")
+    parser.add_argument("--no-open", action="store_true", help="only print the address")
+
     parser = add_command(commands, "serve", _serve, json=False)
     parser.add_argument("--host", default="127.0.0.1", help="default: %(default)s")
     parser.add_argument("--port", type=int, default=4747, help="default: %(default)s; 0 picks one")
@@ -65,3 +70,36 @@ def _keep(secret: str, exits: ExitStack) -> Path:
         cause = f"cannot keep a new token in a file ({error.strerror}); set ${_VARIABLE}"
         raise InvalidInputError(cause) from error
     return Path(file.name)
+
+
+async def _ui(options: Namespace) -> int:
+    """Look through a store's history in the browser. It only reads, so the store may be in use."""
+    from rota.server import Role, Token, create_app
+    from rota.server.running import listen, serve, url_of
+    from rota.server.tokens import new_secret
+
+    secret = new_secret()
+    async with History(options.store) as history:
+        tokens = [Token("viewer", secret, role=Role.READ)]
+        app = create_app(history, tokens=tokens, stream_seconds=None)
+        with listen("127.0.0.1", options.port) as listener:
+            address = f"{url_of(listener)}/#token={secret}"
+            say(address)
+            sys.stdout.flush()
+            if not options.no_open and _may_have_browser():
+                _open(address)
+            await serve(app, listener)
+    return 0
+
+
+def _may_have_browser() -> bool:
+    """With no display, Python would start a text browser in this very terminal."""
+    settings = ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY")
+    return sys.platform in ("darwin", "win32") or any(map(os.environ.get, settings))
+
+
+def _open(address: str) -> None:
+    import webbrowser
+
+    # For some browsers, the call returns only once they are closed.
+    threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()

@@ -6,12 +6,11 @@ from pathlib import Path
 
 from rota.cli.options import Commands, add_command
 from rota.cli.output import print_json, print_table, say, warn
-from rota.eventstore import EventStore, open_store
-from rota.explain.lookup.records import name_of
+from rota.engine import History
+from rota.eventstore import open_store
 from rota.explain.wording.sentences import sentence
 from rota.explain.wording.words import duration
 from rota.projections import events
-from rota.projections.reading.records import decode_record
 from rota.simulator.observation import Observation
 from rota.simulator.player import play_and_observe
 from rota.simulator.scenario import load_scenario
@@ -53,25 +52,20 @@ async def _simulate(options: Namespace) -> int:
     if scenario.description:
         say(" ".join(scenario.description.split()))
         say()
-    async with store:
-        await _print_account(store, observations)
+    async with History(store) as history:
+        await _print_account(history, observations)
     return 0
 
 
-async def _print_account(store: EventStore, observations: Sequence[Observation]) -> None:
-    names: dict[str, str] = {}
+async def _print_account(history: History, observations: Sequence[Observation]) -> None:
     start, told = None, 0
     for observation in (*observations, None):
-        async for page in store.scan(
-            after=told, until=observation.position if observation else None
-        ):
-            for record in map(decode_record, page):
-                start, event, told = start or record.time, record.event, record.position
-                if isinstance(event, events.AllocationPlaced):
-                    names[event.allocation] = name_of(event)
-                if not _is_routine(event):
-                    elapsed = duration(record.time - start)
-                    say(f"{record.position:>4} {elapsed:>6}  {sentence(event, names)}")
+        until = observation.position if observation else None
+        async for record in history.records(after=told, until=until):
+            start, told = start or record.time, record.position
+            if not _is_routine(record.event):
+                text = sentence(record.event, await history.names([record]))
+                say(f"{record.position:>4} {duration(record.time - start):>6}  {text}")
         if observation is not None:
             say()
             say(f"Observed: {observation.label}")

@@ -1,27 +1,43 @@
-"""Carrying a scenario's steps out. The step `verb` is the method `_do_verb`."""
+"""Carrying a scenario's steps out."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from datetime import timedelta
+from functools import partial
 from typing import Any
+
+from msgspec.structs import asdict
 
 from rota.engine import Engine
 from rota.eventstore import EventStore, StoreError
 from rota.projections.errors import ConflictError, InvalidInputError, NotFoundError
 from rota.projections.model.allocations import Allocation, AllocationStatus
 from rota.projections.model.jobs import Job
-from rota.projections.model.nodes import Node
 from rota.scheduler.clock import ManualClock
 from rota.simulator.nodes import SimulatedNodes, report_together
 from rota.simulator.observation import Json, Observation, observe
 from rota.simulator.scenario import (
-    Dispatch,
-    DrainNode,
     Failure,
     Names,
-    Revert,
-    Scale,
     Scenario,
 )
+
+# The steps that are one call of the engine's. Any other step `verb` is the method `_do_verb`.
+_CALLS: Mapping[str, Callable[[Engine, Any], Awaitable[object]]] = {
+    "stop_job": Engine.stop_job,
+    "scale": lambda engine, call: engine.scale(call.job, call.group, call.count),
+    "revert": lambda engine, call: engine.revert(call.job, call.version),
+    "promote": Engine.promote,
+    "force_reschedule": partial(Engine.evaluate, force_reschedule=True),
+    "dispatch": lambda engine, call: engine.dispatch(
+        call.job, payload=call.payload, meta=call.meta
+    ),
+    "add_node": Engine.register_node,
+    "remove_node": Engine.remove_node,
+    "node_down": Engine.mark_down,
+    "ineligible": partial(Engine.set_eligible, eligible=False),
+    "eligible": partial(Engine.set_eligible, eligible=True),
+    "drain": lambda engine, call: engine.drain(**asdict(call)),
+}
 
 
 async def play(scenario: Scenario, store: EventStore) -> Json:
@@ -49,11 +65,17 @@ class _Player:
             with self._clock.settling(self._settle):
                 for step in self._scenario.steps:
                     try:
-                        await getattr(self, f"_do_{step.verb}")(step.argument)
+                        await self._do(step.verb, step.argument)
                     except (ConflictError, InvalidInputError, NotFoundError) as error:
                         raise step.place.error(f"{step.verb}: {error}") from error
                     await self._settle()
         return self._observations
+
+    async def _do(self, verb: str, argument: Any) -> None:
+        if verb in _CALLS:
+            await _CALLS[verb](self._engine, argument)
+        else:
+            await getattr(self, f"_do_{verb}")(argument)
 
     async def _settle(self) -> None:
         await self._nodes.settle(self._engine)
@@ -68,33 +90,10 @@ class _Player:
         await self._engine.__aexit__()
         await self._engine.__aenter__()
 
-    # Jobs
-
     async def _do_submit(self, jobs: Sequence[Job]) -> None:
         for job in jobs:
             await self._engine.submit(job)
             await self._engine.settle()  # or the next would land between this one's plans
-
-    async def _do_stop_job(self, job: str) -> None:
-        await self._engine.stop_job(job)
-
-    async def _do_scale(self, scale: Scale) -> None:
-        await self._engine.scale(scale.job, scale.group, scale.count)
-
-    async def _do_revert(self, revert: Revert) -> None:
-        await self._engine.revert(revert.job, revert.version)
-
-    async def _do_promote(self, job: str) -> None:
-        await self._engine.promote(job)
-
-    async def _do_force_reschedule(self, job: str) -> None:
-        await self._engine.evaluate(job, force_reschedule=True)
-
-    async def _do_dispatch(self, given: str | Dispatch) -> None:
-        call = Dispatch(given) if isinstance(given, str) else given
-        await self._engine.dispatch(call.job, payload=call.payload, meta=call.meta)
-
-    # Allocations
 
     async def _do_stop_alloc(self, name: str) -> None:
         await self._engine.stop_allocation(self._find(name).id)
@@ -102,15 +101,9 @@ class _Player:
     async def _do_complete(self, names: Names) -> None:
         await self._report(names, status="complete")
 
-    async def _do_fail(self, given: Names | Failure) -> None:
-        failure = given if isinstance(given, Failure) else Failure(given)
-        await self._report(
-            failure.allocations,
-            status="failed",
-            reason=failure.reason,
-            exit_code=failure.exit_code,
-            message=failure.message,
-        )
+    async def _do_fail(self, failure: Failure) -> None:
+        news = asdict(failure)
+        await self._report(news.pop("allocations"), status="failed", **news)
 
     async def _do_healthy(self, names: Names) -> None:
         await self._report(names, status="running", healthy=True)
@@ -138,34 +131,11 @@ class _Player:
             raise ConflictError(f"the newest allocation {name!r} is {newest.status}, not live")
         return newest
 
-    # Nodes
-
-    async def _do_add_node(self, node: Node) -> None:
-        await self._engine.register_node(node)
-
-    async def _do_remove_node(self, name: str) -> None:
-        await self._engine.remove_node(name)
-
-    async def _do_node_down(self, name: str) -> None:
-        await self._engine.mark_down(name)
-
     async def _do_node_up(self, name: str) -> None:
         holders = self._engine.state.holders(name)
         survivors = [each for each in holders if each.status is AllocationStatus.UNKNOWN]
         await report_together(self._engine, [(each, {"status": "running"}) for each in survivors])
         await self._engine.heartbeat(name)
-
-    async def _do_ineligible(self, name: str) -> None:
-        await self._engine.set_eligible(name, False)
-
-    async def _do_eligible(self, name: str) -> None:
-        await self._engine.set_eligible(name, True)
-
-    async def _do_drain(self, given: str | DrainNode) -> None:
-        drain = DrainNode(given) if isinstance(given, str) else given
-        await self._engine.drain(
-            drain.node, deadline=drain.deadline, ignore_system_jobs=drain.ignore_system_jobs
-        )
 
     async def _do_pause(self, name: str) -> None:
         self._nodes.paused.add(self._engine.state.node(name).name)

@@ -87,6 +87,8 @@ _ARGUMENTS: dict[str, Any] = {
     "advance": timedelta,
     "restart": Literal["engine"],
 }
+# Their short form is their first field alone.
+_LONG_FORMS: dict[str, Any] = {"dispatch": Dispatch, "fail": Failure, "drain": DrainNode}
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,7 +117,9 @@ def load_scenario(path: Path, *, allow_files: bool = False) -> Scenario:
     for tree in file.steps:
         verb, argument = _verb_and_argument(tree)
         value = convert(argument, _ARGUMENTS[verb])
-        if verb == "add_node":
+        if verb in _LONG_FORMS and not isinstance(value, Value):
+            value = _LONG_FORMS[verb](value)
+        elif verb == "add_node":
             value = _with_defaults(value, argument)
         elif verb == "submit":
             value = _jobs(value, argument, path.parent, allow_files, warnings)

@@ -11,11 +11,9 @@ from rota.explain.results import SubjectKind
 from rota.explain.views import Json
 from rota.scheduler.rules.limits import MAX_INTEGER
 from rota.ui import page
-from rota.ui.catalog import Catalog
 from rota.ui.cluster import cluster
-from rota.ui.events import about_event, events_around
-from rota.ui.search import TYPE_NAMES, search
-from rota.ui.subjects import about_subject
+from rota.ui.inspector import about_event, about_subject, events_around
+from rota.ui.log_index import TYPE_NAMES, LogIndex, search
 from rota.ui.timeline import Grouping, Timeline, Window
 
 Number = Annotated[int, QueryParameter(ge=0, le=MAX_INTEGER)]
@@ -30,14 +28,14 @@ _BUCKETS = 120
 
 def router(history: Explainer) -> Router:
     """The app that includes it checks the tokens: all but the page's own files need a reader's."""
-    catalog = Catalog(history)
-    data = [*_whole_log(history, catalog), *_one_point(history)]
+    log_index = LogIndex(history)
+    data = [*_whole_log(history, log_index), *_one_point(history)]
     private = Router("/ui/data", route_handlers=data, opt={"private": True})
     return Router("/", route_handlers=[page.page, page.static, private], include_in_schema=False)
 
 
-def _whole_log(history: Explainer, catalog: Catalog) -> list[HTTPRouteHandler]:
-    lines = Timeline(history, catalog)
+def _whole_log(history: Explainer, log_index: LogIndex) -> list[HTTPRouteHandler]:
+    lines = Timeline(history, log_index)
 
     @get("/position")
     async def position(when: Text = "end") -> Json:
@@ -45,15 +43,15 @@ def _whole_log(history: Explainer, catalog: Catalog) -> list[HTTPRouteHandler]:
 
     @get("/outline")
     async def outline() -> Json:
-        end = await catalog.catch_up()
+        end = await log_index.catch_up()
         times = [(await history.record(at)).time for at in (1, end)] if end else []
-        marks = catalog.clusters(end, _BUCKETS)
+        marks = log_index.clusters(end, _BUCKETS)
         return {"end": end, "times": times, "marks": marks, "types": TYPE_NAMES}
 
     @get("/mark")
     async def mark(at: Number, forward: Flag) -> Json:
-        await catalog.catch_up()
-        return {"position": catalog.mark_beside(at, forward=forward)}
+        await log_index.catch_up()
+        return {"position": log_index.mark_beside(at, forward=forward)}
 
     @get("/timeline")
     async def timeline(
@@ -69,7 +67,7 @@ def _whole_log(history: Explainer, catalog: Catalog) -> list[HTTPRouteHandler]:
 
     @get("/search")
     async def find(at: Number, text: Text = "") -> list[Json]:
-        return await search(history, catalog, text, at)
+        return await search(history, log_index, text, at)
 
     return [position, outline, mark, timeline, find]
 

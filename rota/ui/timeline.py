@@ -10,9 +10,9 @@ from rota.explain.explainer import Explainer
 from rota.explain.lookup.records import placement_of
 from rota.explain.views import Json
 from rota.projections.errors import InvalidInputError
-from rota.ui.catalog import Catalog
+from rota.ui.bars import Bar, BarCache, Phases, SubjectBars
+from rota.ui.log_index import LogIndex
 from rota.ui.paging import natural, page_of
-from rota.ui.tracks import Bar, Phases, Track, Tracks
 
 Grouping = Literal["job", "node"]
 Lane = list[Bar]
@@ -43,15 +43,15 @@ class Window:
 
 
 class Timeline:
-    def __init__(self, history: Explainer, catalog: Catalog) -> None:
-        self._history, self._catalog, self._tracks = history, catalog, Tracks(history)
+    def __init__(self, history: Explainer, log_index: LogIndex) -> None:
+        self._history, self._index, self._cache = history, log_index, BarCache(history)
 
     async def page(self, window: Window, page: int, sought: str = "") -> Json:
         """It pages through groups, or through lanes where there is only one group.
 
         If the window holds the subject that is `sought`, it turns to that one's page instead.
         """
-        end = min(window.high, await self._catalog.catch_up())
+        end = min(window.high, await self._index.catch_up())
         names = await self._group_names(window, end)
         group, allocation = await self._whereabouts(sought, window, end)
         if len(names) == 1:
@@ -88,7 +88,7 @@ class Timeline:
 
     async def _group_names(self, window: Window, end: int) -> list[str]:
         """Those with the most marks come first, if they do not all fit."""
-        lives = self._catalog.lives[window.by]
+        lives = self._index.lives[window.by]
         if (only := getattr(window, window.by)) is not None:
             names = [only] if only in lives else []
         elif window.job is not None or window.node is not None:
@@ -97,30 +97,32 @@ class Timeline:
             names = [name for name, life in lives.items() if life.overlaps(window.low, window.high)]
         names.sort(key=natural)
         if len(names) > _GROUPS:
-            troubles = self._catalog.troubles(window.low, window.high)
+            troubles = self._index.troubles(window.low, window.high)
             names.sort(key=lambda name: -troubles[f"{window.by}:{name}"])
         return names
 
     async def _bars(self, window: Window, end: int) -> list[Bar]:
         if window.job is not None:
-            bars = list((await self._track("job", window.job, end)).bars.values())
+            bars = list((await self._bars_of("job", window.job, end)).bars.values())
             return list(filter(window.shows, bars))
-        bars = list((await self._track("node", window.node or "", end)).bars.values())
+        bars = list((await self._bars_of("node", window.node or "", end)).bars.values())
         whole = [await self._with_waits(bar, end) for bar in bars if self._may_show(window, bar)]
         return list(filter(window.shows, whole))
 
     def _may_show(self, window: Window, bar: Bar) -> bool:
         """To a node every wait looks endless, but none outlasts its job."""
         is_over = bar.end is not None and bar.end < window.low
-        job_is_over = not self._catalog.lives["job"][bar.job].overlaps(window.low, window.high)
+        job_is_over = not self._index.lives["job"][bar.job].overlaps(window.low, window.high)
         return window.shows(bar) and not (is_over and job_is_over)
 
-    async def _track(self, kind: str, name: str, end: int) -> Track:
-        life = self._catalog.lives[kind].get(name)
-        return Track(None) if life is None else await self._tracks.of(kind, name, life.start, end)
+    async def _bars_of(self, kind: str, name: str, end: int) -> SubjectBars:
+        life = self._index.lives[kind].get(name)
+        return (
+            SubjectBars(None) if life is None else await self._cache.of(kind, name, life.start, end)
+        )
 
     async def _with_waits(self, bar: Bar, end: int) -> Bar:
-        return (await self._track("job", bar.job, end)).bars[bar.id] if bar.waits else bar
+        return (await self._bars_of("job", bar.job, end)).bars[bar.id] if bar.waits else bar
 
     async def _lanes(self, window: Window, name: str, end: int, room: int) -> list[Lane]:
         own = replace(window, job=name) if window.by == "job" else replace(window, node=name)
@@ -133,7 +135,7 @@ class Timeline:
     async def _group(
         self, window: Window, name: str, end: int, lanes: Sequence[Lane], hidden: int
     ) -> Json:
-        blocked = (await self._track("job", name, end)).blocked if window.by == "job" else []
+        blocked = (await self._bars_of("job", name, end)).blocked if window.by == "job" else []
         return {
             "name": name,
             "blocked": _spans(blocked, window)[-_BARS_IN_A_LANE:],

@@ -10,18 +10,17 @@ from anyio.lowlevel import checkpoint
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from rota.audit.new_store import Target, new_store
+from rota.audit.transfer.new_store import Target, copy_log, new_store, time_of
 from rota.eventstore import EventStore, MemoryStore
 from rota.projections.errors import InvalidInputError
 from rota.projections.model.state import State
 from rota.projections.reading.log_reader import Progress
 from rota.projections.reading.records import Record, decode_record, fold_entry
 from rota.scheduler.builtin.scheduler import schedulers_by_type
-from rota.whatif.change import Schedulers, Variation
-from rota.whatif.fork import copy_log, time_of
-from rota.whatif.measures import Measures, Meter
+from rota.whatif.measures import Measures, RunningMeasures
 from rota.whatif.recording import Recording
 from rota.whatif.replay import Replay
+from rota.whatif.variation import Schedulers, Variation
 
 _MOST_IN_MEMORY = 100_000  # entries of a replay's own log; a longer one goes to a scratch file
 _PASSES = 3
@@ -67,14 +66,14 @@ async def compare(
         raise InvalidInputError(
             f"there is nothing to replay after position {start.position} and up to {until}"
         )
-    study = _Study(source, start, until, await time_of(source, start), progress)
-    async with study.scratch() if into is None else new_store(into) as store:
-        recorded = await study.read()
-        change.check(start, study.recording)
-        changed, _ = await study.replay(store, change, secrets=into is not None)
-    async with study.scratch() as store:
-        baseline, course = await study.replay(store, Variation(schedulers=recorded_schedulers))
-    phrases = dict.fromkeys(change.describe(start, study.recording))
+    comparison = _Comparison(source, start, until, await time_of(source, start), progress)
+    async with comparison.scratch() if into is None else new_store(into) as store:
+        recorded = await comparison.read()
+        change.check(start, comparison.recording)
+        changed, _ = await comparison.replay(store, change, secrets=into is not None)
+    async with comparison.scratch() as store:
+        baseline, course = await comparison.replay(store, Variation(schedulers=recorded_schedulers))
+    phrases = dict.fromkeys(change.describe(start, comparison.recording))
     if change.schedulers is not recorded_schedulers:
         names = {each.name for each in schedulers_by_type(change.schedulers).values()}
         phrases[f"scheduler: {', '.join(sorted(names))}"] = None
@@ -83,16 +82,16 @@ async def compare(
         jobs_not_reached=change.not_reached(start),
         from_position=start.position,
         until_position=until,
-        from_time=study.recording.start,
-        until_time=study.recording.end,
+        from_time=comparison.recording.start,
+        until_time=comparison.recording.end,
         baseline_matches_record=course == recorded.course,
-        recorded=recorded.close(study.recording.end),
+        recorded=recorded.close(comparison.recording.end),
         baseline=baseline,
         changed=changed,
     )
 
 
-class _Study:
+class _Comparison:
     def __init__(
         self, source: EventStore, start: State, until: int, now: datetime, progress: Progress | None
     ) -> None:
@@ -101,8 +100,8 @@ class _Study:
         self._passes = self._done = 0
         self.recording = Recording(start, now)
 
-    async def read(self) -> Meter:
-        meter = Meter(self._start, self.recording.start)
+    async def read(self) -> RunningMeasures:
+        meter = RunningMeasures(self._start, self.recording.start)
         commit: list[Record] = []
         async for record, state in self._records(self._source, self._until):
             meter.add(record.event, state)
@@ -123,7 +122,7 @@ class _Study:
         replay = Replay(store, self._start, self.recording, change)
         await replay.play(self._reached)
         await store.open()
-        meter = Meter(self._start, self.recording.start)
+        meter = RunningMeasures(self._start, self.recording.start)
         async for record, state in self._records(store, None):
             meter.add(record.event, state)
         measures = asdict(meter.close(self.recording.end))

@@ -50,7 +50,7 @@ class Measures(Struct, frozen=True, kw_only=True):
     nodes_in_use: float
 
 
-class Meter:
+class RunningMeasures:
     """Give it each event after `state`, with the state that follows from it."""
 
     def __init__(self, state: State, now: datetime) -> None:

@@ -14,8 +14,8 @@ from rota.projections.model.reasons import Reason
 from rota.projections.model.state import State
 from rota.projections.reading.records import Record
 from rota.scheduler.commands.reports import Report
-from rota.whatif.inputs import Call, is_from_outside, telling_event
-from rota.whatif.runs import Milestone, Place, Reached, Run, Runs, Stage
+from rota.whatif.calls import Call, is_from_outside, telling_event
+from rota.whatif.milestones import LiveRuns, Milestone, Place, Reached, Run, Stage
 
 RUNNING = Report(status=AllocationStatus.RUNNING)
 COMPLETE = Report(status=AllocationStatus.COMPLETE)
@@ -23,7 +23,7 @@ COMPLETE = Report(status=AllocationStatus.COMPLETE)
 _DENIALS = (Reason.PREEMPTION_RETRIES_EXHAUSTED, Reason.PREEMPTION_RETRY_DISABLED)
 
 
-class Cue(Struct, frozen=True):
+class TimedReport(Struct, frozen=True):
     """A report that is due `delay` after a milestone. `position` and `turn` keep its order.
 
     Without a `report`, it marks where the record breaks off: nothing had been heard by then.
@@ -37,8 +37,8 @@ class Cue(Struct, frozen=True):
 
 
 @dataclass(slots=True, eq=False)
-class Script:
-    """One recorded run. It has an entry in `cues` for every milestone that the run reached.
+class RecordedRun:
+    """One recorded run. It has an entry in `reports` for every milestone that the run reached.
 
     `submission` is the position of its job's latest submission when it was placed.
     """
@@ -46,7 +46,7 @@ class Script:
     place: Place
     submission: int
     displaced: bool = False
-    cues: dict[Milestone, list[Cue]] = field(default_factory=dict)
+    reports: dict[Milestone, list[TimedReport]] = field(default_factory=dict)
 
 
 class Recording:
@@ -56,8 +56,8 @@ class Recording:
         self.start = self.end = now
         self.end_position = state.position
         self.calls: list[Call] = []
-        self.scripts: dict[str, Script] = {}
-        self._runs = Runs()
+        self.runs: dict[str, RecordedRun] = {}
+        self._runs = LiveRuns()
         self._turn, self._hearing = 0, False
         self._submissions: dict[str, int] = {}
         self._delays: defaultdict[object, list[timedelta]] = defaultdict(list)
@@ -96,22 +96,22 @@ class Recording:
     def _note(self, milestones: Iterable[Reached], position: int) -> None:
         for run, milestone in milestones:
             if milestone.stage is Stage.PLACED:
-                self.scripts[run.id] = Script(run.place, self._submissions.get(run.place.job, 0))
-            script = self.scripts[run.id]
+                self.runs[run.id] = RecordedRun(run.place, self._submissions.get(run.place.job, 0))
+            recorded = self.runs[run.id]
             if milestone.stage in (Stage.TOLD_TO_STOP, Stage.ENDED):
-                script.displaced = run.displaced
+                recorded.displaced = run.displaced
                 self._break_off(run, position)
-            script.cues.setdefault(milestone, [])
+            recorded.reports.setdefault(milestone, [])
 
     def _break_off(self, run: Run, position: int) -> None:
         """Note that what the run was waiting to do had not happened by now."""
         milestone = run.latest(Stage.TOLD_TO_STOP, Stage.STARTED, Stage.FREE_TO_START)
-        cues = self.scripts[run.id].cues
-        if milestone not in cues:  # it is being told to stop, so what came before breaks off
+        reports = self.runs[run.id].reports
+        if milestone not in reports:  # it is being told to stop, so what came before breaks off
             milestone = run.latest(Stage.STARTED, Stage.FREE_TO_START)
-        if not any(cue.report is None or _ends(cue.report) for cue in cues[milestone]):
+        if not any(timed.report is None or _ends(timed.report) for timed in reports[milestone]):
             delay = self.end - run.reached[milestone]
-            cues[milestone].append(Cue(delay, None, position + 0.5, self._turn))
+            reports[milestone].append(TimedReport(delay, None, position + 0.5, self._turn))
 
     def _note_report(self, record: Record, id: str, report: Report) -> None:
         run = self._runs.live[id]
@@ -125,8 +125,8 @@ class Recording:
             milestone = run.latest(Stage.HEALTH_ASKED)
         delay = record.time - run.reached[milestone]
         actor = None if record.actor == run.node else record.actor
-        cue = Cue(delay, report, record.position, self._turn, actor)
-        self.scripts[id].cues[milestone].append(cue)
+        timed = TimedReport(delay, report, record.position, self._turn, actor)
+        self.runs[id].reports[milestone].append(timed)
         if milestone.stage is not Stage.STARTED:
             self._delays[milestone.stage].append(delay)
         elif run.finite and report.status is AllocationStatus.COMPLETE:

@@ -19,10 +19,10 @@ from rota.scheduler.commands import reports
 from rota.scheduler.commands.decide import decide
 from rota.scheduler.engine import EngineCore
 from rota.scheduler.transaction import Command, Transaction
-from rota.whatif.cast import Cast
-from rota.whatif.change import Variation
-from rota.whatif.inputs import Call, call_again
+from rota.whatif.calls import Call, call_again
 from rota.whatif.recording import Recording
+from rota.whatif.reports import ReportSchedule
+from rota.whatif.variation import Variation
 
 ACTOR = "whatif"
 _LONGEST_TURN = 10_000  # events, as many as an engine lets wait for one write
@@ -61,12 +61,12 @@ class Replay:
         self._calls = deque(recording.calls)
         self._promotions: dict[str, Call] = {}
         self._seen = state.position
-        self._cast = Cast(recording, state)
+        self._reports = ReportSchedule(recording, state)
         self._skipped = 0
 
     @property
     def guessed(self) -> int:
-        return len(self._cast.guessed)
+        return len(self._reports.guessed)
 
     @property
     def skipped(self) -> int:
@@ -110,8 +110,8 @@ class Replay:
         if self._calls:
             call = self._calls[0]
             candidates.append((call.time, call.position, call.turn))
-        if report := self._cast.peek():
-            candidates.append((report.time, report.position, report.cue.turn))
+        if report := self._reports.peek():
+            candidates.append((report.time, report.position, report.timed.turn))
         return min(candidates, default=None)
 
     def _play_turn(self, turn: int, end: tuple[datetime, int]) -> None:
@@ -121,7 +121,7 @@ class Replay:
                 return
             if self._calls and (self._calls[0].time, self._calls[0].position) == due[:2]:
                 self._make(self._calls.popleft())
-            elif heard := self._cast.take(now):
+            elif heard := self._reports.take(now):
                 run, report, actor = heard
                 self._decide(partial(reports.report, id=run.id, news=report), actor)
 
@@ -129,7 +129,7 @@ class Replay:
         if (event := self._change.adapt(call.event)) is None:
             return
         if isinstance(event, events.JobSubmitted | events.JobStopped):
-            self._cast.submissions[event.job] = call.position
+            self._reports.submissions[event.job] = call.position
             self._skipped += self._promotions.pop(event.job, None) is not None
         try:
             self._decide(self._command(event), call.actor)
@@ -144,7 +144,7 @@ class Replay:
     def _command(self, event: events.Event) -> Command:
         if not isinstance(event, events.AllocationStopped):
             return partial(call_again, event=event)
-        if (run := self._cast.acting(event.allocation)) is None:
+        if (run := self._reports.standing_for(event.allocation)) is None:
             raise NotFoundError(f"nothing runs in the place of {event.allocation}")
         return partial(reports.stop_allocation, id=run.id)
 
@@ -157,7 +157,7 @@ class Replay:
 
     def _follow(self, committed: Iterable[events.Event]) -> None:
         for event in committed:
-            self._cast.follow(event, self._clock.now())
+            self._reports.follow(event, self._clock.now())
             self._seen += 1
 
 

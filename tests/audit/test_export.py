@@ -9,7 +9,7 @@ from contextlib import closing
 import pytest
 
 from rota import Engine, History, InvalidInputError, Job, NotFoundError, StoreError
-from rota.audit import restore
+from rota.audit.transfer import restore
 from rota.eventstore import MemoryStore, Tip, chain
 from tests.audit.logs import entries_of, verified
 from tests.postgres import postgres, postgres_url  # noqa: F401

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from rota import Engine, Job, ManualClock, Node
-from rota.cli import progress as progress_module
+from rota.cli import output as output_module
 
 ROOT = Path(__file__).parents[2]
 MEANS_SOMETHING = "\x1b[31m[bold]red[/bold]\x07\r\n\u202e"
@@ -160,10 +160,10 @@ async def test_follow_shows_another_processs_events_as_they_come(tmp_path):
 
 @pytest.mark.parametrize("terminal", [True, False])
 def test_progress_is_drawn_only_on_a_terminal(terminal, capsys, monkeypatch):
-    monkeypatch.setattr(progress_module, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(output_module, "_QUIET_SECONDS", 0)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
     monkeypatch.setenv("TERM", "xterm")
-    with progress_module.progress("Replaying") as report:
+    with output_module.progress("Replaying") as report:
         report(1, 2)
     output, messages = capsys.readouterr()
     assert (output, "50%" in messages) == ("", terminal)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from rota.audit.invariants import budgets, commits, lifecycle, placements
 from rota.audit.invariants.ledger import Ledger
-from rota.audit.invariants.rules import Breaches, Step
+from rota.audit.invariants.transition import Breaches, Transition
 from rota.projections import events
 from rota.projections.model.state import State
 
@@ -26,29 +26,33 @@ class Invariants:
 
     def __init__(self, start: State | None = None) -> None:
         self._ledger = Ledger()
-        self._commit: list[Step] = []
+        self._commit: list[Transition] = []
         for allocation in start.allocations() if start else ():
             self._ledger.change(None, allocation)
 
     def check(
         self, before: State, event: events.Event, after: State, *, ends_commit: bool
     ) -> list[Violation]:
-        step = Step(before, event, after)
-        found = [Violation(after.position, *each) for each in self._check_event(step)]
-        self._commit.append(step)
+        transition = Transition(before, event, after)
+        found = [Violation(after.position, *each) for each in self._check_event(transition)]
+        self._commit.append(transition)
         for id in _allocations_changed(event):
             self._ledger.change(before.allocations_by_id.get(id), after.allocations_by_id.get(id))
         if ends_commit:
-            steps, self._commit = self._commit, []
-            found = found or sorted(Violation(*each) for each in commits.check(steps, self._ledger))
+            transitions, self._commit = self._commit, []
+            found = found or sorted(
+                Violation(*each) for each in commits.check(transitions, self._ledger)
+            )
         return found
 
-    def _check_event(self, step: Step) -> Breaches:
+    def _check_event(self, transition: Transition) -> Breaches:
         try:
-            yield from lifecycle.check(step)
-            yield from budgets.check(step)
-            if isinstance(step.event, events.AllocationPlaced):
-                yield from placements.check(step.before, step.event, step.after, self._ledger)
+            yield from lifecycle.check(transition)
+            yield from budgets.check(transition)
+            if isinstance(transition.event, events.AllocationPlaced):
+                yield from placements.check(
+                    transition.before, transition.event, transition.after, self._ledger
+                )
         except KeyError as error:
             yield "sequence", f"it refers to {error}, which is not in the state"
 

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from rota.audit.invariants.rules import Breaches, Step
+from rota.audit.invariants.transition import Breaches, Transition
 from rota.projections import events
 from rota.projections.events import Verdict
 from rota.projections.model.allocations import Slot
@@ -14,8 +14,8 @@ _PRIORITY_GAP = 10
 _EARLINESS = timedelta(seconds=1)  # replacements that are due within it are placed together
 
 
-def check(step: Step) -> Breaches:
-    before, event, after = step
+def check(transition: Transition) -> Breaches:
+    before, event, after = transition
     match event:
         case events.AllocationPlaced() if event.replaces is not None:
             yield from _check_succession(before, event, event.replaces, after)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from rota.audit.invariants.ledger import Ledger
 from rota.audit.invariants.placements import reserved_ports
-from rota.audit.invariants.rules import Breaches, Step
+from rota.audit.invariants.transition import Breaches, Transition
 from rota.projections import events
 from rota.projections.model.allocations import AllocationStatus, Slot
 from rota.projections.model.job_state import JobState
@@ -17,14 +17,18 @@ _PLANNED = (events.AllocationPlaced, events.AllocationPreempted, events.Allocati
 _RETRY_VERDICTS = (events.RescheduleDecided, events.PreemptionRetryDecided)
 
 
-def check(steps: Sequence[Step], ledger: Ledger) -> Iterator[tuple[int, str, str]]:
+def check(transitions: Sequence[Transition], ledger: Ledger) -> Iterator[tuple[int, str, str]]:
     """Each breach comes with the position of the event that is most to blame."""
-    state, first = steps[-1].after, steps[0].event
-    placed = [step.event for step in steps if isinstance(step.event, events.AllocationPlaced)]
+    state, first = transitions[-1].after, transitions[0].event
+    placed = [
+        transition.event
+        for transition in transitions
+        if isinstance(transition.event, events.AllocationPlaced)
+    ]
     awaited = {id for each in placed for id in each.waits_for}
     jobs: dict[str, int] = {}
     nodes: dict[str, int] = {}
-    for _, event, after in steps:
+    for _, event, after in transitions:
         if isinstance(event, _PLANNED) and not isinstance(first, events.PlanProposed):
             yield after.position, "unplanned", f"no plan asks for this {type(event).__name__}"
         yield from _at(after.position, _check_outcome(state, event, awaited, ledger))
@@ -37,9 +41,9 @@ def check(steps: Sequence[Step], ledger: Ledger) -> Iterator[tuple[int, str, str
     for name, position in nodes.items():
         yield from _at(position, _check_node(state, name, ledger))
     if isinstance(first, events.PlanProposed):
-        yield from _check_plan(first, steps)
+        yield from _check_plan(first, transitions)
         if placed and (job := state.jobs.get(first.job)) and job.spec.gang:
-            yield from _at(steps[0].after.position, _check_gang(state, job))
+            yield from _at(transitions[0].after.position, _check_gang(state, job))
 
 
 def _at(position: int, breaches: Breaches) -> Iterator[tuple[int, str, str]]:
@@ -106,13 +110,13 @@ def _check_node(state: State, name: str, ledger: Ledger) -> Breaches:
 
 
 def _check_plan(
-    proposed: events.PlanProposed, steps: Sequence[Step]
+    proposed: events.PlanProposed, transitions: Sequence[Transition]
 ) -> Iterator[tuple[int, str, str]]:
     """What was committed is what was planned, or a part of it with the refusal on record."""
     plan, refused = proposed.plan, False
     left = Counter((proposed.job, each.group, each.index, each.node) for each in plan.placements)
     victims = {id for each in plan.placements for id in each.evicts}
-    for _, event, after in steps:
+    for _, event, after in transitions:
         if isinstance(event, events.AllocationPlaced):
             left[where := (event.job, event.group, event.index, event.node)] -= 1
             if left[where] < 0:
@@ -121,7 +125,7 @@ def _check_plan(
             yield after.position, "unplanned", f"its plan does not evict {event.allocation}"
         refused = refused or isinstance(event, events.PlanRejected)
     if not refused and left.total() > 0:
-        yield steps[0].after.position, "unplanned", "a placement is neither made nor refused"
+        yield transitions[0].after.position, "unplanned", "a placement is neither made nor refused"
 
 
 def _check_gang(state: State, job: JobState) -> Breaches:

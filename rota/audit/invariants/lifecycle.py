@@ -1,6 +1,6 @@
 """Rules for how allocations, jobs, evaluations and leaders come, change and go."""
 
-from rota.audit.invariants.rules import Breaches, Step
+from rota.audit.invariants.transition import Breaches, Transition
 from rota.projections import events
 from rota.projections.model.allocations import NEXT_STATUSES, Slot
 from rota.projections.model.state import State
@@ -14,8 +14,8 @@ _STATUS_CHANGES = (
 )
 
 
-def check(step: Step) -> Breaches:
-    before, event, after = step
+def check(transition: Transition) -> Breaches:
+    before, event, after = transition
     match event:
         case events.AllocationPlaced():
             return

@@ -7,7 +7,7 @@ rules do not ask that of every state: they ask that no placement brings it about
 from collections.abc import Hashable
 
 from rota.audit.invariants.ledger import Ledger, holdings
-from rota.audit.invariants.rules import Breaches
+from rota.audit.invariants.transition import Breaches
 from rota.projections.events import AllocationPlaced
 from rota.projections.model.allocations import Claim
 from rota.projections.model.jobs import WHOLE_DEVICE, Group, Lifecycle

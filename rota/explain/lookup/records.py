@@ -1,38 +1,51 @@
 """Small questions to a log, which the explanations share."""
 
 import re
-from collections.abc import Collection, Iterable
-from typing import Any
+from collections.abc import AsyncIterator, Collection, Iterable
+from typing import Any, TypeVar, cast
 
 from rota.projections import events
-from rota.projections.reading.log_reader import LogReader
+from rota.projections.fold import EVENT_TYPES
+from rota.projections.reading.log_reader import LogReader, When
 from rota.projections.reading.records import Record
+
+E = TypeVar("E", bound=events.Event)
+Kinds = Collection[type[events.Event]]
 
 _ALLOCATION_ID = re.compile(r"a([1-9][0-9]{0,17})")
 
 
-async def latest(
-    log: LogReader,
-    until: int,
-    kinds: Collection[type[events.Event]] | None = None,
-    *,
-    most: int = 1,
-    **filters: Any,
-) -> list[Record]:
-    """The last records of these kinds that pass the `filters`, newest first."""
-    types = None if kinds is None else [kind.__name__ for kind in kinds]
-    found = []
-    async for record in log.records(until=until, types=types, newest_first=True, **filters):
+def type_names(*kinds: type[events.Event]) -> list[str]:
+    """Those of the kinds and of their subtypes, so that a new event is found with its family."""
+    return [each.__name__ for each in EVENT_TYPES if issubclass(each, kinds)]
+
+
+async def first(records: AsyncIterator[Record], most: int) -> list[Record]:
+    found: list[Record] = []
+    while len(found) < most and (record := await anext(records, None)):
         found.append(record)
-        if len(found) >= most:
-            break
     return found
 
 
-async def last_position(
-    log: LogReader, until: int, kinds: Collection[type[events.Event]], **filters: Any
-) -> int | None:
+async def latest(
+    log: LogReader, until: int, kinds: Kinds | None = None, *, most: int = 1, **filters: Any
+) -> list[Record]:
+    """The last records of these kinds that pass the `filters`, newest first."""
+    types = None if kinds is None else type_names(*kinds)
+    return await first(log.records(until=until, types=types, newest_first=True, **filters), most)
+
+
+async def last_position(log: LogReader, until: int, kinds: Kinds, **filters: Any) -> int | None:
     return next((each.position for each in await latest(log, until, kinds, **filters)), None)
+
+
+async def backwards(
+    log: LogReader, until: When, kind: type[E], **filters: Any
+) -> AsyncIterator[tuple[int, E]]:
+    """The events of one kind that pass the `filters`, with their positions, newest first."""
+    records = log.records(until=until, types=type_names(kind), newest_first=True, **filters)
+    async for record in records:
+        yield record.position, cast(E, record.event)
 
 
 def position_of(id: str) -> int:

@@ -4,7 +4,7 @@ import re
 from difflib import get_close_matches
 from typing import NamedTuple, get_args
 
-from rota.explain.lookup.records import latest, name_of, placement_of
+from rota.explain.lookup.records import backwards, latest, name_of, placement_of
 from rota.explain.results import SubjectKind
 from rota.explain.wording.words import listed
 from rota.projections.errors import InvalidInputError, NotFoundError
@@ -45,12 +45,8 @@ async def find_allocation(log: LogReader, name: str, until: int) -> AllocationPl
     stem, index, node = match.groups()
     # Both a job's id and a group's name may hold dots.
     for job in (stem[: dot.start()] for dot in re.finditer(r"\.", stem)):
-        placements = log.records(
-            until=until, job=job, node=node, types=["AllocationPlaced"], newest_first=True
-        )
-        async for record in placements:
-            event = record.event
-            if isinstance(event, AllocationPlaced) and name_of(event) == stem + index:
+        async for _, event in backwards(log, until, AllocationPlaced, job=job, node=node):
+            if name_of(event) == stem + index:
                 return event
     return None
 

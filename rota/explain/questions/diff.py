@@ -15,17 +15,12 @@ from rota.projections.reading.log_reader import LogReader
 
 Table = Literal["node", "job", "allocation", "evaluation"]
 
-_TABLES: Mapping[Table, str] = {
-    "node": "nodes",
-    "job": "jobs",
-    "allocation": "allocations_by_id",
-    "evaluation": "evaluations",
-}
-_VIEWS: Mapping[Table, Callable[[Any, State], views.Json]] = {
-    "node": views.node_json,
-    "job": lambda job, _: views.job_json(job),
-    "allocation": lambda allocation, _: views.allocation_json(allocation),
-    "evaluation": lambda evaluation, _: views.evaluation_json(evaluation),
+# The field of the state that holds each, and the view of a row.
+_TABLES: Mapping[Table, tuple[str, Callable[[Any, State], views.Json]]] = {
+    "node": ("nodes", views.node_json),
+    "job": ("jobs", lambda row, _: views.job_json(row)),
+    "allocation": ("allocations_by_id", lambda row, _: views.allocation_json(row)),
+    "evaluation": ("evaluations", lambda row, _: views.evaluation_json(row)),
 }
 # A list whose items differ in one of these is compared item by item, under that name.
 _ITEM_NAMES = ("name", "label", "group", "version")
@@ -93,7 +88,7 @@ async def _touched(log: LogReader, state: State, until: int) -> dict[Table, set[
 async def _everything(*states: State) -> dict[Table, set[str]]:
     ids: dict[Table, set[str]] = {kind: set() for kind in _TABLES}
     for state in states:
-        for kind, table in _TABLES.items():
+        for kind, (table, _) in _TABLES.items():
             for number, id in enumerate(getattr(state, table)):
                 ids[kind].add(id)
                 if number % (20 * _BETWEEN_PAUSES) == 0:
@@ -110,7 +105,8 @@ def _config_change(before: State, after: State) -> Iterator[Change]:
 def _change(
     kind: Table, id: str, before: State, after: State, job: str | None, node: str | None
 ) -> Change | None:
-    old, new = (getattr(state, _TABLES[kind]).get(id) for state in (before, after))
+    table, view = _TABLES[kind]
+    old, new = (getattr(state, table).get(id) for state in (before, after))
     if old == new and (kind != "node" or before.use(id) == after.use(id)):
         return None
     row = new or old
@@ -118,7 +114,7 @@ def _change(
     place = id if kind == "node" else getattr(row, "node", None)
     if row is None or job not in (None, owner) or node not in (None, place):
         return None
-    title, view = _title(kind, id, row), _VIEWS[kind]
+    title = _title(kind, id, row)
     if old is None:
         return Change(kind, id, "added", f"{title} was added.", value=view(new, after))
     if new is None:

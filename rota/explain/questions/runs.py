@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from rota.explain.lookup.records import name_of, type_names
 from rota.explain.results import Run
 from rota.explain.wording.codes import reason_clause
 from rota.explain.wording.words import printable, saying
@@ -12,21 +13,7 @@ from rota.projections.model.reasons import Reason
 from rota.projections.reading.log_reader import LogReader
 from rota.projections.reading.records import Record
 
-_TYPES = (
-    "JobSubmitted",
-    "AllocationPlaced",
-    "AllocationUpdated",
-    "AllocationStarted",
-    "AllocationCompleted",
-    "AllocationFailed",
-    "AllocationLost",
-    "AllocationDisconnected",
-    "AllocationReconnected",
-    "AllocationStopped",
-    "AllocationPreempted",
-    "RescheduleDecided",
-    "PreemptionRetryDecided",
-)
+_TYPES = type_names(ev.JobSubmitted, ev.AllocationEvent)
 _STANDINGS = {
     Status.PENDING: "has not started",
     Status.RUNNING: "is running",
@@ -80,7 +67,7 @@ def _begun(record: Record, event: ev.AllocationPlaced, life: int, previous: Run 
         cause = previous.reason or Reason.UPDATED
     return Run(
         allocation=event.allocation,
-        name=f"{event.job}.{event.group}[{event.index}]",
+        name=name_of(event),
         job=event.job,
         life=life,
         version=event.version,

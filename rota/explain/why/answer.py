@@ -8,7 +8,7 @@ from rota.explain.lookup.records import NameCache, last_position, latest, positi
 from rota.explain.lookup.subjects import Subject, resolve
 from rota.explain.results import Explanation, Finding
 from rota.explain.why import allocations, choice_of_node, jobs, nodes, waiting
-from rota.explain.why.steps import Story
+from rota.explain.why.steps import StepCollector
 from rota.explain.wording.words import printable
 from rota.projections import events as ev
 from rota.projections.errors import InvalidInputError, NotFoundError
@@ -22,7 +22,7 @@ _MOST_GROUPS = 5
 
 
 @dataclass(frozen=True, slots=True)
-class _Scene:
+class _SubjectState:
     """The subject in the state asked about, or in one from before it was `retired`."""
 
     state: State
@@ -39,23 +39,23 @@ async def why(
     if subject.kind == "node":
         if node is not None:
             raise InvalidInputError(f"{subject.id!r} is a node; ask why work is not on one")
-        story = Story(log, state.position, limit)
+        steps = StepCollector(log, state.position, limit)
         summary = nodes.summary(state, subject.id)
-        findings = await nodes.findings(log, state, subject.id, story)
+        findings = await nodes.findings(log, state, subject.id, steps)
     else:
-        scene = await _scene(log, state, subject)
-        story = Story(log, state.position, limit, scene.job.id)
+        about = await _find(log, state, subject)
+        steps = StepCollector(log, state.position, limit, about.job.id)
         if node is not None:
-            summary, findings = await _not_on(log, scene, node, story)
-        elif scene.allocation is not None:
-            summary, findings = await _allocation(log, scene, scene.allocation, story)
+            summary, findings = await _not_on(log, about, node, steps)
+        elif about.allocation is not None:
+            summary, findings = await _allocation(log, about, about.allocation, steps)
         else:
-            summary = await jobs.summary(log, scene.state, scene.job)
+            summary = await jobs.summary(log, about.state, about.job)
             findings = await jobs.findings(
-                log, scene.state, scene.job, story, retired=scene.job_retired
+                log, about.state, about.job, steps, retired=about.job_retired
             )
-        findings += await _redaction(log, scene, state.position) + scene.retired
-    steps, earlier = await story.steps(names)
+        findings += await _redaction(log, about, state.position) + about.retired
+    told, earlier = await steps.finish(names)
     return Explanation(
         kind=subject.kind,
         name=subject.id,
@@ -63,12 +63,12 @@ async def why(
         time=state.time,
         summary=printable(summary),
         findings=tuple(replace(each, sentence=printable(each.sentence)) for each in findings),
-        steps=steps,
+        steps=told,
         earlier=earlier,
     )
 
 
-async def _scene(log: LogReader, state: State, subject: Subject) -> _Scene:
+async def _find(log: LogReader, state: State, subject: Subject) -> _SubjectState:
     id, retired = subject.id, []
     text = "It has since been retired from the state; this answer comes from the log."
     if subject.kind == "job":
@@ -77,20 +77,20 @@ async def _scene(log: LogReader, state: State, subject: Subject) -> _Scene:
             if position is None:
                 raise NotFoundError(f"there is no job {id!r} up to position {state.position}")
             state, retired = await log.state_at(position - 1), [Finding("retired", text, position)]
-        return _Scene(state, state.job(id), None, retired, job_retired=bool(retired))
+        return _SubjectState(state, state.job(id), None, retired, job_retired=bool(retired))
     if id not in state.allocations_by_id:
         (last,) = await latest(log, state.position, allocation=id)
         state, retired = await log.state_at(last.position), [Finding("retired", text)]
     allocation = state.allocation(id)
     # One that still counts for its group leaves only together with its job.
     job_retired = bool(retired) and allocation.slot is not Slot.RELEASED
-    return _Scene(state, state.job(allocation.job), allocation, retired, job_retired)
+    return _SubjectState(state, state.job(allocation.job), allocation, retired, job_retired)
 
 
-async def _redaction(log: LogReader, scene: _Scene, until: int) -> list[Finding]:
+async def _redaction(log: LogReader, about: _SubjectState, until: int) -> list[Finding]:
     """A job can be redacted after its retirement, and a child with the parent that it copied."""
-    job, kinds = scene.job, [ev.JobRedacted]
-    after = job.life if job.redacted else scene.state.position
+    job, kinds = about.job, [ev.JobRedacted]
+    after = job.life if job.redacted else about.state.position
     if own := await last_position(log, until, kinds, job=job.id, after=after):
         who, position = "The job", own
     elif job.parent and (of_parent := await _parents_redaction(log, job, until)):
@@ -110,27 +110,27 @@ async def _parents_redaction(log: LogReader, child: JobState, until: int) -> int
 
 
 async def _allocation(
-    log: LogReader, scene: _Scene, allocation: Allocation, story: Story
+    log: LogReader, about: _SubjectState, allocation: Allocation, steps: StepCollector
 ) -> tuple[str, list[Finding]]:
-    state, job = scene.state, scene.job
+    state, job = about.state, about.job
     findings = await choice_of_node.why_this_node(log, job, allocation)
-    findings += await allocations.findings(log, state, allocation, retired=scene.job_retired)
-    await story.add_line(allocation.id)
-    if allocation.slot is Slot.OWED and not scene.job_retired:
+    findings += await allocations.findings(log, state, allocation, retired=about.job_retired)
+    await steps.add_line(allocation.id)
+    if allocation.slot is Slot.OWED and not about.job_retired:
         findings += await waiting.findings(log, state, job)
-        await jobs.add_waiting(state, job, story)
+        await jobs.add_waiting(state, job, steps)
     return allocations.summary(allocation), findings + allocations.budgets(state, allocation)
 
 
 async def _not_on(
-    log: LogReader, scene: _Scene, node: str, story: Story
+    log: LogReader, about: _SubjectState, node: str, steps: StepCollector
 ) -> tuple[str, list[Finding]]:
     """Work that waits is tried on the node now, and work that was placed as it was then."""
-    state, job = scene.state, scene.job
+    state, job = about.state, about.job
     if not await latest(log, await log.position_at(), node=node):
         raise NotFoundError(f"there is no node {node!r}")
     findings = []
-    if (allocation := scene.allocation) is not None:
+    if (allocation := about.allocation) is not None:
         findings.append(await choice_of_node.not_on_when_placed(log, allocation, node))
         if allocation.slot is Slot.OWED:
             findings.append(
@@ -140,9 +140,9 @@ async def _not_on(
         for group in sorted(job.spec.groups, key=lambda g: not job.unplaced[g.name])[:_MOST_GROUPS]:
             findings.append(await _group_not_on(log, state, job, group.name, node))
     seen = findings[0].position or state.position
-    await story.add(await latest(log, seen, nodes.OWN_EVENTS, node=node))
+    await steps.add(await latest(log, seen, [ev.NodeEvent], node=node))
     for id in {each.facts.get("allocation") for each in findings} - {None}:
-        await story.add([await log.record(position_of(str(id)))], reach=0)
+        await steps.add([await log.record(position_of(str(id)))], reach=0)
     return findings[0].sentence, findings
 
 

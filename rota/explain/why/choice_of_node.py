@@ -14,7 +14,6 @@ from rota.explain.why.allocations import title
 from rota.explain.why.waiting import queue_figures
 from rota.explain.wording.codes import misfit_clause, score_clause
 from rota.explain.wording.words import listed
-from rota.projections import events
 from rota.projections import events as ev
 from rota.projections.model.allocations import Allocation
 from rota.projections.model.job_state import JobState
@@ -37,20 +36,28 @@ from rota.scheduler.rules.operators import resolve
 from rota.scheduler.rules.victims import may_preempt
 
 
-async def plan_of(log: LogReader, placed: Record) -> tuple[int, events.PlanProposed] | None:
+@dataclass(frozen=True, slots=True)
+class _Refused:
+    misfit: Misfit
+    figures: str = ""
+
+
+async def plan_of(log: LogReader, placed: Record) -> tuple[int, ev.PlanProposed] | None:
     """The plan that a placement came from, and its position."""
     for cause in placed.causes:
-        if isinstance(event := (await log.record(cause)).event, events.PlanProposed):
+        if isinstance(event := (await log.record(cause)).event, ev.PlanProposed):
             return cause, event
     return None
 
 
-def planned(proposed: events.PlanProposed, allocation: Allocation) -> Placement | None:
+def planned(
+    proposed: ev.PlanProposed, allocation: Allocation | ev.AllocationPlaced
+) -> Placement | None:
     place = (allocation.group, allocation.index, allocation.node)
     return next((p for p in proposed.plan.placements if (p.group, p.index, p.node) == place), None)
 
 
-def is_builtin(scheduler: str) -> bool:
+def _is_builtin(scheduler: str) -> bool:
     """With or without a user's filters and scores."""
     return scheduler.partition("+")[0] == BUILTIN
 
@@ -76,7 +83,7 @@ async def why_this_node(log: LogReader, job: JobState, allocation: Allocation) -
         text += f", which scored {score_clause(own)}"
         if second is not None:
             text += f"; {_runner_up(own, second)}"
-        elif is_builtin(proposed.scheduler):
+        elif _is_builtin(proposed.scheduler):
             text += f"; {await _unrivalled(log, job, allocation)}"
     facts = {
         "allocation": allocation.id,
@@ -105,12 +112,6 @@ async def _unrivalled(log: LogReader, job: JobState, allocation: Allocation) -> 
     return "no other node could take it"
 
 
-@dataclass(frozen=True, slots=True)
-class _Refused:
-    misfit: Misfit
-    figures: str = ""
-
-
 async def not_on_when_placed(log: LogReader, allocation: Allocation, node: str) -> Finding:
     """On the state that its plan saw, with the parts of that plan that came before it."""
     what, facts = title(allocation), {"allocation": allocation.id, "node": node}
@@ -136,7 +137,7 @@ async def not_on_when_placed(log: LogReader, allocation: Allocation, node: str) 
         scores.setdefault(node, outcome.scores[0])
     rival, own = scores.get(node), scores.get(allocation.node)
     code, clause = _defeat(proposed.scheduler, outcome, allocation, rival, own)
-    if is_builtin(proposed.scheduler) and (
+    if _is_builtin(proposed.scheduler) and (
         preference := _preference(state, proposed.evaluation, allocation, node)
     ):
         code, clause = "passed_over", preference

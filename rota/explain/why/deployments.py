@@ -1,6 +1,6 @@
 """How a job's rollout stands, and what held it up."""
 
-from rota.explain.lookup.records import latest, name_of, placement_of, position_of
+from rota.explain.lookup.records import backwards, latest, name_of, placement_of, position_of
 from rota.explain.results import Finding
 from rota.explain.views import spelt_out
 from rota.explain.wording import codes
@@ -20,8 +20,8 @@ async def findings(log: LogReader, state: State, job: JobState) -> list[Finding]
     if getattr(submitted.event, "origin", None) is ev.Origin.AUTO_REVERT:
         found += await _last_failure(log, job, submitted.position)
     if deployment.is_running:
-        text = f"{_title(deployment)} {_progress(deployment)}."
-        found += [Finding("deployment_running", text, _start(deployment), spelt_out(deployment))]
+        text, facts = f"{_title(deployment)} {_progress(deployment)}.", spelt_out(deployment)
+        found += [Finding("deployment_running", text, position_of(deployment.id), facts)]
         found += await _unhealthy(log, job, deployment, state.position)
     elif deployment.status is DeploymentStatus.FAILED and not (
         found and deployment.version < job.version
@@ -56,27 +56,18 @@ async def _unhealthy(
     """The last such verdict. It may come long before the deadline that fails the deployment."""
     if not any(each.unhealthy for each in deployment.groups):
         return []
-    kinds = ["AllocationHealthReported"]
-    async for record in log.records(
-        after=_start(deployment), until=until, job=job.id, types=kinds, newest_first=True
-    ):
-        event = record.event
-        if not isinstance(event, ev.AllocationHealthReported) or event.healthy:
-            continue
-        if (placed := await placement_of(log, event.allocation, until)) is not None:
+    kind, start = ev.AllocationHealthReported, position_of(deployment.id)
+    async for position, event in backwards(log, until, kind, job=job.id, after=start):
+        if not event.healthy and (placed := await placement_of(log, event.allocation, until)):
             who = f"{'The canary ' if placed.canary else ''}{name_of(placed)} ({event.allocation})"
             text = f"{who} was unhealthy on {event.node}{saying(event.message)}."
             facts = {"allocation": event.allocation, "message": event.message}
-            return [Finding("unhealthy", text, record.position, facts)]
+            return [Finding("unhealthy", text, position, facts)]
     return []
 
 
 def _title(deployment: Deployment) -> str:
     return f"Deployment {deployment.id} of version {deployment.version}"
-
-
-def _start(deployment: Deployment) -> int:
-    return position_of(deployment.id)
 
 
 def _progress(deployment: Deployment) -> str:

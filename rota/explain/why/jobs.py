@@ -7,11 +7,12 @@ from rota.explain.lookup.records import latest
 from rota.explain.results import Finding
 from rota.explain.views import spelt_out
 from rota.explain.why import allocations, choice_of_node, deployments, waiting
-from rota.explain.why.replacements import is_stranded
-from rota.explain.why.steps import Story
+from rota.explain.why.allocations import is_stranded
+from rota.explain.why.steps import StepCollector
 from rota.explain.wording.sentences import sentence
 from rota.explain.wording.words import counted, listed, moment
 from rota.projections import events as ev
+from rota.projections.fold import EVENT_TYPES
 from rota.projections.model.allocations import Allocation, AllocationStatus, Slot
 from rota.projections.model.job_state import JobState, JobStatus
 from rota.projections.model.jobs import is_template
@@ -19,21 +20,13 @@ from rota.projections.model.state import State
 from rota.projections.reading.log_reader import LogReader
 
 _MOST_SITUATIONS = 3
-_MILESTONES = (
-    ev.JobSubmitted,
-    ev.JobStopped,
-    ev.JobFinished,
-    ev.JobRedacted,
-    ev.LaunchDecided,
-    ev.RoomHeld,
-    ev.RoomReleased,
-    ev.DeploymentStarted,
-    ev.DeploymentPromoted,
-    ev.DeploymentEnded,
-    ev.SchedulerFailed,
-    ev.EvaluationFailed,
-    ev.PlanRejected,
-)
+_DETAILS = (ev.AllocationEvent, ev.EvaluationEvent, ev.DeploymentDeadlineSet, ev.JobRetired)
+_FAULTS = (ev.SchedulerFailed, ev.EvaluationFailed, ev.PlanRejected)
+_MILESTONES = [
+    kind
+    for kind in EVENT_TYPES
+    if kind in _FAULTS or (issubclass(kind, ev.JobEvent) and not issubclass(kind, _DETAILS))
+]
 
 
 async def summary(log: LogReader, state: State, job: JobState) -> str:
@@ -61,7 +54,7 @@ def _standing(state: State, allocation: Allocation) -> str:
 
 
 async def findings(
-    log: LogReader, state: State, job: JobState, story: Story, *, retired: bool
+    log: LogReader, state: State, job: JobState, steps: StepCollector, *, retired: bool
 ) -> list[Finding]:
     """`retired` says that the job has left since `state`, so nothing more will be done for it."""
     found = [
@@ -70,24 +63,24 @@ async def findings(
         *_launches(job),
         *await deployments.findings(log, state, job),
     ]
-    await story.add_positions(*(e.position for e in found if e.code == "unhealthy"), pin=True)
+    await steps.add_positions(*(e.position for e in found if e.code == "unhealthy"), pin=True)
     situations = _situations(state, job)
     for alike in situations[:_MOST_SITUATIONS]:
         found += await _example(log, state, job, alike, retired)
-        await story.add_line(alike[-1].id)
+        await steps.add_line(alike[-1].id)
     if rest := sum(map(len, situations[_MOST_SITUATIONS:])):
         text = f"The job has {counted(rest, 'more allocation')}; ask about one by its name."
         found.append(Finding("more_allocations", text, facts={"count": rest}))
-    await story.add_positions(job.life, pin=True)
-    await story.add_latest(_MILESTONES, reach=1, job=job.id, after=job.life)
-    await add_waiting(state, job, story)
+    await steps.add_positions(job.life, pin=True)
+    await steps.add_latest(_MILESTONES, reach=1, job=job.id, after=job.life)
+    await add_waiting(state, job, steps)
     return found
 
 
-async def add_waiting(state: State, job: JobState, story: Story) -> None:
+async def add_waiting(state: State, job: JobState, steps: StepCollector) -> None:
     for id in filter(None, (job.evaluation, *job.follow_ups[:1])):
         evaluation = state.evaluations[id]
-        await story.add_positions(evaluation.requested_position, evaluation.changed_position)
+        await steps.add_positions(evaluation.requested_position, evaluation.changed_position)
 
 
 def _situations(state: State, job: JobState) -> list[list[Allocation]]:

@@ -6,7 +6,7 @@ from rota.explain.lookup.records import last_position, latest
 from rota.explain.results import Finding
 from rota.explain.views import spelt_out
 from rota.explain.why.allocations import drain_clause, title
-from rota.explain.why.steps import Story
+from rota.explain.why.steps import StepCollector
 from rota.explain.wording.sentences import sentence
 from rota.explain.wording.words import counted, listed, moment
 from rota.projections import events as ev
@@ -16,12 +16,9 @@ from rota.projections.model.state import State
 from rota.projections.reading.log_reader import LogReader
 from rota.scheduler.rules.feasibility import requirements_of, unsuitable
 
-OWN_EVENTS = tuple(ev.NodeEvent.__subclasses__())
-
 _COMINGS_AND_GOINGS = (
     ev.AllocationPlaced,
-    ev.AllocationCompleted,
-    ev.AllocationFailed,
+    ev.AllocationEnded,
     ev.AllocationLost,
     ev.AllocationStopped,
     ev.AllocationPreempted,
@@ -41,13 +38,13 @@ def summary(state: State, name: str) -> str:
     return f"The node {name} is {'draining' if node.drain else node.status}, and {takes}."
 
 
-async def findings(log: LogReader, state: State, name: str, story: Story) -> list[Finding]:
-    await story.add_latest(OWN_EVENTS, node=name)
-    await story.add_latest(_COMINGS_AND_GOINGS, node=name)
+async def findings(log: LogReader, state: State, name: str, steps: StepCollector) -> list[Finding]:
+    await steps.add_latest([ev.NodeEvent], node=name)
+    await steps.add_latest(_COMINGS_AND_GOINGS, node=name)
     if (node := state.nodes.get(name)) is None:
         return []
     found = [*await _barriers(log, state, node), *_holds(state, node), _use(state, node)]
-    await story.add_positions(*(each.position for each in found), pin=True)
+    await steps.add_positions(*(each.position for each in found), pin=True)
     return found
 
 

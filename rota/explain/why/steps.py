@@ -26,7 +26,7 @@ _BOOKKEEPING = (
 )
 
 
-class Story:
+class StepCollector:
     """Causes are followed within `job`. One that lies outside it is told, but not pursued."""
 
     def __init__(self, log: LogReader, until: int, limit: int, job: str | None = None) -> None:
@@ -46,7 +46,7 @@ class Story:
                 await self.add([await self._at(cause) for cause in record.causes], reach=reach - 1)
 
     async def add_positions(self, *positions: int | None, pin: bool = False) -> None:
-        """What is pinned is told however long the story gets."""
+        """What is pinned is told however many steps there are."""
         known = [each for each in positions if each is not None]
         await self.add([await self._at(each) for each in known])
         if pin:
@@ -71,13 +71,13 @@ class Story:
     async def add_latest(
         self, kinds: Collection[type[ev.Event]], *, reach: int = _LONGEST_CHAIN, **filters: Any
     ) -> None:
-        """The last records of these kinds, to fill at most half of the story."""
+        """The last records of these kinds, to fill at most half of the steps."""
         most = max(1, self._limit // 2)
         recent = await latest(self._log, self._until, kinds, most=most + 1, **filters)
         await self.add(recent[:most], reach=reach)
         self._cut |= len(recent) > most
 
-    async def steps(self, names: NameCache) -> tuple[tuple[Step, ...], bool]:
+    async def finish(self, names: NameCache) -> tuple[tuple[Step, ...], bool]:
         """The steps, oldest first, and whether any were left out."""
         telling = [r for _, r in sorted(self._records.items()) if self._is_telling(r)]
         ranked = sorted(telling, key=self._worth)
@@ -90,7 +90,7 @@ class Story:
         return steps, self._cut or len(kept) < len(telling)
 
     def _worth(self, record: Record) -> tuple[bool, bool, int]:
-        """A story that is too long loses routine news first, and then its oldest steps."""
+        """Of too many steps, routine news goes first, and then the oldest."""
         routine = isinstance(record.event, ev.AllocationStarted)
         return record.position in self._pinned, not routine, record.position
 

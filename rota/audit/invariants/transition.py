@@ -1,4 +1,4 @@
-"""The form of a rule."""
+"""What a rule is given, and what it answers."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from rota.projections.model.state import State
 Breaches = Iterator[tuple[str, str]]
 
 
-class Step(NamedTuple):
+class Transition(NamedTuple):
     before: State
     event: Event
     after: State

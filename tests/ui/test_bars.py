@@ -6,8 +6,8 @@ from rota import History
 from rota.projections.fold import fold
 from rota.projections.model.allocations import Slot
 from rota.projections.model.state import State
-from rota.ui.subjects import standing
-from rota.ui.tracks import Tracks
+from rota.ui.bars import BarCache
+from rota.ui.inspector import standing
 from tests.scenario_files import SCENARIOS
 from tests.ui.stores import EXAMPLE, played
 
@@ -42,7 +42,7 @@ def phase_at(phases, position):
 )
 async def test_bars_agree_with_the_state(scenario):
     async with History(await played(scenario)) as history:
-        tracks, state, end = Tracks(history), State(), await history.position_at()
+        tracks, state, end = BarCache(history), State(), await history.position_at()
         async for record in history.records():
             state, at = fold(state, record.event, record.time), record.position
             if not record.ends_commit:

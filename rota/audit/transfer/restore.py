@@ -11,10 +11,10 @@ from typing import BinaryIO, TextIO
 import msgspec
 from anyio import to_thread
 
-from rota.audit import lines
 from rota.audit.attachments import is_intact
-from rota.audit.export import Transfer, transferred
-from rota.audit.new_store import Target, new_store
+from rota.audit.transfer import lines
+from rota.audit.transfer.export import Transfer, transferred
+from rota.audit.transfer.new_store import Target, new_store
 from rota.eventstore import Attachment, Entry, EventStore, StoreError, Tip
 from rota.eventstore.checks import SALT_BYTES
 from rota.projections.errors import InvalidInputError

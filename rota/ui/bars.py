@@ -1,6 +1,6 @@
 """The lives of one job's or one node's allocations, as positions in the log.
 
-A track holds the future of every point too, so the page can step along it without asking again.
+They hold the future of every point too, so the page can step along them without asking again.
 """
 
 from collections import OrderedDict
@@ -10,6 +10,7 @@ from datetime import datetime
 import anyio
 
 from rota.explain.explainer import Explainer
+from rota.explain.lookup.records import type_names
 from rota.projections import events as ev
 from rota.projections.model.allocations import Slot, TrackerAnnotation
 from rota.projections.reading.records import Record
@@ -17,30 +18,12 @@ from rota.projections.reading.records import Record
 # Each holds from its position until the next. None is a time of nothing.
 Phases = list[tuple[int, str | None]]
 
-_TYPES = (
-    "AllocationPlaced",
-    "AllocationStarted",
-    "AllocationCompleted",
-    "AllocationFailed",
-    "AllocationLost",
-    "AllocationDisconnected",
-    "AllocationReconnected",
-    "AllocationStopped",
-    "AllocationReleased",
-    "AllocationPreempted",
-    "RescheduleDecided",
-    "RescheduleAnnotated",
-    "PreemptionRetryDecided",
-    "EvaluationCreated",
-    "EvaluationWoken",
-    "EvaluationBlocked",
-    "EvaluationCompleted",
-    "EvaluationCanceled",
-    "EvaluationFailed",
-    "JobFinished",
-    "JobRetired",
+_TYPES = type_names(
+    *(ev.AllocationEvent, ev.JobFinished, ev.JobRetired),
+    *(ev.EvaluationCreated, ev.EvaluationWoken, ev.EvaluationBlocked),
+    *(ev.EvaluationCompleted, ev.EvaluationCanceled, ev.EvaluationFailed),
 )
-_MOST_TRACKS, _MOST_BARS = 1024, 200_000
+_MOST_SUBJECTS, _MOST_BARS = 1024, 200_000
 
 
 @dataclass(slots=True)
@@ -72,8 +55,8 @@ class Bar:
         return max(self.end, self.waits[-1][0]) if self.waits else self.end
 
 
-class Track:
-    """A node's track does not see how waits end, as replacements go elsewhere. A job's does."""
+class SubjectBars:
+    """A node's do not show how waits end, as replacements go elsewhere. A job's do."""
 
     def __init__(self, job: str | None) -> None:
         self._job, self._owed = job, dict[str, Bar]()
@@ -173,31 +156,31 @@ class Track:
             self._owed[bar.id] = bar
 
 
-class Tracks:
-    """The tracks asked for lately. The log only grows, so one that is kept reads only the rest."""
+class BarCache:
+    """The subjects asked for lately. The log only grows, so one that is kept reads the rest."""
 
     def __init__(self, history: Explainer) -> None:
         self._history, self._reading = history, anyio.Lock()
-        self._kept: OrderedDict[tuple[str, str], Track] = OrderedDict()
+        self._kept: OrderedDict[tuple[str, str], SubjectBars] = OrderedDict()
 
-    async def of(self, kind: str, name: str, start: int, end: int) -> Track:
+    async def of(self, kind: str, name: str, start: int, end: int) -> SubjectBars:
         """It reaches at least to `end`. The job or node has no allocation up to `start`."""
         job, node = (name, None) if kind == "job" else (None, name)
         async with self._reading:
-            track = self._kept.pop((kind, name), None) or Track(job)
-            if track.position < end:
+            found = self._kept.pop((kind, name), None) or SubjectBars(job)
+            if found.position < end:
                 async for record in self._history.records(
-                    after=max(track.position, start), until=end, job=job, node=node, types=_TYPES
+                    after=max(found.position, start), until=end, job=job, node=node, types=_TYPES
                 ):
-                    track.take(record)
-                track.position = end
+                    found.take(record)
+                found.position = end
             self._make_room()
-            self._kept[kind, name] = track
-            return track
+            self._kept[kind, name] = found
+            return found
 
     def _make_room(self) -> None:
         bars = sum(len(each.bars) for each in self._kept.values())
-        while len(self._kept) >= _MOST_TRACKS or bars > _MOST_BARS:
+        while len(self._kept) >= _MOST_SUBJECTS or bars > _MOST_BARS:
             bars -= len(self._kept.popitem(last=False)[1].bars)
 
 

@@ -78,7 +78,7 @@ class Run:
 Reached = tuple[Run, Milestone]
 
 
-class Runs:
+class LiveRuns:
     """The live runs. Give it the state to begin with, and then every event."""
 
     def __init__(self) -> None:

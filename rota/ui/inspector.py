@@ -1,19 +1,26 @@
-"""The events around a point, and all about one of them."""
+"""The events around a point, and all about one of them, or about a job, allocation or node."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Sequence
 from heapq import heappop, heappush
 from typing import Any
 
 from rota.explain.explainer import Explainer
-from rota.explain.results import Change, FieldChange
+from rota.explain.lookup.records import first, name_of, placement_of, position_of
+from rota.explain.results import Change, FieldChange, SubjectKind
 from rota.explain.views import Json, spelt_out
-from rota.explain.why.choice_of_node import plan_of
+from rota.explain.why.choice_of_node import plan_of, planned
 from rota.explain.wording.sentences import sentence
 from rota.projections import events as ev
+from rota.projections.errors import NotFoundError
+from rota.projections.model.allocations import Allocation, AllocationStatus, DesiredStatus, Slot
+from rota.projections.model.reasons import Reason
+from rota.projections.model.state import State
 from rota.projections.reading.records import Record
-from rota.ui.catalog import MARKS
+from rota.ui.cluster import node_row
+from rota.ui.log_index import MARKS
 
 _BEHIND, _AHEAD = 20, 2
+_STEPS, _ALLOCATIONS, _PORTS = 24, 24, 40
 _CAUSES, _CHANGES, _FIELDS, _ITEMS, _PLACEMENTS = 12, 20, 50, 20, 3
 
 
@@ -23,8 +30,8 @@ async def events_around(
     """The event `at` the point, and those that pass the filters around it, newest first."""
     position = await history.position_at(at)
     filters: Json = {"job": job, "node": node, "types": None if type is None else [type]}
-    behind = await _first(history.records(until=at, newest_first=True, **filters), _BEHIND + 1)
-    ahead = await _first(history.records(after=at, **filters), _AHEAD)
+    behind = await first(history.records(until=at, newest_first=True, **filters), _BEHIND + 1)
+    ahead = await first(history.records(after=at, **filters), _AHEAD)
     here = await _lines(history, [await history.record(at)]) if position else [None]
     return {
         "position": position,
@@ -51,15 +58,6 @@ async def about_event(history: Explainer, position: int) -> Json:
         "hidden_changes": max(0, len(changes) - _CHANGES),
         "fields": _abridged(spelt_out(record.event)),
     }
-
-
-async def _first(records: AsyncIterator[Record], most: int) -> list[Record]:
-    found = []
-    async for record in records:
-        found.append(record)
-        if len(found) == most:
-            break
-    return found
 
 
 async def _lines(history: Explainer, records: Sequence[Record]) -> list[Json]:
@@ -95,8 +93,7 @@ async def _choices(history: Explainer, record: Record) -> list[Json]:
     if isinstance(event, ev.PlanProposed):
         placements = list(event.plan.placements)
     elif isinstance(event, ev.AllocationPlaced) and (found := await plan_of(history, record)):
-        place = (event.group, event.index, event.node)
-        placements = [p for p in found[1].plan.placements if (p.group, p.index, p.node) == place]
+        placements = list(filter(None, [planned(found[1], event)]))
     else:
         return []
     return [
@@ -131,3 +128,68 @@ def _abridged(value: Any) -> Any:
         rest = [f"and {len(value) - _ITEMS:,} more"] if len(value) > _ITEMS else []
         return [*map(_abridged, value[:_ITEMS]), *rest]
     return value
+
+
+async def about_subject(history: Explainer, kind: SubjectKind, id: str, at: int) -> Json:
+    """One that comes later in the log has only `begins`, the position at which it does."""
+    await history.position_at(at)
+    about = await _identity(history, kind, id)
+    if about["begins"] > at:
+        return about
+    explanation = await history.why(f"{kind}:{id}", at=at, steps=_STEPS)
+    about |= spelt_out(explanation)
+    for step in about["steps"]:
+        step["mark"] = MARKS.get(step["code"])
+    return about | _holdings(await history.state_at(at), kind, id)
+
+
+def standing(allocation: Allocation) -> str:
+    """The timeline's word for it. Its status alone would call preempted work complete."""
+    status, is_live = allocation.status, allocation.is_live
+    if allocation.preempted_by is not None:
+        return "evicting" if is_live else "preempted"
+    is_told = allocation.desired is not DesiredStatus.RUN and allocation.reason != Reason.COMPLETED
+    if status is AllocationStatus.COMPLETE:
+        return "stopped" if is_told else "completed"
+    return "stopping" if is_live and is_told else status.value
+
+
+async def _identity(history: Explainer, kind: SubjectKind, id: str) -> Json:
+    about = {"kind": kind, "id": id, "title": id, "subjects": []}
+    if kind != "allocation":
+        job, node = (id, None) if kind == "job" else (None, id)
+        async for record in history.records(job=job, node=node):
+            return about | {"begins": record.position}
+    elif (placed := await placement_of(history, id, await history.position_at())) is not None:
+        return about | {
+            "title": name_of(placed),
+            "subjects": [f"job:{placed.job}", f"node:{placed.node}"],
+            "replaces": placed.replaces,
+            "begins": position_of(id),
+        }
+    raise NotFoundError(f"there is no {kind} {id!r} in this log")
+
+
+def _holdings(state: State, kind: SubjectKind, id: str) -> Json:
+    if kind == "job":
+        return _listed(
+            [e for e in state.allocations(id) if e.slot is not Slot.RELEASED or e.is_live]
+        )
+    if kind == "node" and id in state.nodes:
+        return {"node": node_row(state, state.nodes[id], _PORTS), **_listed(state.holders(id))}
+    if kind == "allocation" and (allocation := state.allocations_by_id.get(id)) is not None:
+        return {"claim": spelt_out(allocation.claim), "status": standing(allocation)}
+    return {}
+
+
+def _listed(allocations: Sequence[Allocation]) -> Json:
+    """Those in trouble come first."""
+    calm = ("running", "completed", "stopped")
+    shown = sorted(allocations, key=lambda each: standing(each) in calm)[:_ALLOCATIONS]
+    return {
+        "allocations": [
+            {"id": each.id, "name": each.name, "node": each.node, "status": standing(each)}
+            for each in shown
+        ],
+        "hidden_allocations": len(allocations) - len(shown),
+    }

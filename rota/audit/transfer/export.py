@@ -10,8 +10,8 @@ from typing import BinaryIO
 from anyio import to_thread
 from msgspec import Struct
 
-from rota.audit import lines
 from rota.audit.attachments import is_intact
+from rota.audit.transfer import lines
 from rota.eventstore import EventStore, StoreError, StoreFormatError, Tip
 from rota.projections.reading.log_reader import Progress
 

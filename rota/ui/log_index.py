@@ -5,7 +5,9 @@ It reads only a few types of event, through the store's index, and each of them 
 
 from bisect import bisect_left, bisect_right
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from heapq import nsmallest
 from itertools import pairwise, takewhile
 from sys import intern
 
@@ -13,6 +15,10 @@ import anyio
 
 from rota.eventstore import Entry
 from rota.explain.explainer import Explainer
+from rota.explain.lookup.records import name_of, position_of, type_names
+from rota.explain.lookup.subjects import find_allocation
+from rota.explain.views import Json
+from rota.projections.events import Event
 from rota.projections.reading.log_reader import store_of
 from rota.projections.reading.records import decode_event
 
@@ -28,10 +34,12 @@ MARKS = {
 _BEGINNINGS = ("JobSubmitted", "EvaluationCreated", "NodeRegistered")
 _ENDS = ("JobFinished", "NodeRemoved")
 _MOST_MESSAGES, _MESSAGE_LENGTH = 10_000, 200
+TYPE_NAMES = sorted(type_names(Event))
+_OF_EACH_KIND = 8  # hits of a search
 
 
 @dataclass(slots=True)
-class Life:
+class Lifespan:
     """From the first use of a name until the end of its last, if that has come."""
 
     start: int
@@ -47,13 +55,13 @@ class _Marks:
     subjects: list[tuple[str, ...]] = field(default_factory=list)
 
 
-class Catalog:
+class LogIndex:
     """Call `catch_up` before asking."""
 
     def __init__(self, history: Explainer) -> None:
         self._history, self._reading, self._position = history, anyio.Lock(), 0
         self._marks = {kind: _Marks() for kind in MARKS.values()}
-        self.lives: dict[str, dict[str, Life]] = {"job": {}, "node": {}}
+        self.lives: dict[str, dict[str, Lifespan]] = {"job": {}, "node": {}}
         self.messages: dict[str, int] = {}  # of failures, each with its latest position
 
     async def catch_up(self) -> int:
@@ -100,7 +108,7 @@ class Catalog:
             self._mark(entry)
             return
         kind, _, name = entry.subjects[0].partition(":")
-        life = self.lives[kind].setdefault(name, Life(entry.position))
+        life = self.lives[kind].setdefault(name, Lifespan(entry.position))
         life.end = entry.position if entry.type in _ENDS else None
 
     def _mark(self, entry: Entry) -> None:
@@ -114,3 +122,31 @@ class Catalog:
         owners = takewhile(lambda each: not each.startswith("allocation:"), entry.subjects)
         marks.positions.append(entry.position)
         marks.subjects.append(tuple(map(intern, owners)))
+
+
+async def search(history: Explainer, log_index: LogIndex, text: str, at: int) -> list[Json]:
+    """Find things by a part of their name, and failures by their message.
+
+    A hit's `position` is where it begins. An allocation's name means its holder `at` a point.
+    """
+    end, hits = await log_index.catch_up(), []
+    placed = await find_allocation(history, text, min(at, end))
+    if (placed := placed or await find_allocation(history, text, end)) is not None:
+        id = placed.allocation
+        hits.append(_hit("allocation", id, position_of(id), f"{name_of(placed)} ({id})"))
+    for kind, lives in log_index.lives.items():
+        hits += [_hit(kind, name, lives[name].start) for name in _matching(lives, text)]
+    messages = log_index.messages
+    hits += [_hit("message", each, messages[each]) for each in _matching(messages, text)]
+    return hits + [_hit("type", name, 0) for name in _matching(TYPE_NAMES, text)]
+
+
+def _matching(names: Iterable[str], text: str) -> list[str]:
+    """The shortest come first, and so an exact match does."""
+    wanted = text.casefold()
+    found = (name for name in names if wanted in name.casefold())
+    return nsmallest(_OF_EACH_KIND, found, key=lambda name: (len(name), name))
+
+
+def _hit(kind: str, id: str, position: int, label: str | None = None) -> Json:
+    return {"kind": kind, "id": id, "label": label or id, "position": position}
