@@ -124,7 +124,7 @@ async def test_a_users_score_can_replace_the_fit_and_choose_the_device(cluster):
 
 
 class Forgetful:
-    """Plans with no caches at all, through the interface that users have."""
+    """Plans with no caches at all."""
 
     name, version = "forgetful", "1"
 
@@ -146,7 +146,7 @@ async def test_plans_depend_on_the_state_alone(monkeypatch):
         for i in range(40)
     ]
     logs = []
-    for options in ({"config": PACKING}, {"schedulers": Forgetful()}):
+    for options in ({"config": PACKING}, {"config": PACKING, "schedulers": Forgetful()}):
         cluster = Cluster()
         await cluster.start(*nodes, **options)
         await cluster.submit(*jobs)
