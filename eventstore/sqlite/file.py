@@ -11,10 +11,13 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from rota.eventstore.checks import check_format
 from rota.eventstore.errors import StoreError, StoreFormatError
 from rota.eventstore.sqlite.schema import APPLICATION_ID, create_tables, is_blank
+
+CALL = "CALL ?"
 
 _WRITER_SETTINGS = """
     PRAGMA synchronous = FULL;
@@ -45,9 +48,21 @@ def error_code(error: sqlite3.Error) -> int:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
+class _Connection(sqlite3.Connection):
+    """Knows one more statement, `CALL`, whose parameter is a function of the connection."""
+
+    def execute(self, sql: str, parameters: Any = (), /) -> sqlite3.Cursor:
+        if sql != CALL:
+            return super().execute(sql, parameters)
+        parameters[0](self)
+        return self.cursor()
+
+
 def connect(path: Path, options: str, timeout: float = 0) -> sqlite3.Connection:
     uri = f"{path.as_uri()}?{options}"
-    return sqlite3.connect(uri, uri=True, timeout=timeout, isolation_level=None)
+    return sqlite3.connect(
+        uri, uri=True, timeout=timeout, isolation_level=None, factory=_Connection
+    )
 
 
 @contextmanager

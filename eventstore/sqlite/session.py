@@ -4,7 +4,7 @@ import asyncio
 import logging
 import sqlite3
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager, closing, suppress
 from typing import TypeVar
 
 from rota.eventstore.errors import StoreError
@@ -47,7 +47,7 @@ class Session:
         if reader is not None:
             await reader.finish()
         if writer is not None:
-            if writer.is_connected:
+            with suppress(StoreError):  # it never connected
                 await writer.run(lambda _: self.lease.close())
             await writer.finish()
 
@@ -75,9 +75,7 @@ class Session:
             await to_the_end(thread.start())
             return await thread.run(job)
         finally:
-            if thread.is_connected:
-                await thread.interrupt()
-            await to_the_end(thread.finish())
+            await to_the_end(thread.finish(interrupt=True))
 
     def _read_afresh(self, job: Callable[[sqlite3.Connection], T]) -> T:
         # A connection to a sealed file would never notice a writer that came later.

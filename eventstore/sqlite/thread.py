@@ -1,63 +1,69 @@
-"""A SQLite connection on its own thread, which runs whole functions."""
+"""A SQLite connection on aiosqlite's thread, which runs whole functions."""
 
-import asyncio
 import sqlite3
+import threading
 from collections.abc import Callable
 from typing import TypeVar
 
 import aiosqlite
 
 from rota.eventstore.errors import StoreError
-from rota.eventstore.sqlite.file import explained
+from rota.eventstore.sqlite.file import CALL, explained
 
 T = TypeVar("T")
 
 
-class ConnectionThread(aiosqlite.Connection):
-    """aiosqlite with one trip to the thread for each transaction, not for each statement.
+class ConnectionThread:
+    """One trip to the thread for each transaction, not for each statement.
 
-    A cancelled caller then cannot leave a transaction open. This needs aiosqlite's protected
-    members, which is why its version is pinned.
+    Neither a cancelled caller nor a busy loop can then leave a transaction open.
     """
 
     def __init__(self, name: str, connect: Callable[[], sqlite3.Connection]) -> None:
-        super().__init__(connect, iter_chunk_size=1)
-        self._name = name
-        self._stopped: asyncio.Future[object] | None = None
-        # A script that never closes its store must still exit. What it was told is durable.
-        self._thread.daemon = True
-        self._thread.name = "rota-sqlite"
-
-    @property
-    def is_connected(self) -> bool:
-        return self._connection is not None
+        self._name, self._connect = name, connect
+        self._db: aiosqlite.Connection | None = None
+        self._thread: threading.Thread | None = None
 
     async def start(self) -> None:
-        with explained(self._name):
-            await self
+        def connect() -> sqlite3.Connection:
+            self._thread = threading.current_thread()
+            self._thread.name = "rota-sqlite"
+            return self._connect()
 
-    def stop(self) -> "asyncio.Future[object] | None":
-        # aiosqlite calls this when it cannot connect, but does not wait for the thread.
-        self._stopped = super().stop()
-        return self._stopped
+        # A script that never closes its store must still exit, and a thread is a daemon if the
+        # one that made it is.
+        made: list[aiosqlite.Connection] = []
+        maker = threading.Thread(
+            target=lambda: made.append(aiosqlite.Connection(connect, 1)), daemon=True
+        )
+        maker.start()
+        maker.join()
+        with explained(self._name):
+            self._db = await made[0]
 
     async def run(self, job: Callable[[sqlite3.Connection], T]) -> T:
-        # aiosqlite logs the function and its arguments. A closure shows it no secrets.
-        def call() -> T:
+        results: list[T] = []
+
+        # aiosqlite logs a statement's parameters. A closure shows it no secrets.
+        def call(db: sqlite3.Connection) -> None:
             with explained(self._name):
                 try:
-                    return job(self._conn)
+                    results.append(job(db))
                 except sqlite3.DatabaseError:
-                    self._conn.execute("PRAGMA shrink_memory")  # forget pages that were damaged
+                    db.execute("PRAGMA shrink_memory")  # forget pages that were damaged
                     raise
 
-        if not self._running:
+        if self._db is None:
             raise StoreError(f"{self._name} is not open")
-        result: T = await self._execute(call)  # type: ignore[no-untyped-call]
-        return result
+        await self._db.execute_fetchall(CALL, [call])
+        return results[0]
 
-    async def finish(self) -> None:
+    async def finish(self, *, interrupt: bool = False) -> None:
         """Complete the jobs already given, roll back what is uncommitted, and end the thread."""
-        if stopped := self._stopped or self.stop():
-            await stopped
+        db, self._db = self._db, None
+        if db is not None:
+            if interrupt:
+                await db.interrupt()
+            await db.close()
+        if self._thread is not None:
             self._thread.join()
