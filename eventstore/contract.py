@@ -8,6 +8,9 @@ from rota.eventstore.entry import Attachment, Entry, Tip
 
 PAGE_SIZE = 500
 
+# Where a store with no other place for them keeps a turn and a probe. No node has such a name.
+TURN_ROW, PROBE_ROW = "\tturn", "\tprobe"
+
 
 class EventStore(ABC):
     """An append-only log of opaque entries, with positions from 1 and no gaps.
@@ -157,3 +160,15 @@ class EventStore(ABC):
     @abstractmethod
     async def heartbeats(self) -> dict[str, int]:
         """The last time noted for each name, by any process. A crash may lose recent ones."""
+
+    async def probe_write(self) -> None:
+        """Write something of no meaning, and so raise if a heartbeat could not be noted now."""
+        await self.beat({PROBE_ROW: 0})
+
+    async def ask_for_turn(self, position: int) -> None:
+        """Tell all processes that a writer, which has read up to `position`, keeps losing."""
+        await self.beat({TURN_ROW: position})
+
+    async def turn_asked_at(self) -> int | None:
+        """The position given to the last `ask_for_turn`, by any process."""
+        return (await self.heartbeats()).get(TURN_ROW)

@@ -29,6 +29,7 @@ class MemoryStore(EventStore):
         self._digests_by_owner: dict[str, list[str]] = {}
         self._snapshots: dict[int, list[bytes]] = {}
         self._heartbeats: dict[str, int] = {}
+        self._turn: int | None = None
         self._lease_holder: str | None = None
         self._lease_expiry = 0.0
         self._grown = Signal()
@@ -168,3 +169,14 @@ class MemoryStore(EventStore):
     async def heartbeats(self) -> dict[str, int]:
         await checkpoint()
         return dict(self._heartbeats)
+
+    async def probe_write(self) -> None:
+        await self.beat({})
+
+    async def ask_for_turn(self, position: int) -> None:
+        await checkpoint()
+        self._turn = position
+
+    async def turn_asked_at(self) -> int | None:
+        await checkpoint()
+        return self._turn

@@ -12,7 +12,7 @@ from rota.eventstore.checks import (
     conflict,
     not_empty,
 )
-from rota.eventstore.contract import PAGE_SIZE, EventStore
+from rota.eventstore.contract import PAGE_SIZE, TURN_ROW, EventStore
 from rota.eventstore.entry import Attachment, Entry, Tip
 from rota.eventstore.errors import StoreError
 from rota.eventstore.extras import advice
@@ -261,3 +261,7 @@ class PostgresStore(EventStore):
             "SELECT json_object_agg(name, time_us) FROM rota.heartbeats"
         )
         return decode_heartbeats(times or "{}")
+
+    async def turn_asked_at(self) -> int | None:
+        rows = await self._select("SELECT time_us FROM rota.heartbeats WHERE name = $1", TURN_ROW)
+        return rows[0][0] if rows else None

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from rota.eventstore.checks import LARGEST_INTEGER, check_append, checked_batches, not_empty
-from rota.eventstore.contract import PAGE_SIZE, EventStore
+from rota.eventstore.contract import PAGE_SIZE, TURN_ROW, EventStore
 from rota.eventstore.entry import Attachment, Entry, Tip
 from rota.eventstore.errors import StoreError
 from rota.eventstore.rows import (
@@ -236,3 +236,8 @@ class SqliteStore(EventStore):
             "SELECT json_group_object(name, CAST(time_us AS INTEGER)) FROM heartbeats"
         )
         return decode_heartbeats(times)
+
+    async def turn_asked_at(self) -> int | None:
+        query = "SELECT CAST(time_us AS INTEGER) FROM heartbeats WHERE name = ?"
+        rows = await self._select(query, TURN_ROW)
+        return rows[0][0] if rows else None

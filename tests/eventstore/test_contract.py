@@ -7,7 +7,14 @@ import anyio
 import pytest
 from msgspec.structs import replace
 
-from rota.eventstore import AppendConflictError, Attachment, StoreError, Tip
+from rota.eventstore import (
+    AppendConflictError,
+    Attachment,
+    EventStore,
+    MemoryStore,
+    StoreError,
+    Tip,
+)
 from tests.eventstore.logs import EMPTY, add, commit, everything, stream, turns, until
 
 ODD_NAMES = ("", "a", "a\0b", "a\0c", r"a\0000b", "\\", "é😀", "'\"; --", "a\x1eb", "\n", "1", "%")
@@ -247,3 +254,25 @@ async def test_heartbeats_are_shared(store, other):
     await other.beat({"a": 2**62 + 1})
     await other.beat({})
     assert await store.heartbeats() == dict.fromkeys(ODD_NAMES, 1) | {"a": 2**62 + 1}
+
+
+async def test_turns_are_shared_and_like_probes_are_no_heartbeats(store, other):
+    assert await other.turn_asked_at() is None
+    for position in (7, 0):
+        await store.ask_for_turn(position)
+        await store.probe_write()
+        assert await other.turn_asked_at() == position
+    assert await other.heartbeats() == {}
+
+
+async def test_a_store_that_knows_only_heartbeats_passes_turns_and_probes_through_them():
+    class FirstRelease(MemoryStore):
+        ask_for_turn, turn_asked_at = EventStore.ask_for_turn, EventStore.turn_asked_at
+        probe_write = EventStore.probe_write
+
+    store = FirstRelease()
+    assert await store.turn_asked_at() is None
+    await store.ask_for_turn(7)
+    await store.probe_write()
+    assert await store.turn_asked_at() == 7
+    assert await store.heartbeats() == {"\tturn": 7, "\tprobe": 0}
