@@ -1,9 +1,12 @@
 """Small tools for tasks, which every layer uses."""
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
 import anyio
+
+T = TypeVar("T")
 
 
 class Signal:
@@ -30,6 +33,16 @@ class Signal:
             await waiter.wait()
         finally:
             del self._waiters[waiter]
+
+
+async def in_thread(call: Callable[..., T], *arguments: object, abandon: bool = False) -> T:
+    """Run a blocking call with no wait for the host's pools, which its own work may have filled.
+
+    With `abandon`, a cancelled scope does not wait for the call to end.
+    """
+    return await anyio.to_thread.run_sync(
+        call, *arguments, abandon_on_cancel=abandon, limiter=anyio.CapacityLimiter(1)
+    )
 
 
 async def to_the_end(work: Awaitable[object]) -> None:

@@ -16,6 +16,7 @@ from rota.scheduler.changes import ChangeLog, Touched
 from rota.scheduler.contract import PlanRequest, Scheduler
 from rota.scheduler.rules.versions import lacking
 from rota.scheduler.runtime.workers import ask
+from rota.scheduler.user_code import describe_error
 
 _RECENT_COMMITS = 128
 _LONGEST_QUOTE = 200
@@ -59,7 +60,7 @@ class PlanCheck:
         try:
             again = await ask(scheduler, request)
         except Exception as error:
-            message = f"the scheduler fails on this plan's request: {error!r}"
+            message = f"the scheduler fails on this plan's request: {describe_error(error)}"
             raise _fault(position, "plan_differs", message) from error
         if difference := _first_difference(proposed.plan, again):
             message = f"the plan for job {proposed.job!r} comes out differently: {difference}"

@@ -21,6 +21,7 @@ from rota.projections.errors import InvalidInputError, NotFoundError
 from rota.projections.events import JobRetired, NodeRemoved
 from rota.projections.model.state import State
 from rota.projections.reading.records import Record
+from rota.scheduler.user_code import only_exceptions
 
 
 def register(commands: Commands) -> None:
@@ -227,7 +228,8 @@ def _load_condition(name: str) -> Predicate:
 
     def condition(state: State) -> object:
         try:
-            return function(state)
+            with only_exceptions():
+                return function(state)
         except NotFoundError:
             raise
         except Exception as error:

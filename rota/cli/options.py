@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 from rota.projections.errors import InvalidInputError
+from rota.scheduler.user_code import describe_error, only_exceptions
 
 Commands: TypeAlias = "_SubParsersAction[ArgumentParser]"
 Run = Callable[[Namespace], Coroutine[Any, Any, int]]
@@ -41,7 +42,8 @@ def loading(what: str, name: str) -> Iterator[None]:
     if sys.path[:1] != [os.getcwd()]:
         sys.path.insert(0, os.getcwd())
     try:
-        yield
+        with only_exceptions():
+            yield
     except Exception as error:  # it is the user's code, and may raise anything
-        cause = f"{type(error).__name__}: {error}"
+        cause = describe_error(error)
         raise InvalidInputError(f"the {what} {name!r} cannot be loaded: {cause}") from error

@@ -8,6 +8,7 @@ import httpx
 import msgspec
 
 from rota.client.errors import Failure, UnreachableError, from_problem
+from rota.client.resolving import resolve_in_own_threads
 from rota.client.wire import HOLD_SECONDS, check_secret
 from rota.eventstore import RotaError
 from rota.eventstore.tasks import to_the_end
@@ -52,6 +53,8 @@ class Connection:
             limits=_LIMITS,
             transport=self._transport,
         )
+        if self._transport is None:
+            resolve_in_own_threads(self._opened)
 
     async def close(self) -> None:
         http, self._opened = self._opened, None

@@ -11,6 +11,7 @@ from rota.client import wire
 from rota.client.errors import AccessError
 from rota.engine import Engine
 from rota.projections.errors import ConflictError
+from rota.scheduler.user_code import only_exceptions
 from rota.scheduler.validation import arguments as check
 from rota.server.tokens import Caller, Keyring, Role
 
@@ -51,7 +52,8 @@ class Gate:
         is_bearer = scheme.lower() == "bearer"
         caller = self._keyring.find(secret.strip()) if is_bearer else None
         if caller is None and self._guard is not None:
-            caller = await self._guard(cast(Any, connection.scope)[HOST_SCOPE])
+            with only_exceptions():
+                caller = await self._guard(cast(Any, connection.scope)[HOST_SCOPE])
         if caller is None:
             cause = "the token is not known" if is_bearer else "this needs a bearer token"
             raise NotAuthorizedException(cause, headers={"WWW-Authenticate": "Bearer"})

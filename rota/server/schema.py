@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import cache, partial
 from typing import Any
 
-import anyio
 import msgspec
 from litestar import Litestar, get
 from litestar.handlers import HTTPRouteHandler
@@ -12,6 +11,7 @@ from litestar.openapi import OpenAPIConfig
 from litestar.openapi.spec import Components, SecurityScheme, Server
 
 from rota.client.errors import Failure
+from rota.eventstore.tasks import in_thread
 from rota.server.access import READERS
 
 _COMPONENT = "#/components/schemas/{name}"
@@ -22,7 +22,7 @@ def schema_route(routes: Sequence[HTTPRouteHandler]) -> HTTPRouteHandler:
 
     @get("/v1/openapi.json", opt=READERS)
     async def openapi() -> dict[str, Any]:
-        return await anyio.to_thread.run_sync(describe)
+        return await in_thread(describe)
 
     return openapi
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any
 
-import anyio
 from litestar import get
 from litestar.handlers import HTTPRouteHandler
 
 from rota.client.wire import Page
+from rota.eventstore.tasks import in_thread
 from rota.explain import views
 from rota.explain.views import Json
 from rota.projections.model.state import State
@@ -106,7 +106,7 @@ def _table_route(source: Source, table: _Table) -> HTTPRouteHandler:
         asked = (state.position, job, node)
         ids = next((ids for known, ids in listings if known == asked), None)
         if ids is None:
-            ids = await anyio.to_thread.run_sync(table.ids, state, job, node)
+            ids = await in_thread(table.ids, state, job, node)
             listings.append((asked, ids))
         start = 0 if after is None else bisect_right(ids, table.order(after), key=table.order)
         chosen, rows = ids[start : start + limit], table.rows(state)

@@ -1,5 +1,6 @@
 """An open engine: its parts, wired together, and their lifetime."""
 
+import asyncio
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -126,9 +127,12 @@ class Runtime:
                     await save_snapshot(self._store, state, journal.durable_tip)
 
     def _crash(self, error: BaseException) -> None:
-        logger.error("the engine stopped on an internal error", exc_info=error)
-        closed = ClosedError(f"the engine stopped on an internal error: {error!r}")
-        closed.__cause__ = error
+        if isinstance(error, asyncio.CancelledError):
+            closed = ClosedError("the engine stopped, because its tasks were cancelled")
+        else:
+            logger.error("the engine stopped on an internal error", exc_info=error)
+            closed = ClosedError(f"the engine stopped on an internal error: {error!r}")
+            closed.__cause__ = error
         for background in (self._leading, self._keeping):
             if background is not None:
                 background.cancel()

@@ -1,6 +1,5 @@
 """Running evaluations: take a turn, ask the scheduler, and hand its plan to the applier."""
 
-import asyncio
 import logging
 from collections import Counter
 from collections.abc import Mapping
@@ -21,6 +20,7 @@ from rota.scheduler.runtime.broker import Broker, Turn
 from rota.scheduler.runtime.journal import Journal
 from rota.scheduler.runtime.leadership import Leadership
 from rota.scheduler.transaction import Transaction
+from rota.scheduler.user_code import describe_error, in_own_task, only_exceptions
 
 ACTOR = "scheduler"
 _MOST_FRUITLESS_PLANS = 200
@@ -81,11 +81,9 @@ class Workers:
         scheduler = self._schedulers[job.spec.type]
         try:
             plan = await ask(scheduler, request)
-        except (Exception, asyncio.CancelledError) as error:
-            if (task := asyncio.current_task()) is None or task.cancelling():
-                raise
+        except Exception as error:
             logger.warning("scheduler %r failed on job %r", scheduler.name, job.id, exc_info=True)
-            command = partial(record_failure, error=_describe(error))
+            command = partial(record_failure, error=describe_error(error)[:_LONGEST_ERROR])
         else:
             command = partial(apply_plan, plan=plan)
         if journal.has_kept(state.position, generation):
@@ -108,10 +106,11 @@ class Workers:
 async def ask(scheduler: Scheduler, request: PlanRequest) -> Plan:
     """The scheduler's plan, as it will read back from the log."""
     if type(scheduler) is BuiltinScheduler:  # it never awaits, so no timeout could stop it
-        return await scheduler.plan(request)
+        with only_exceptions():  # its filters and scores may be the user's
+            return await scheduler.plan(request)
     timeout = request.state.config.scheduler_timeout
     with anyio.move_on_after(timeout.total_seconds()):
-        answer = await scheduler.plan(request)
+        answer = await in_own_task(partial(scheduler.plan, request))
         if not isinstance(answer, Plan):
             raise TypeError(f"it returned {type(answer).__name__}, not a Plan")
         plan = msgspec.json.decode(msgspec.json.encode(answer), type=Plan)
@@ -129,8 +128,3 @@ def _wake(tx: Transaction, turn: Turn) -> None:
             turn.job, blocked.id, trigger=Trigger.QUEUED_ALLOCS, node=node
         )
         tx.emit(woken, position, blocked.changed_position)
-
-
-def _describe(error: BaseException) -> str:
-    text = f"{type(error).__name__}: {error}"[:_LONGEST_ERROR]
-    return text.encode(errors="replace").decode()

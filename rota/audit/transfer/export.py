@@ -7,12 +7,12 @@ from hashlib import sha256
 from pathlib import Path
 from typing import BinaryIO
 
-from anyio import to_thread
 from msgspec import Struct
 
 from rota.audit.attachments import is_intact
 from rota.audit.transfer import lines
 from rota.eventstore import EventStore, StoreError, StoreFormatError, Tip
+from rota.eventstore.tasks import in_thread
 from rota.projections.reading.log_reader import Progress
 
 _WRITE_BYTES = 2**18
@@ -53,7 +53,7 @@ async def export(
             await writer.add(trailer)
             await writer.flush()
             if out is not file:
-                await to_thread.run_sync(os.fsync, out.fileno())
+                await in_thread(os.fsync, out.fileno())
     except BrokenPipeError:  # the reader has seen enough, which is the caller's to judge
         raise
     except OSError as error:
@@ -72,8 +72,8 @@ class _Writer:
             await self.flush()
 
     async def flush(self) -> None:
-        await to_thread.run_sync(self._file.write, bytes(self._pending))
-        await to_thread.run_sync(self._file.flush)
+        await in_thread(self._file.write, bytes(self._pending))
+        await in_thread(self._file.flush)
         self._pending.clear()
 
 

@@ -9,7 +9,6 @@ from hashlib import sha256
 from typing import BinaryIO, TextIO
 
 import msgspec
-from anyio import to_thread
 
 from rota.audit.attachments import is_intact
 from rota.audit.transfer import lines
@@ -17,6 +16,7 @@ from rota.audit.transfer.export import Transfer, transferred
 from rota.audit.transfer.new_store import Target, new_store
 from rota.eventstore import Attachment, Entry, EventStore, StoreError, Tip
 from rota.eventstore.checks import SALT_BYTES
+from rota.eventstore.tasks import in_thread
 from rota.projections.errors import InvalidInputError
 from rota.projections.model.state import State
 from rota.projections.reading.log_reader import Progress
@@ -149,7 +149,7 @@ class _Reader:
                     raise self._error(f"the line is longer than {MAX_LINE_BYTES // 2**20} MiB")
                 if text.strip():
                     return text
-            if not (batch := await to_thread.run_sync(self._read)):
+            if not (batch := await in_thread(self._read)):
                 return None
             self._ahead = iter(batch)
 

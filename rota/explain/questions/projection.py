@@ -7,6 +7,7 @@ from typing import Generic, Self, TypeVar
 from rota.eventstore.tasks import Signal
 from rota.projections.errors import ClosedError, InvalidInputError
 from rota.projections.reading.records import Record
+from rota.scheduler.user_code import only_exceptions
 
 V = TypeVar("V")
 
@@ -88,7 +89,8 @@ class Projection(Generic[V]):
         value = self._value
         async for record in self._read(self._position, end):
             try:
-                value = self._fold(value, record)
+                with only_exceptions():
+                    value = self._fold(value, record)
             except Exception as error:
                 error.add_note(f"while folding the {record.type} at position {record.position}")
                 raise
