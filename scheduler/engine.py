@@ -74,7 +74,7 @@ class EngineCore(Calls):
                 self._store, self._clock, self._schedulers, await recover(self._store)
             )
             self._opened, self._beats = runtime, Beats(self._store)
-            runtime.journal.on_append = self._tell_commit_watchers
+            runtime.writer.on_append = self._tell_commit_watchers
             exits.push_async_callback(runtime.stop)
             runtime.start_writing()
             if self._config is not None and self._config != runtime.journal.head.config:
@@ -140,12 +140,13 @@ class EngineCore(Calls):
         check.timeout(timeout)
         if not 0 < after <= self.state.position:  # the caller may have seen more than we have
             await self.refresh()
-        changed = journal.nodes.signal(name)
+        waiters = self._runtime.waiters
+        changed = waiters.changing(name)
         with anyio.move_on_after(timeout):
             while name in self.state.nodes:
                 journal.check_open()
                 position = self.state.position
-                if not journal.nodes.changed_at(name, position) <= after <= position:
+                if not waiters.changed_at(name, position) <= after <= position:
                     break
                 await changed.wait()
         return work_of(self.state, name)
@@ -160,7 +161,7 @@ class EngineCore(Calls):
     async def wait(self, job: str) -> Outcome:
         """How the job ends, or how it did, even if it has been retired since."""
         id, runtime = check.name(job, "the job's id"), self._runtime
-        finishing = runtime.finishing(id)
+        finishing = runtime.waiters.finishing(id)
         await self.refresh()
         while (current := self.state.jobs.get(id)) is not None and current.outcome is None:
             runtime.journal.check_open()

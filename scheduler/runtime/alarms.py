@@ -20,7 +20,6 @@ from rota.scheduler.runtime.leadership import Leadership
 from rota.scheduler.transaction import Command
 
 ACTOR = "timer"
-_PROBE = "\tprobe"  # no node can have this name
 _KINDS = tuple(Kind)  # an enum is slow to iterate
 _SWEEP_SIZE = 250
 _SWEEPS_IN_A_RETENTION = 60  # so that retirement comes in batches, at most this much late
@@ -111,7 +110,7 @@ class Alarms:
             if self._silences.suspects_any(self._clock.now()):
                 # A store that is locked or full can be read, but notes no heartbeat. This write
                 # then fails or makes the look late, and either way nobody is blamed.
-                await self._store.beat({_PROBE: 0})
+                await self._store.probe_write()
             beats = await self._store.heartbeats()
         except StoreError:  # nodes could not have been heard either
             self._silences.forgive(self._clock.now())

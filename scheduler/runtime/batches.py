@@ -5,12 +5,7 @@ from dataclasses import dataclass, field
 
 import anyio
 
-from rota.eventstore import (
-    Attachment,
-    Entry,
-    Tip,
-    chain,
-)
+from rota.eventstore import Attachment, Entry, Tip, chain
 from rota.projections.events import Event
 from rota.projections.model.receipts import Receipt
 from rota.projections.reading.records import encode_event, to_microseconds

@@ -1,20 +1,14 @@
-"""The way of a command: decided on the head at once, and written in a group with others."""
+"""The way of a command: decided on the head at once, and answered when its batch is durable.
+
+The journal does no I/O. The `Writer` takes its batches, and tells it what became of each.
+"""
 
 from collections import deque
 from collections.abc import Callable, Sequence
 
-import anyio
 from anyio.lowlevel import checkpoint
 
-from rota.eventstore import (
-    AppendConflictError,
-    Entry,
-    EventStore,
-    RotaError,
-    StoreError,
-    StoreFormatError,
-    Tip,
-)
+from rota.eventstore import EventStore, RotaError, StoreError, StoreFormatError, Tip
 from rota.eventstore.tasks import Signal
 from rota.projections.errors import ClosedError
 from rota.projections.events import Event
@@ -23,8 +17,6 @@ from rota.projections.model.state import State
 from rota.scheduler.changes import ChangeLog, Touched
 from rota.scheduler.clock import Clock
 from rota.scheduler.runtime.batches import Batch, Call, Decide, entries_of
-from rota.scheduler.runtime.catching_up import read_on
-from rota.scheduler.runtime.node_watch import NodeWatch
 from rota.scheduler.runtime.turns import Turns
 from rota.scheduler.transaction import Transaction
 
@@ -32,7 +24,6 @@ _BURST = 48  # the engine's own events in one go, after which it leaves the loop
 _GROUP = 400  # how many of them are gathered for one write, while no caller waits
 _MOST_WAITING_EVENTS = 10_000
 _REWINDS_KEPT = 1024
-_FIRST_REST_SECONDS, _LONGEST_REST_SECONDS = 0.02, 2.0
 
 
 class Journal:
@@ -41,30 +32,28 @@ class Journal:
     `generation` changes whenever the head falls back, which voids all that was planned on it.
     """
 
-    def __init__(self, store: EventStore, clock: Clock, state: State, tip: Tip) -> None:
+    def __init__(
+        self, store: EventStore, clock: Clock, turns: Turns, state: State, tip: Tip
+    ) -> None:
         self.head = self.durable = state
-        self._head_tip = self.durable_tip = tip
+        self.head_tip = self.durable_tip = tip
         self.changes = self.durable_changes = ChangeLog(state)  # they lead to those two states
         self.generation = 0
         self.prompts = 0  # counts calls, timers and others' writes: all that may stir the engine
         self.failure: StoreError | None = None
         self.is_stranded = False  # it cannot follow the log, and so must not lead
+        self.is_resting = False  # a write has just failed, so it takes no proposals
         self.changed = Signal()
         self.committed = Signal()
-        self.nodes = NodeWatch()
         self.on_head: Callable[[Touched], None] = lambda _: None
         # It gets what the commits touched, and those of their events that this process wrote.
         self.on_durable: Callable[[Sequence[Touched], Sequence[Event]], None] = lambda *_: None
-        self.on_append: Callable[[float], None] = lambda _: None
-        self._store, self._clock = store, clock
-        self._turns = Turns(store, tip.position)
-        self.within_reach = self._turns.within_reach
+        self._store, self._clock, self._turns = store, clock, turns
+        self.within_reach = turns.within_reach
         self._rewinds: deque[int] = deque(maxlen=_REWINDS_KEPT)
         self._next = Batch()
         self._writing: Batch | None = None
-        self._work, self._failed = Signal(), Signal()
-        self._resting = False
-        self._rest_seconds = _FIRST_REST_SECONDS
+        self._work = Signal()
         self._closed: RotaError | None = None
 
     @property
@@ -75,11 +64,15 @@ class Journal:
     def takes_proposals(self) -> bool:
         """A busy loop starves the store's thread, so the engine holds back during a write."""
         has_room = self._next.burst < self.within_reach(_BURST)
-        return self._writing is None and has_room and not self._resting
+        return self._writing is None and has_room and not self.is_resting
 
     @property
     def is_closed(self) -> bool:
         return self._closed is not None
+
+    @property
+    def calls_in_next_batch(self) -> int:
+        return len(self._next.calls)
 
     def has_kept(self, position: int, generation: int) -> bool:
         """Whether the head of that generation, at `position`, is still part of the log."""
@@ -120,57 +113,20 @@ class Journal:
     def abandon(self, error: RotaError) -> None:
         """The writer is gone: answer all who wait."""
         self._closed = error
-        for call in self._discard()[0]:
-            call.outcome = error
-            call.answered.set()
+        self._refuse_all(error)
         self.changed.notify()
         self.committed.notify()
-        self.nodes.wake_all()
 
-    async def write(self) -> None:
-        while True:
-            while not self._has_work():
-                await self._work.wait()
-            await self._gather()
-            self._writing, self._next = self._next, Batch()
-            try:
-                await self._commit(self._writing)
-            except StoreError as error:
-                self._fail(error)
-            self.committed.notify()
-            self.changed.notify()
-            await checkpoint()  # those who held back go before the next write
+    def look_for_news(self) -> None:
+        if self.is_idle:  # otherwise the next write finds out
+            self._next.check_tip = True
+            self._work.notify()
 
-    async def follow(self) -> None:
-        """Notice what other processes append."""
-        while self._closed is None:
-            seen = self.durable.position  # not the head's, which may yet fall back
-            try:
-                await self._store.wait(seen)
-            except StoreError:
-                await anyio.sleep(_LONGEST_REST_SECONDS)
-                continue
-            if self.durable.position > seen or self._closed is not None:
-                continue
-            if self.is_idle:  # otherwise the next write finds out
-                self._next.check_tip = True
-                self._work.notify()
-            await self.committed.wait()
-            while self._resting:
-                await self.changed.wait()
-
-    async def rest(self) -> None:
-        """After a failed write, wait longer and longer before the engine's own next one."""
-        while True:
-            while not self._resting:
-                await self._failed.wait()
-            await anyio.sleep(self._rest_seconds)
-            self._rest_seconds = min(2 * self._rest_seconds, _LONGEST_REST_SECONDS)
-            self._resting = False
-            self.on_head(Touched())
-
-    async def _gather(self) -> None:
-        """Let a busy engine go on, since one large write costs far less than many small ones."""
+    async def take_batch(self) -> Batch:
+        """The next one to write. It ends at the head."""
+        while not self._has_work():
+            await self._work.wait()
+        # Let a busy engine go on, since one large write costs far less than many small ones.
         batch, most = self._next, 0 if self._turns.is_shared else _GROUP
         while batch.burst >= _BURST and len(batch.entries) < most and not batch.calls:
             await checkpoint()
@@ -178,6 +134,51 @@ class Journal:
             batch.burst = 0
             self.changed.notify()
             await checkpoint()
+        self._writing, self._next = self._next, Batch()
+        return self._writing
+
+    def confirm(self, batch: Batch, state: State, tip: Tip, changes: ChangeLog) -> None:
+        """The batch is durable, and so is the head as it was when the batch was taken."""
+        self.durable, self.durable_tip, self.durable_changes = state, tip, changes
+        self._writing, self.is_stranded = None, False
+        if batch.entries:
+            self.on_durable(batch.touched, batch.events)
+        for call in batch.calls:
+            call.answered.set()
+
+    def adopt(self, state: State, end: Tip, theirs: Sequence[Event], *, current: int) -> None:
+        """Take over what others wrote, and decide the waiting calls again on top of it.
+
+        The first `current` calls were made before `end` was read. Those of them that need no
+        write are answered now, since the log may never stand still for another look.
+        """
+        calls, touched = self._discard()
+        self.head = self.durable = state
+        self.head_tip = self.durable_tip = end
+        self.is_stranded = False
+        self.prompts += 1
+        self.on_durable([Touched().add(theirs)], ())
+        self._head_moved(touched.add(theirs))
+        for number, call in enumerate(calls):
+            self._decide_call(call)
+            if number < current and self.head is self.durable:
+                self._next.calls.pop().answered.set()
+
+    def fail(self, error: StoreError) -> None:
+        self.failure, self.is_resting = error, True
+        self.is_stranded = self.is_stranded or isinstance(error, StoreFormatError)
+        self._head_moved(self._refuse_all(error))
+
+    def resume(self) -> None:
+        self.is_resting = False
+        self.on_head(Touched())
+
+    def _refuse_all(self, error: RotaError) -> Touched:
+        calls, touched = self._discard()
+        for call in calls:
+            call.outcome = error
+            call.answered.set()
+        return touched
 
     def _has_work(self) -> bool:
         return bool(self._next.entries or self._next.calls or self._next.check_tip)
@@ -194,8 +195,8 @@ class Journal:
         tx = Transaction(self.head, self._clock.now(), self._store.salt)
         receipt = decide(tx)
         if tx.events:
-            entries, batch = entries_of(tx, self._head_tip, actor), self._next
-            self.head, self._head_tip = tx.state, entries[-1].tip
+            entries, batch = entries_of(tx, self.head_tip, actor), self._next
+            self.head, self.head_tip = tx.state, entries[-1].tip
             batch.entries += entries
             batch.events += tx.events
             batch.touched.append(tx.touched)
@@ -206,84 +207,6 @@ class Journal:
             self._head_moved(tx.touched)
             self._work.notify()
         return receipt
-
-    async def _commit(self, batch: Batch) -> None:
-        state, tip, changes = self.head, self._head_tip, self.changes
-        if not batch.entries:
-            if (end := await self._store.tip()) != self.durable_tip:
-                await self._catch_up(end, current=len(batch.calls))
-                return
-        elif not await self._append(batch):
-            await self._turns.lost(self.durable.position)
-            waiting = len(batch.calls) + len(self._next.calls)
-            await self._catch_up(await self._store.tip(), current=waiting)
-            return
-        self.durable, self.durable_tip, self._writing = state, tip, None
-        self.durable_changes, self.is_stranded = changes, False
-        if batch.entries:
-            self._rest_seconds = _FIRST_REST_SECONDS
-            self._turns.won(state.position)
-            self.nodes.observe(batch.touched, state)
-            self.on_durable(batch.touched, batch.events)
-        for call in batch.calls:
-            call.answered.set()
-
-    async def _append(self, batch: Batch) -> bool:
-        """False if another process wrote first."""
-        await self._turns.give_way(self.durable.position)
-        started = anyio.current_time()
-        try:
-            await self._store.append(
-                batch.entries,
-                after=self.durable_tip,
-                attachments=batch.attachments,
-                erase=batch.erase,
-            )
-        except AppendConflictError:
-            return False
-        except StoreError as error:
-            if not await self._landed(batch.entries[-1], error):
-                raise
-        self.on_append(anyio.current_time() - started)
-        return True
-
-    async def _landed(self, last: Entry, error: StoreError) -> bool:
-        try:
-            found = await self._store.read(after=last.position - 1, until=last.position)
-        except StoreError:
-            raise StoreError(f"{error} (whether the change was stored is not known)") from error
-        return bool(found) and found[0].hash == last.hash
-
-    async def _catch_up(self, end: Tip, *, current: int) -> None:
-        """Take over what others wrote, and decide the waiting calls again on top of it.
-
-        The first `current` calls were made before `end` was read. Those of them that need no
-        write are answered now, since the log may never stand still for another look.
-        """
-        state, theirs = await read_on(self._store, self.durable, self.durable_tip, end)
-        calls, touched = self._discard()
-        self.head = self.durable = state
-        self._head_tip = self.durable_tip = end
-        self.is_stranded = False
-        self.prompts += 1
-        self._turns.saw_others(state.position)
-        self.nodes.observe(news := [Touched().add(theirs)], state)
-        self.on_durable(news, ())
-        self._head_moved(touched.add(theirs))
-        for number, call in enumerate(calls):
-            self._decide_call(call)
-            if number < current and self.head is self.durable:
-                self._next.calls.pop().answered.set()
-
-    def _fail(self, error: StoreError) -> None:
-        self.failure, self._resting = error, True
-        self.is_stranded = self.is_stranded or isinstance(error, StoreFormatError)
-        calls, touched = self._discard()
-        for call in calls:
-            call.outcome = error
-            call.answered.set()
-        self._failed.notify()
-        self._head_moved(touched)
 
     def _head_moved(self, touched: Touched) -> None:
         self.changes = self.changes.then(self.head, touched)
@@ -302,6 +225,6 @@ class Journal:
         if touched.rewound_to is not None:
             self.generation += 1
             self._rewinds.append(touched.rewound_to)
-        self.head, self._head_tip = self.durable, self.durable_tip
+        self.head, self.head_tip = self.durable, self.durable_tip
         self._writing, self._next = None, Batch()
         return [call for batch in lost for call in batch.calls], touched

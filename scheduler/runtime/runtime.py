@@ -4,10 +4,8 @@ import asyncio
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from weakref import WeakValueDictionary
 
 from rota.eventstore import EventStore, RotaError, StoreError, Tip
-from rota.eventstore.tasks import Signal
 from rota.projections import events
 from rota.projections.errors import ClosedError, NotSettledError
 from rota.projections.events import Event
@@ -23,7 +21,10 @@ from rota.scheduler.runtime.background import Background
 from rota.scheduler.runtime.broker import Broker
 from rota.scheduler.runtime.journal import Journal
 from rota.scheduler.runtime.leadership import Leadership
+from rota.scheduler.runtime.turns import Turns
+from rota.scheduler.runtime.waiters import Waiters
 from rota.scheduler.runtime.workers import Workers
+from rota.scheduler.runtime.writer import Writer
 
 _WORKERS = 4
 
@@ -47,19 +48,20 @@ class Runtime:
     ) -> None:
         state, tip, self._snapshot_position = recovered
         self._store = store
-        self.journal = journal = Journal(store, clock, state, tip)
+        turns = Turns(store, tip.position)
+        self.journal = journal = Journal(store, clock, turns, state, tip)
+        self.writer, self.waiters = Writer(store, journal, turns), Waiters()
         self.leadership = Leadership(store, journal, self._on_leading)
         self._broker = Broker(state)
         self._workers = Workers(journal, self.leadership, self._broker, clock, schedulers)
         self._alarms = Alarms(store, journal, self.leadership, clock)
-        self._finishing: WeakValueDictionary[str, Signal] = WeakValueDictionary()
         self._keeping: Background | None = None
         self._leading: Background | None = None
         journal.on_head, journal.on_durable = self._on_head, self._on_durable
 
     def start_writing(self) -> None:
-        journal = self.journal
-        self._keeping = Background([journal.write, journal.follow, journal.rest], self._crash)
+        writer = self.writer
+        self._keeping = Background([writer.write, writer.follow, writer.rest], self._crash)
 
     async def start_leading(self) -> None:
         await self.leadership.renew()
@@ -90,10 +92,6 @@ class Runtime:
                 )
             await journal.changed.wait()
 
-    def finishing(self, job: str) -> Signal:
-        """Notified at each change to the job once it has finished, and when the engine closes."""
-        return self._finishing.setdefault(job, Signal())
-
     def _on_head(self, touched: Touched) -> None:
         if touched.rewound_to is not None:
             self.leadership.forget_lost_election(touched.rewound_to)
@@ -102,10 +100,7 @@ class Runtime:
         self.journal.changed.notify()
 
     def _on_durable(self, commits: Sequence[Touched], own: Sequence[Event]) -> None:
-        jobs = self.journal.durable.jobs
-        for id in (id for each in commits for id in each.jobs) if self._finishing else ():
-            if (signal := self._finishing.get(id)) and (id not in jobs or jobs[id].outcome):
-                signal.notify()
+        self.waiters.observe(commits, self.journal.durable)
         for event in own:
             if type(event) is events.PortCollisionDetected:
                 ports = sorted({hold.port for hold in event.colliding})
@@ -140,5 +135,4 @@ class Runtime:
 
     def _abandon(self, error: RotaError) -> None:
         self.journal.abandon(error)
-        for signal in list(self._finishing.values()):
-            signal.notify()
+        self.waiters.wake_all()

@@ -1,7 +1,7 @@
 """Fairness between processes that write to one store.
 
 An append needs the log to stand still since its writer last read it, which beside a busy writer
-may never happen. So a writer that keeps losing leaves a note among the heartbeats, and a busy one
+may never happen. So a writer that keeps losing leaves a note in the store, and a busy one
 that finds the note pauses until somebody else has written. The note is only a hint: nobody holds
 a lock, so a process that freezes after asking costs the others one short pause.
 """
@@ -12,12 +12,11 @@ import anyio
 
 from rota.eventstore import EventStore, StoreError
 
-_NOTE = "\tturn"  # no node can have this name
 _LOSSES_BEFORE_ASKING = 2
 _LOOK_SECONDS = 0.03
 _LONGEST_PAUSE_SECONDS = 0.25
 _SHARED_SECONDS = 5.0
-_WORK_FOR_EACH_LOOK = 30  # with very many nodes a look is slow, so it is made less often
+_WORK_FOR_EACH_LOOK = 30  # where a look is slow, it is made less often
 
 
 class Turns:
@@ -53,7 +52,7 @@ class Turns:
         self._losses += 1
         if self._losses >= _LOSSES_BEFORE_ASKING:
             with suppress(StoreError):
-                await self._store.beat({_NOTE: position})
+                await self._store.ask_for_turn(position)
 
     async def give_way(self, position: int) -> None:
         """Call it before an append. The log was last seen to end at `position`."""
@@ -62,9 +61,9 @@ class Turns:
         if not busy or self._losses >= _LOSSES_BEFORE_ASKING or started < self._next_look:
             return
         with suppress(StoreError):  # the append will tell
-            asked_at = (await self._store.heartbeats()).get(_NOTE, -1)
+            asked_at = await self._store.turn_asked_at()
             cost = anyio.current_time() - started
-            if self._served_below <= asked_at <= position:
+            if asked_at is not None and self._served_below <= asked_at <= position:
                 self._served_below = asked_at + 1
                 with anyio.move_on_after(_LONGEST_PAUSE_SECONDS):
                     await self._store.wait(position)

@@ -13,6 +13,10 @@ from rota.eventstore import EventStore, MemoryStore, SqliteStore, StoreFormatErr
 from tests.cluster.processes import eventually
 
 SHORT_LEASE = Config(leader_lease=timedelta(seconds=0.3))
+WATCHED = (
+    *("tip", "append", "read", "hold_lease", "release_lease", "beat", "heartbeats"),
+    *("probe_write", "ask_for_turn", "turn_asked_at"),
+)
 
 
 @EventStore.register
@@ -21,7 +25,7 @@ class View:
 
     def __init__(self, shared, before=None):
         self.shared, self.before = shared, before
-        for name in ("tip", "append", "read", "hold_lease", "release_lease", "beat", "heartbeats"):
+        for name in WATCHED:
             setattr(self, name, self._call(name))
 
     def __getattr__(self, name):

@@ -105,7 +105,7 @@ PLANTED = {
         "scheduler.commands.timers:all_subjects", lambda *_: (), "left pending", 46
     ),
     "a failed write is acknowledged": Mistake(
-        "scheduler.runtime.journal:Journal._landed", _always_landed, "acknowledgement"
+        "scheduler.runtime.writer:Writer._landed", _always_landed, "acknowledgement"
     ),
     "a snapshot leaves a table out": Mistake(
         "projections.reading.snapshots:load_snapshot", _without_keys, "replay"
