@@ -23,7 +23,7 @@ from rota.projections.model.nodes import Node
 from rota.projections.reading.log_reader import Progress, When
 from rota.scheduler.clock import Clock, ManualClock
 from rota.scheduler.contract import Scheduler
-from rota.scheduler.engine import EngineCore
+from rota.scheduler.engine import EngineCore, Watchers
 from rota.scheduler.validation import arguments as check
 from rota.whatif.compare import WhatIf, compare
 from rota.whatif.variation import Variation
@@ -39,7 +39,7 @@ class Engine(EngineCore):
     @cached_property
     def history(self) -> "History":
         """The store's past, for as long as the engine is open."""
-        return _EngineHistory(self._store, lambda: self._exits is not None)
+        return EngineHistory(self._store, lambda: self._exits is not None, self._commit_watchers)
 
     async def job_of(self, allocation: str) -> Job:
         """The version of its job that a live allocation runs, with config, env and payload.
@@ -174,11 +174,15 @@ class History(Explainer):
         return 0
 
 
-class _EngineHistory(History):
-    """It reads the store of an engine, which opens and closes that."""
+class EngineHistory(History):
+    """It reads the store of an engine, which opens and closes that.
 
-    def __init__(self, store: EventStore, is_open: Callable[[], bool]) -> None:
+    Each of `commit_watchers` is told how many seconds each of that engine's appends took.
+    """
+
+    def __init__(self, store: EventStore, is_open: Callable[[], bool], watchers: Watchers) -> None:
         super().__init__(store)
+        self.commit_watchers = watchers
         self._engine_is_open = is_open
 
     async def __aenter__(self) -> Self:

@@ -7,7 +7,6 @@ from os import PathLike
 from typing import Self
 
 import anyio
-import msgspec
 
 from rota.eventstore import EventStore, StoreError, open_store
 from rota.eventstore.tasks import to_the_end
@@ -20,20 +19,22 @@ from rota.projections.model.state import State
 from rota.projections.reading.records import Record, decode_record, to_microseconds
 from rota.scheduler.builtin.scheduler import schedulers_by_type
 from rota.scheduler.clock import Clock, SystemClock
-from rota.scheduler.commands import jobs, nodes, platform
 from rota.scheduler.commands.calls import USER, Calls
+from rota.scheduler.commands.command import UserCommand
 from rota.scheduler.commands.decide import decide
+from rota.scheduler.commands.keys import Call
+from rota.scheduler.commands.nodes import HearFrom
 from rota.scheduler.contract import Scheduler
 from rota.scheduler.queries.node_work import NodeWork, work_of
 from rota.scheduler.queries.outcome import Outcome, last_outcome
 from rota.scheduler.queries.preview import Preview, preview
 from rota.scheduler.runtime.heartbeats import Beats
 from rota.scheduler.runtime.runtime import Runtime, recover
-from rota.scheduler.transaction import Transaction
+from rota.scheduler.transaction import Command, Transaction
 from rota.scheduler.validation import arguments as check
 from rota.scheduler.validation.specs import validate_config, validate_job
 
-_encode_sorted = msgspec.json.Encoder(order="deterministic").encode
+Watchers = list[Callable[[float], None]]
 
 
 class EngineCore(Calls):
@@ -59,7 +60,7 @@ class EngineCore(Calls):
         self._clock = clock or SystemClock()
         self._schedulers = schedulers_by_type(schedulers)
         self._lead = lead
-        self._commit_watchers: list[Callable[[float], None]] = []
+        self._commit_watchers: Watchers = []
         self._opened: Runtime | None = None
         self._exits: AsyncExitStack | None = None
 
@@ -108,7 +109,7 @@ class EngineCore(Calls):
 
     async def refresh(self) -> State:
         """The state, with all that any process had committed before this call."""
-        await self._call(USER, None, _nothing)
+        await self._decide(_nothing, USER)
         return self.state
 
     async def settle(self, *, timeout: float | None = 300) -> None:
@@ -126,7 +127,7 @@ class EngineCore(Calls):
             await self.refresh()
         known = self._runtime.journal.head.nodes.get(name)
         if known is None or known.status is not NodeStatus.READY:
-            await self._call(name, None, nodes.hear_from, name)
+            await self._decide(HearFrom(name).decide, name)
         await self._beats.note(name, to_microseconds(self._clock.now()))
 
     async def node_work(self, node: str, *, after: int = 0, timeout: float = 30) -> NodeWork:
@@ -168,14 +169,6 @@ class EngineCore(Calls):
             await finishing.wait()
         return await last_outcome(self._store, id, self.state.position)
 
-    async def redact(self, job: str, *, actor: str = USER, key: str | None = None) -> Receipt:
-        """Erase the job's attachments for good, on record. It works on a retired job too."""
-        id = check.name(job, "the job's id")
-        await self.refresh()
-        if not await self._store.read(subject=f"job:{id}", limit=1):
-            raise NotFoundError(f"there is no job {id!r}")
-        return await self._call(actor, key, jobs.redact, id)
-
     async def subscribe(self, *, after: int = 0) -> AsyncIterator[Record]:
         """Every record past `after` and then each new one, until the engine closes.
 
@@ -199,10 +192,6 @@ class EngineCore(Calls):
                 yield decode_record(entry)
                 after = entry.position
 
-    def _watch_commits(self, callback: Callable[[float], None]) -> None:
-        """Have `callback` told how many seconds each successful append took."""
-        self._commit_watchers.append(callback)
-
     def _tell_commit_watchers(self, seconds: float) -> None:
         for callback in self._commit_watchers:
             callback(seconds)
@@ -213,19 +202,14 @@ class EngineCore(Calls):
             raise ClosedError("the engine is not open; use it in `async with`")
         return self._opened
 
-    async def _call(
-        self, actor: str, key: str | None, command: Callable[..., str | None], *arguments: object
-    ) -> Receipt:
-        def bound(tx: Transaction) -> str | None:
-            return command(tx, *arguments)
+    async def _call(self, command: UserCommand, actor: str, key: str | None) -> Receipt:
+        command = command.checked()
+        actor, key = check.name(actor, "the actor"), check.optional_name(key, "the key")
+        call = Call(command, await command.informed(self._store, self.refresh), key)
+        return await self._runtime.journal.call(call.decide, actor)
 
-        decision = partial(decide, command=bound)
-        if key is not None:
-            content = _encode_sorted([command.__name__, *arguments])
-            decision = partial(
-                platform.decide_once, command=bound, key=check.name(key, "the key"), content=content
-            )
-        return await self._runtime.journal.call(decision, check.name(actor, "the actor"))
+    async def _decide(self, command: Command, actor: str) -> None:
+        await self._runtime.journal.call(partial(decide, command=command), actor)
 
 
 def _nothing(tx: Transaction) -> None:

@@ -21,7 +21,7 @@ from rota.projections.model.receipts import Receipt
 from rota.projections.model.state import State
 from rota.projections.reading.log_reader import store_of
 from rota.scheduler.builtin.scheduler import BuiltinScheduler
-from rota.scheduler.commands.jobs import submit
+from rota.scheduler.commands.jobs import Submit
 from rota.scheduler.queries.preview import Preview, preview_in_turn
 from rota.scheduler.transaction import Transaction
 
@@ -91,7 +91,7 @@ async def _submit(options: Namespace) -> int:
     jobs = _load(options)
     async with Engine(options.store, lead=not options.detach) as engine:
         for job in jobs:  # if the store would refuse one, submit none
-            submit(Transaction(engine.state, engine.clock.now()), job)
+            Submit(job).decide(Transaction(engine.state, engine.clock.now()))
         receipts = await asyncio.gather(*(engine.submit(job, actor=options.actor) for job in jobs))
         if not options.detach:
             await _until_evaluated(engine, [job.id for job in jobs])

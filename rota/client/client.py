@@ -6,11 +6,14 @@ from typing import Self
 import httpx
 
 from rota.client import wire
-from rota.client.commands import Commands
-from rota.client.connection import Connection, decode
+from rota.client.connection import Connection
+from rota.client.decoding import decode
 from rota.client.reading import Reading
 from rota.projections.model.frozen import EMPTY
 from rota.projections.model.jobs import Job
+from rota.projections.model.receipts import Receipt
+from rota.scheduler.commands.calls import Calls
+from rota.scheduler.commands.command import UserCommand
 from rota.scheduler.queries.node_work import NodeWork
 from rota.scheduler.queries.outcome import Outcome
 from rota.scheduler.queries.preview import Preview
@@ -20,11 +23,14 @@ from rota.scheduler.validation.plain_data import validate_data, validate_text
 from rota.scheduler.validation.specs import validate_job
 
 
-class Client(Commands, Reading):
+class Client(Calls, Reading):
     """A server's engine, with the engine's methods and errors.
 
     `url` includes the prefix that the app is mounted under. `timeout` is how many seconds the
     server may stay silent. A `transport` brings its own TLS or proxy settings.
+
+    The log records the token's name, and not `actor`. No command is sent twice: after an
+    `UnreachableError`, repeat it under the same `key`.
     """
 
     def __init__(
@@ -43,6 +49,11 @@ class Client(Commands, Reading):
 
     async def __aexit__(self, *_: object) -> None:
         await self._connection.close()
+
+    async def _call(self, command: UserCommand, actor: str, key: str | None) -> Receipt:
+        # It is checked here too, since encoding would hide mistakes, such as NaN becoming null.
+        body = {**command.checked().arguments(), "key": check.optional_name(key, "the key")}
+        return decode(await self._connection.post(f"v1/{command.method()}", body), Receipt)
 
     async def submit_text(
         self,

@@ -2,19 +2,18 @@
 
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import httpx
 import msgspec
 
 from rota.client.errors import Failure, UnreachableError, from_problem
 from rota.client.resolving import resolve_in_own_threads
-from rota.client.wire import HOLD_SECONDS, check_secret
+from rota.client.wire import HOLD_SECONDS, RELEASE, RELEASE_HEADER, check_secret
 from rota.eventstore import RotaError
 from rota.eventstore.tasks import to_the_end
 from rota.projections.errors import ClosedError, InvalidInputError
 
-T = TypeVar("T")
 Query = Mapping[str, Any]
 
 # Held requests must not make others queue. Idle connections are dropped before uvicorn drops
@@ -32,7 +31,7 @@ class Connection:
         transport: httpx.AsyncBaseTransport | None,
     ) -> None:
         self._url = _checked_url(url)
-        self._headers = {}
+        self._headers = {RELEASE_HEADER: RELEASE}
         if token is not None:
             self._headers["Authorization"] = f"Bearer {check_secret(token, 'the token')}"
         self._timeout = timeout
@@ -111,15 +110,6 @@ class Connection:
             status = f"{response.status_code} {response.reason_phrase}"
             raise error(f"{self._url} answered {status}, and not as a Rota server does") from None
         raise from_problem(problem)
-
-
-def decode(content: bytes, kind: type[T]) -> T:
-    try:
-        return msgspec.json.decode(content, type=kind)
-    except msgspec.DecodeError as error:
-        raise RotaError(
-            f"the answer is not Rota's, or is from a newer release of it: {error}"
-        ) from error
 
 
 def _checked_url(text: str) -> httpx.URL:

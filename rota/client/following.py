@@ -2,32 +2,16 @@
 
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
-from functools import reduce
-from operator import or_
-from typing import Any
 
 import anyio
-from msgspec import defstruct
-from msgspec.structs import astuple, fields
 
-from rota.client.connection import Connection, Query, decode
+from rota.client.connection import Connection, Query
+from rota.client.decoding import decode, decode_record
 from rota.eventstore import StoreError, StoreFormatError
 from rota.projections.errors import ClosedError
-from rota.projections.fold import EVENT_TYPES
 from rota.projections.reading.records import Record
 
 _FIRST_REST_SECONDS, _LONGEST_REST_SECONDS = 0.05, 5.0
-
-# `Record.event` is declared as the base class, and decoding needs the tagged union.
-_ANY_EVENT: Any = reduce(or_, EVENT_TYPES)
-_TypedRecord = defstruct(
-    "Record",
-    [(each.name, _ANY_EVENT if each.name == "event" else each.type) for each in fields(Record)],
-)
-
-
-def decode_record(content: bytes) -> Record:
-    return Record(*astuple(decode(content, _TypedRecord)))
 
 
 async def follow(connection: Connection, after: int, filters: Query) -> AsyncIterator[Record]:
@@ -43,8 +27,8 @@ async def follow(connection: Connection, after: int, filters: Query) -> AsyncIte
                 async for position, data in messages:
                     if not connection.is_open:
                         return
-                    if data is not None:
-                        yield decode_record(data)
+                    if data is not None and (record := decode_record(data)):
+                        yield record
                     after, rest = position, _FIRST_REST_SECONDS
         except (StoreError, ClosedError) as error:
             if not reached or isinstance(error, StoreFormatError):

@@ -6,8 +6,9 @@ from typing import Any
 
 import msgspec
 
-from rota.client.connection import Connection, Query, decode
-from rota.client.following import decode_record, follow
+from rota.client.connection import Connection, Query
+from rota.client.decoding import decode, decode_record
+from rota.client.following import follow
 from rota.client.wire import Page
 from rota.explain.explainer import STEPS
 from rota.explain.results import Diff, Explanation, Run
@@ -50,7 +51,8 @@ class Reading:
         names = _names(job=job, node=node, allocation=allocation, actor=actor)
         query = {"after": _point(after), "until": _point(until), "type": _types(types), **names}
         async for row in self._rows("v1/records", query, "until"):
-            yield decode_record(msgspec.json.encode(row))
+            if record := decode_record(msgspec.json.encode(row)):
+                yield record
 
     def subscribe(
         self,

@@ -1,13 +1,12 @@
 """The gate before every route, and the narrower checks on what an agent may touch."""
 
 from collections.abc import Awaitable, Callable, MutableMapping
-from typing import Any, TypeAlias, cast
+from typing import Any, NoReturn, TypeAlias, cast
 
 from litestar.connection import ASGIConnection
 from litestar.exceptions import NotAuthorizedException
 from litestar.handlers import BaseRouteHandler
 
-from rota.client import wire
 from rota.client.errors import AccessError
 from rota.engine import Engine
 from rota.projections.errors import ConflictError
@@ -25,8 +24,6 @@ AGENTS = {"roles": (Role.AGENT, Role.ADMIN)}
 ADMINS = {"roles": (Role.ADMIN,)}
 
 HOST_SCOPE = "rota.host_scope"
-AGENT_COMMANDS = (wire.RegisterNode, wire.MarkDown, wire.SetEligible, wire.Annotate, wire.Report)
-_AGENT_NOTES = "rota/agent"
 
 
 class Gate:
@@ -62,45 +59,34 @@ class Gate:
         return caller
 
 
-def check_node(caller: Caller, node: str | None) -> None:
-    if caller.role is not Role.ADMIN and (node is None or node != caller.node):
-        raise AccessError(f"{caller.name!r} may act only for the node {caller.node!r}")
+class Rights:
+    """What one caller may touch. Commands ask it in their `authorize`."""
 
+    def __init__(self, caller: Caller, engine: Engine) -> None:
+        self._caller, self._engine = caller, engine
 
-async def check_allocation(caller: Caller, engine: Engine, allocation: str) -> None:
-    """An allocation never changes its node, so the answer holds for the call that follows."""
-    id, state = check.name(allocation, "the allocation's id"), engine.state
-    if id not in state.allocations_by_id:  # another process may have placed it just now
-        state = await engine.refresh()
-    check_node(caller, state.allocation(id).node)
+    def refuse(self, cause: str) -> NoReturn:
+        raise AccessError(cause)
 
+    def check_node(self, node: str | None) -> None:
+        caller = self._caller
+        if caller.role is not Role.ADMIN and (node is None or node != caller.node):
+            self.refuse(f"{caller.name!r} may act only for the node {caller.node!r}")
 
-async def check_command(caller: Caller, engine: Engine, command: wire.Command) -> None:
-    match command:
-        case _ if caller.role is Role.ADMIN:
-            pass
-        case wire.RegisterNode(node):
-            check_node(caller, node.name)
-        case wire.MarkDown(name) | wire.SetEligible(name, False):
-            check_node(caller, name)
-        case wire.SetEligible(name, True):
-            check_node(caller, name)
-            await _check_own_cordon(caller, engine, name)
-        case wire.Report(allocation):
-            await check_allocation(caller, engine, allocation)
-        case wire.Annotate(name, job=None, allocation=None) if name.startswith(_AGENT_NOTES):
-            check_node(caller, command.node)
-        case _:
-            raise AccessError(
-                f"an agent annotates only its own node, under names that start with {_AGENT_NOTES}"
+    async def check_allocation(self, allocation: str) -> None:
+        """An allocation never changes its node, so the answer holds for the call that follows."""
+        id, state = check.name(allocation, "the allocation's id"), self._engine.state
+        if id not in state.allocations_by_id:  # another process may have placed it just now
+            state = await self._engine.refresh()
+        self.check_node(state.allocation(id).node)
+
+    async def check_own_cordon(self, node: str) -> None:
+        """An agent makes its node ineligible to shut down. It may undo that, but no admin's act."""
+        if (await self._engine.refresh()).node(node).eligible:
+            return
+        kinds = ("NodeEligibilityChanged", "NodeDrainStarted")
+        changes = self._engine.history.records(node=node, types=kinds, newest_first=True)
+        if (last := await anext(changes, None)) is None or last.actor != self._caller.name:
+            raise ConflictError(
+                f"node {node!r} was made ineligible by another; an admin can undo that"
             )
-
-
-async def _check_own_cordon(caller: Caller, engine: Engine, node: str) -> None:
-    """An agent makes its node ineligible to shut down. It may undo that, but not an admin's act."""
-    if (await engine.refresh()).node(node).eligible:
-        return
-    kinds = ("NodeEligibilityChanged", "NodeDrainStarted")
-    last = await anext(engine.history.records(node=node, types=kinds, newest_first=True), None)
-    if last is None or last.actor != caller.name:
-        raise ConflictError(f"node {node!r} was made ineligible by another; an admin can undo that")

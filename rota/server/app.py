@@ -15,6 +15,7 @@ from rota.scheduler.rules.limits import MAX_SPEC_BYTES
 from rota.server.access import HOST_SCOPE, Gate, Guard
 from rota.server.bodies import StrictRequest, answer_failure
 from rota.server.commands import command_routes
+from rota.server.first_release import fit_answer
 from rota.server.holds import Holds
 from rota.server.log import log_routes
 from rota.server.parameters import refuse_unknown
@@ -44,8 +45,11 @@ class App:
         receive: Callable[[], Awaitable[Any]],
         send: Callable[[Any], Awaitable[None]],
     ) -> None:
-        own = scope if scope["type"] == "lifespan" else _own_scope(scope)
-        await self._litestar(cast(Any, own), receive, send)
+        if scope["type"] != "lifespan":
+            scope = _own_scope(scope)
+            route = scope["path"].removeprefix(scope.get("root_path", ""))
+            send = fit_answer(send, route, scope["headers"])
+        await self._litestar(cast(Any, scope), receive, send)
 
     def end_streams(self) -> None:
         """End event streams and waiting requests, and refuse new ones, ahead of a shutdown."""

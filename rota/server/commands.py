@@ -1,14 +1,15 @@
 """The routes that change something, or would."""
 
 import inspect
-from functools import partial
-from typing import Any, cast
+from functools import cache, partial
+from typing import Any, cast, get_type_hints
 
 import anyio
 from litestar import post
 from litestar.handlers import HTTPRouteHandler
 from litestar.params import JSONBody
-from msgspec.structs import asdict
+from msgspec import Struct, defstruct
+from msgspec.structs import asdict, fields
 
 from rota.client import wire
 from rota.engine import Engine
@@ -17,10 +18,12 @@ from rota.jobfiles import parse_jobs
 from rota.projections.errors import InvalidInputError
 from rota.projections.model.jobs import Job
 from rota.projections.model.receipts import Receipt
+from rota.scheduler.commands.calls import COMMANDS
+from rota.scheduler.commands.command import UserCommand
 from rota.scheduler.queries.preview import Preview
 from rota.scheduler.validation import arguments as check
 from rota.scheduler.validation.specs import validate_job
-from rota.server.access import ADMINS, AGENT_COMMANDS, AGENTS, check_command
+from rota.server.access import ADMINS, Rights
 from rota.server.bodies import Call
 from rota.server.tokens import Role
 
@@ -41,25 +44,36 @@ def command_routes(engine: Engine) -> list[HTTPRouteHandler]:
         jobs, warnings = await anyio.to_thread.run_sync(partial(_read, data), limiter=parsers)
         return wire.Submission(await _submit_all(engine, jobs, data, request.user.name), warnings)
 
-    return [plan, submit_text, *(_command_route(engine, kind) for kind in wire.METHODS)]
+    return [plan, submit_text, *(_command_route(engine, kind) for kind in COMMANDS)]
 
 
-def _command_route(engine: Engine, kind: type[wire.Command]) -> HTTPRouteHandler:
-    name = wire.METHODS[kind]
+def _command_route(engine: Engine, kind: type[UserCommand]) -> HTTPRouteHandler:
+    name = kind.method()
 
-    async def handle(request: Call, data: wire.Command) -> Receipt:
+    async def handle(request: Call, data: wire.Body) -> Receipt:
         caller, arguments = request.user, asdict(data)
-        await check_command(caller, engine, data)
-        if caller.role is Role.AGENT and data.key is not None:
+        key = arguments.pop("key")
+        if caller.role is not Role.ADMIN:
+            await kind(**arguments).authorize(Rights(caller, engine))
+        if caller.role is Role.AGENT and key is not None:
             # Keys are shared by the whole store, and a node must not use up another caller's.
-            arguments["key"] = f"agent {caller.node!r} {data.key}"
-        receipt: Receipt = await getattr(engine, name)(**arguments, actor=caller.name)
+            key = f"agent {caller.node!r} {key}"
+        receipt: Receipt = await getattr(engine, name)(**arguments, actor=caller.name, key=key)
         return receipt
 
-    handle.__annotations__["data"] = cast(Any, JSONBody)[kind]
+    handle.__annotations__["data"] = cast(Any, JSONBody)[_body(kind)]
     handle.__name__, handle.__doc__ = name, inspect.getdoc(getattr(Engine, name))
-    roles = AGENTS if kind in AGENT_COMMANDS else ADMINS
-    return post(f"/v1/{name}", status_code=200, opt=roles)(handle)
+    roles = (*map(Role, kind.roles), Role.ADMIN)
+    return post(f"/v1/{name}", status_code=200, opt={"roles": roles})(handle)
+
+
+@cache
+def _body(kind: type[UserCommand]) -> type[Struct]:
+    """The command's fields and `key`. It has no tag, which the route stands for."""
+    types = get_type_hints(kind)
+    own = [(each.name, types[each.name], each.default) for each in fields(kind)]
+    every: list[Any] = [*own, ("key", str | None, None)]
+    return defstruct(kind.__name__, every, bases=(wire.Body,), module=wire.__name__)
 
 
 def _read(data: wire.SubmitText) -> tuple[list[Job], tuple[str, ...]]:

@@ -12,6 +12,7 @@ import anyio
 from anyio.lowlevel import checkpoint
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 
+from rota.engine import EngineHistory
 from rota.projections import events
 from rota.projections.model.evaluations import EvaluationStatus
 from rota.projections.model.job_state import JobStatus
@@ -55,9 +56,9 @@ class Metrics:
         self._live = self._gauge("live_allocations", "Allocations that hold resources.")
         self._nodes = self._gauge("nodes", "Nodes.", "status")
         self._jobs = self._gauge("jobs", "Jobs that are not retired.", "status")
-        if (engine := source.engine) is not None:
+        if (engine := source.engine) is not None and isinstance(engine.history, EngineHistory):
             commits = self._histogram("commit", "The time that this process's writes took.")
-            engine._watch_commits(commits.observe)
+            engine.history.commit_watchers.append(commits.observe)
             leader = self._gauge("leader", "1 if this process runs the schedulers and timers.")
             leader.set_function(lambda: engine.is_leader)
         self._counted = 0

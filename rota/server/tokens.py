@@ -4,10 +4,11 @@ import hashlib
 import hmac
 import secrets
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
+from typing import Any
 
 from rota.client.wire import check_secret
 from rota.projections.errors import InvalidInputError
@@ -53,6 +54,10 @@ class Token:
             raise InvalidInputError(f"{what} must have at least {_SHORTEST_SECRET} characters")
         self._hash = _hash(secret)
 
+    def __iter__(self) -> Iterator[Any]:
+        """It unpacks into the secret's hash and the caller."""
+        return iter((self._hash, self._caller))
+
     def __repr__(self) -> str:
         return f"<Token {self._caller.name!r}: {self._caller.role}>"
 
@@ -65,11 +70,12 @@ class Keyring:
         for token in tokens:
             if not isinstance(token, Token):
                 raise InvalidInputError("tokens must be a list of Token(name, secret, role=...)")
-            if (other := self._callers.get(token._hash)) is not None:
+            digest, caller = token
+            if (other := self._callers.get(digest)) is not None:
                 raise InvalidInputError(
-                    f"the tokens {other.name!r} and {token._caller.name!r} have the same secret"
+                    f"the tokens {other.name!r} and {caller.name!r} have the same secret"
                 )
-            self._callers[token._hash] = token._caller
+            self._callers[digest] = caller
 
     def __len__(self) -> int:
         return len(self._callers)

@@ -11,7 +11,7 @@ from rota.engine import Engine
 from rota.projections.model.jobs import Job
 from rota.scheduler.queries.node_work import NodeWork
 from rota.scheduler.queries.outcome import Outcome
-from rota.server.access import AGENTS, READERS, check_allocation, check_node
+from rota.server.access import AGENTS, READERS, Rights
 from rota.server.bodies import Call
 from rota.server.holds import Holds
 from rota.server.parameters import Flag, Name, Position, Seconds
@@ -22,7 +22,7 @@ def agent_routes(engine: Engine, holds: Holds) -> list[HTTPRouteHandler]:
     @post("/v1/heartbeat", status_code=204, opt=AGENTS)
     async def heartbeat(request: Call, data: JSONBody[wire.Heartbeat]) -> None:
         """Say that the node is alive."""
-        check_node(request.user, data.node)
+        Rights(request.user, engine).check_node(data.node)
         await engine.heartbeat(data.node)
 
     @get("/v1/node_work", opt=AGENTS)
@@ -30,7 +30,7 @@ def agent_routes(engine: Engine, holds: Holds) -> list[HTTPRouteHandler]:
         request: Call, node: Name, after: Position = 0, timeout: Seconds = wire.HOLD_SECONDS
     ) -> NodeWork:
         """The node's live allocations, once they or the node have changed past `after`."""
-        check_node(request.user, node)
+        Rights(request.user, engine).check_node(node)
         with holds.holding(float("inf")):  # the engine keeps the time, and then answers
             return await engine.node_work(
                 node, after=after, timeout=min(timeout, wire.HOLD_SECONDS)
@@ -39,7 +39,7 @@ def agent_routes(engine: Engine, holds: Holds) -> list[HTTPRouteHandler]:
     @get("/v1/job_of", opt=AGENTS)
     async def job_of(request: Call, allocation: Name) -> Job:
         """The job that a live allocation runs, with the config, env and payload that it needs."""
-        await check_allocation(request.user, engine, allocation)
+        await Rights(request.user, engine).check_allocation(allocation)
         own = engine.state.allocation(allocation)
         job = await engine.job_of(allocation)
         if request.user.role is Role.ADMIN:

@@ -70,32 +70,32 @@ def call_again(tx: Transaction, event: events.Event) -> None:
     elif isinstance(event, events.JobEvent):
         _call_on_job(tx, event)
     elif isinstance(event, events.ConfigChanged):
-        platform.configure(tx, event.config)
+        platform.Configure(event.config).decide(tx)
 
 
 def _call_on_node(tx: Transaction, event: events.NodeEvent) -> None:
     match event:
         case events.NodeRegistered():
-            nodes.register_node(tx, event.spec)
+            nodes.RegisterNode(event.spec).decide(tx)
             if not tx.events:  # only its heartbeat_ttl changed, which a replay leaves out
                 tx.emit(event)
                 evaluate_for_node(tx, gained=False)
         case events.NodeRemoved():
-            nodes.remove_node(tx, event.node)
+            nodes.RemoveNode(event.node).decide(tx)
         case events.NodeStatusChanged(status=NodeStatus.READY):
-            nodes.hear_from(tx, event.node)
+            nodes.HearFrom(event.node).decide(tx)
         case events.NodeStatusChanged():
-            nodes.mark_down(tx, event.node, event.cause)
+            nodes.TakeDown(event.node, event.cause).decide(tx)
         case events.NodeEligibilityChanged():
             if event.eligible:  # a drain that was over by then may still be under way here
-                nodes.cancel_drain(tx, event.node)
-            nodes.set_eligible(tx, event.node, event.eligible)
+                nodes.CancelDrain(event.node).decide(tx)
+            nodes.SetEligible(event.node, event.eligible).decide(tx)
         case events.NodeDrainStarted(drain=drain):
             left = None if drain.deadline is None else drain.deadline - tx.now
-            nodes.drain(tx, event.node, left, drain.ignore_system_jobs)
+            nodes.Drain(event.node, left, drain.ignore_system_jobs).decide(tx)
         case events.NodeDrainEnded():
-            nodes.cancel_drain(tx, event.node)
-            nodes.set_eligible(tx, event.node, True)
+            nodes.CancelDrain(event.node).decide(tx)
+            nodes.SetEligible(event.node, True).decide(tx)
 
 
 def _call_on_job(tx: Transaction, event: events.JobEvent) -> None:
@@ -106,12 +106,12 @@ def _call_on_job(tx: Transaction, event: events.JobEvent) -> None:
             # Version numbers and children's ids may differ here, so the recorded spec is used.
             add_version(tx, event.spec, event.origin, event.parent)
         case events.JobStopped():
-            jobs.stop_job(tx, event.job, None)
+            jobs.StopJob(event.job).decide(tx)
         case events.JobRedacted():
             tx.emit(event)  # its content was gone before the copy was made
         case events.DeploymentPromoted():
-            jobs.promote(tx, event.job, event.groups)
+            jobs.Promote(event.job, event.groups).decide(tx)
         case events.RescheduleDecided():
-            jobs.evaluate_job(tx, event.job, True)
+            jobs.Evaluate(event.job, True).decide(tx)
         case events.EvaluationEvent():
-            jobs.evaluate_job(tx, event.job, False)
+            jobs.Evaluate(event.job, False).decide(tx)

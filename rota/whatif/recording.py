@@ -17,8 +17,9 @@ from rota.scheduler.commands.reports import Report
 from rota.whatif.calls import Call, is_from_outside, telling_event
 from rota.whatif.milestones import LiveRuns, Milestone, Place, Reached, Run, Stage
 
-RUNNING = Report(status=AllocationStatus.RUNNING)
-COMPLETE = Report(status=AllocationStatus.COMPLETE)
+# A report names its allocation only once a replay makes it.
+RUNNING = Report("", AllocationStatus.RUNNING)
+COMPLETE = Report("", AllocationStatus.COMPLETE)
 
 _DENIALS = (Reason.PREEMPTION_RETRIES_EXHAUSTED, Reason.PREEMPTION_RETRY_DISABLED)
 
@@ -150,7 +151,7 @@ def _report_in(commit: Sequence[Record]) -> tuple[Record, str, Report] | None:
         elif isinstance(event, events.AllocationHealthReported) and (
             running or record is commit[0]
         ):
-            report = Report(status=AllocationStatus.RUNNING, healthy=event.healthy)
+            report = Report("", AllocationStatus.RUNNING, healthy=event.healthy)
             return running[0] if running else record, event.allocation, report
     return running
 
@@ -158,11 +159,12 @@ def _report_in(commit: Sequence[Record]) -> tuple[Record, str, Report] | None:
 def _ending(event: events.AllocationEnded) -> Report:
     if event.reason in _DENIALS:  # the policy made a failure of it, and here the policy may differ
         return Report(
-            status=AllocationStatus.COMPLETE, exit_code=event.exit_code, message=event.message
+            "", AllocationStatus.COMPLETE, exit_code=event.exit_code, message=event.message
         )
     failed = isinstance(event, events.AllocationFailed)
     return Report(
-        status=AllocationStatus.FAILED if failed else AllocationStatus.COMPLETE,
+        "",
+        AllocationStatus.FAILED if failed else AllocationStatus.COMPLETE,
         reason=event.reason,
         exit_code=event.exit_code,
         message=event.message,

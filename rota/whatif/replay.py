@@ -123,7 +123,7 @@ class Replay:
                 self._make(self._calls.popleft())
             elif heard := self._reports.take(now):
                 run, report, actor = heard
-                self._decide(partial(reports.report, id=run.id, news=report), actor)
+                self._decide(replace(report, allocation=run.id).decide, actor)
 
     def _make(self, call: Call) -> None:
         if (event := self._change.adapt(call.event)) is None:
@@ -146,7 +146,7 @@ class Replay:
             return partial(call_again, event=event)
         if (run := self._reports.standing_for(event.allocation)) is None:
             raise NotFoundError(f"nothing runs in the place of {event.allocation}")
-        return partial(reports.stop_allocation, id=run.id)
+        return reports.StopAllocation(run.id).decide
 
     def _stop_watching(self, nodes: Iterable[str]) -> None:
         for name in nodes:

@@ -20,7 +20,7 @@ from rota.scheduler.commands.reports import Report
 from rota.whatif.milestones import LiveRuns, Milestone, Place, Reached, Run, Stage
 from rota.whatif.recording import COMPLETE, RUNNING, RecordedRun, Recording, TimedReport
 
-_HEALTHY = Report(status=AllocationStatus.RUNNING, healthy=True)
+_HEALTHY = Report("", AllocationStatus.RUNNING, healthy=True)
 _STARTED = Milestone(Stage.STARTED)
 _EARLY_LIFE = (Milestone(Stage.FREE_TO_START), Milestone(Stage.HEALTH_ASKED), _STARTED)
 

@@ -1,9 +1,11 @@
 """Users' commands on jobs."""
 
 from collections.abc import Sequence
+from typing import Annotated
 
 from msgspec.structs import replace
 
+from rota.eventstore import EventStore
 from rota.projections import events
 from rota.projections.errors import ConflictError, InvalidInputError, NotFoundError
 from rota.projections.events import Origin, Verdict
@@ -13,6 +15,7 @@ from rota.projections.model.deployments import DeploymentReason, DeploymentStatu
 from rota.projections.model.job_state import JobState
 from rota.projections.model.jobs import Job, is_template, reschedule_policy
 from rota.projections.model.reasons import Reason, Trigger
+from rota.scheduler.commands.command import IfVersion, JobId, Refresh, UserCommand
 from rota.scheduler.commands.sealing import check_digests, check_not_erased, seal_job
 from rota.scheduler.reactions.deployments import groups_short_of_canaries, promote_groups
 from rota.scheduler.reactions.retries import about, dismiss, displace, has_had_its_turn
@@ -20,18 +23,22 @@ from rota.scheduler.reactions.triggers import evaluate
 from rota.scheduler.reactions.versions import add_version, end_deployment
 from rota.scheduler.rules.rescheduling import decide_reschedule
 from rota.scheduler.rules.slots import fills_slot
-from rota.scheduler.transaction import Transaction
+from rota.scheduler.transaction import Command, Transaction
+from rota.scheduler.validation import arguments as check
 from rota.scheduler.validation.specs import validate_job
 
 _PREEMPTION_DENIALS = (Reason.PREEMPTION_RETRIES_EXHAUSTED, Reason.PREEMPTION_RETRY_DISABLED)
 
 
-def submit(tx: Transaction, job: Job, if_version: int | None = None) -> str:
-    """`job` has been validated."""
-    old = tx.state.jobs.get(job.id)
-    _check_version(job.id, old, if_version)
-    check_digests(job, old)
-    return register(tx, job)
+class Submit(UserCommand, frozen=True, tag="submit"):
+    job: Annotated[Job, validate_job]
+    if_version: IfVersion = None
+
+    def decide(self, tx: Transaction) -> str:
+        old = tx.state.jobs.get(self.job.id)
+        _check_version(self.job.id, old, self.if_version)
+        check_digests(self.job, old)
+        return register(tx, self.job)
 
 
 def register(tx: Transaction, job: Job) -> str:
@@ -48,87 +55,120 @@ def register(tx: Transaction, job: Job) -> str:
     return job.id
 
 
-def scale(tx: Transaction, id: str, group: str, count: int, if_version: int | None) -> str:
-    job = tx.state.job(id)
-    _check_version(id, job, if_version)
-    if job.stopped:
-        raise ConflictError(f"job {id!r} is stopped; submit it again instead of scaling it")
-    if job.spec.group(group) is None:
-        raise NotFoundError(f"job {id!r} has no group {group!r}")
-    check_not_erased(job, job.spec)
-    groups = [
-        replace(each, count=count) if each.name == group else each for each in job.spec.groups
-    ]
-    if (spec := validate_job(replace(job.spec, groups=groups))) != job.spec:
-        add_version(tx, spec, Origin.SCALE)
-    return id
+class Scale(UserCommand, frozen=True, tag="scale"):
+    job: JobId
+    group: Annotated[str, check.name, "the group"]
+    count: Annotated[int, check.whole_number, "the count"]
+    if_version: IfVersion = None
+
+    def decide(self, tx: Transaction) -> str:
+        job = _job_at(tx, self.job, self.if_version)
+        if job.stopped:
+            raise ConflictError(f"job {job.id!r} is stopped; submit it again instead of scaling it")
+        if job.spec.group(self.group) is None:
+            raise NotFoundError(f"job {job.id!r} has no group {self.group!r}")
+        check_not_erased(job, job.spec)
+        groups = [
+            replace(each, count=self.count) if each.name == self.group else each
+            for each in job.spec.groups
+        ]
+        if (spec := validate_job(replace(job.spec, groups=groups))) != job.spec:
+            add_version(tx, spec, Origin.SCALE)
+        return job.id
 
 
-def revert(tx: Transaction, id: str, version: int, if_version: int | None) -> str:
-    job = tx.state.job(id)
-    _check_version(id, job, if_version)
-    kept = [each.version for each in job.versions]
-    if version not in kept:
-        raise NotFoundError(f"job {id!r} has no version {version!r} to revert to; it has {kept}")
-    check_not_erased(job, job.spec_of(version))
-    if job.stopped or job.spec_of(version) != job.spec:
-        add_version(tx, job.spec_of(version), Origin.REVERT)
-    return id
+class Revert(UserCommand, frozen=True, tag="revert"):
+    job: JobId
+    version: Annotated[int, check.whole_number, "the version"]
+    if_version: IfVersion = None
+
+    def decide(self, tx: Transaction) -> str:
+        job = _job_at(tx, self.job, self.if_version)
+        kept = [each.version for each in job.versions]
+        if self.version not in kept:
+            raise NotFoundError(
+                f"job {job.id!r} has no version {self.version!r} to revert to; it has {kept}"
+            )
+        spec = job.spec_of(self.version)
+        check_not_erased(job, spec)
+        if job.stopped or spec != job.spec:
+            add_version(tx, spec, Origin.REVERT)
+        return job.id
 
 
-def stop_job(tx: Transaction, id: str, if_version: int | None) -> str:
-    job = tx.state.job(id)
-    _check_version(id, job, if_version)
-    if job.stopped:
+class StopJob(UserCommand, frozen=True, tag="stop_job"):
+    job: JobId
+    if_version: IfVersion = None
+
+    def decide(self, tx: Transaction) -> str:
+        id, job = self.job, _job_at(tx, self.job, self.if_version)
+        if job.stopped:
+            return id
+        tx.emit(events.JobStopped(id, version=job.version + 1))
+        for each in tx.state.allocations(id):
+            if has_had_its_turn(job, each):
+                if each.is_active:
+                    displace(tx, each, Reason.JOB_STOPPED)
+            # What ended by itself keeps its slot, so stopping and resubmitting renews no budget.
+            elif each.is_live or each.desired is not DesiredStatus.RUN or job.spec.gang:
+                dismiss(tx, each, Reason.JOB_STOPPED)
+        end_deployment(tx, id, DeploymentStatus.CANCELLED, DeploymentReason.JOB_STOPPED)
+        for evaluation in filter(None, (job.evaluation, *job.follow_ups)):
+            tx.emit(events.EvaluationCanceled(id, evaluation))
+        if id in tx.state.holds:
+            tx.emit(events.RoomReleased(id))
         return id
-    tx.emit(events.JobStopped(id, version=job.version + 1))
-    for allocation in tx.state.allocations(id):
-        if has_had_its_turn(job, allocation):
-            if allocation.is_active:
-                displace(tx, allocation, Reason.JOB_STOPPED)
-        # What ended by itself keeps its slot, so stopping and resubmitting renews no budget.
-        elif allocation.is_live or allocation.desired is not DesiredStatus.RUN or job.spec.gang:
-            dismiss(tx, allocation, Reason.JOB_STOPPED)
-    end_deployment(tx, id, DeploymentStatus.CANCELLED, DeploymentReason.JOB_STOPPED)
-    for evaluation in filter(None, (job.evaluation, *job.follow_ups)):
-        tx.emit(events.EvaluationCanceled(id, evaluation))
-    if id in tx.state.holds:
-        tx.emit(events.RoomReleased(id))
-    return id
 
 
-def evaluate_job(tx: Transaction, id: str, force_reschedule: bool) -> str:
-    job = tx.state.job(id)
-    if is_template(job.spec):
-        raise ConflictError(f"job {id!r} only launches children, so it has nothing to evaluate")
-    if force_reschedule and not job.stopped:
-        _force(tx, job)
-    evaluate(tx, id, Trigger.REQUESTED)
-    return id
+class Evaluate(UserCommand, frozen=True, tag="evaluate"):
+    job: JobId
+    force_reschedule: Annotated[bool, check.flag, "force_reschedule"] = False
+
+    def decide(self, tx: Transaction) -> str:
+        id, job = self.job, tx.state.job(self.job)
+        if is_template(job.spec):
+            raise ConflictError(f"job {id!r} only launches children, so it has nothing to evaluate")
+        if self.force_reschedule and not job.stopped:
+            _force(tx, job)
+        evaluate(tx, id, Trigger.REQUESTED)
+        return id
 
 
-def promote(tx: Transaction, id: str, groups: Sequence[str] | None) -> str:
-    job = tx.state.job(id)
-    deployment = job.deployment
-    if deployment is None or not deployment.is_running:
-        raise ConflictError(f"job {id!r} has no running deployment to promote")
-    for name in groups or ():
-        if job.spec.group(name) is None:
-            raise NotFoundError(f"job {id!r} has no group {name!r}")
-    waiting = [each.group for each in deployment.groups if each.awaits_promotion]
-    chosen = [name for name in waiting if groups is None or name in groups]
-    for name in groups_short_of_canaries(tx.state, id, deployment):
-        if name in chosen:
-            raise ConflictError(f"not all canaries of group {name!r} in job {id!r} are healthy")
-    if chosen:
-        promote_groups(tx, id, deployment, chosen, automatic=False)
-    return id
+class Promote(UserCommand, frozen=True, tag="promote"):
+    job: JobId
+    groups: Annotated[Sequence[str] | None, check.names, "groups", "a group"] = None
+
+    def decide(self, tx: Transaction) -> str:
+        id, job = self.job, tx.state.job(self.job)
+        deployment = job.deployment
+        if deployment is None or not deployment.is_running:
+            raise ConflictError(f"job {id!r} has no running deployment to promote")
+        for name in self.groups or ():
+            if job.spec.group(name) is None:
+                raise NotFoundError(f"job {id!r} has no group {name!r}")
+        waiting = [each.group for each in deployment.groups if each.awaits_promotion]
+        chosen = [name for name in waiting if self.groups is None or name in self.groups]
+        for name in groups_short_of_canaries(tx.state, id, deployment):
+            if name in chosen:
+                raise ConflictError(f"not all canaries of group {name!r} in job {id!r} are healthy")
+        if chosen:
+            promote_groups(tx, id, deployment, chosen, automatic=False)
+        return id
 
 
-def redact(tx: Transaction, id: str) -> str:
-    tx.emit(events.JobRedacted(id))
-    tx.erased.append(id)
-    return id
+class Redact(UserCommand, frozen=True, tag="redact"):
+    job: JobId
+
+    async def informed(self, store: EventStore, refresh: Refresh) -> Command:
+        await refresh()
+        if not await store.read(subject=f"job:{self.job}", limit=1):
+            raise NotFoundError(f"there is no job {self.job!r}")
+        return self.decide
+
+    def decide(self, tx: Transaction) -> str:
+        tx.emit(events.JobRedacted(self.job))
+        tx.erased.append(self.job)
+        return self.job
 
 
 def _force(tx: Transaction, job: JobState) -> None:
@@ -155,6 +195,12 @@ def _force(tx: Transaction, job: JobState) -> None:
                     delay=decision.delay,
                 )
             )
+
+
+def _job_at(tx: Transaction, id: str, version: int | None) -> JobState:
+    job = tx.state.job(id)
+    _check_version(id, job, version)
+    return job
 
 
 def _check_version(id: str, job: JobState | None, expected: int | None) -> None:

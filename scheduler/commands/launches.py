@@ -1,7 +1,7 @@
 """Children of periodic and parameterized jobs."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 from msgspec.structs import replace
@@ -9,12 +9,16 @@ from msgspec.structs import replace
 from rota.projections import events
 from rota.projections.errors import ConflictError, InvalidInputError
 from rota.projections.events import Origin
+from rota.projections.model.frozen import EMPTY
 from rota.projections.model.job_state import JobState
 from rota.projections.model.policies import Parameterized, PayloadRule
+from rota.scheduler.commands.command import JobId, UserCommand
 from rota.scheduler.commands.sealing import check_not_erased, seal_job
 from rota.scheduler.reactions.versions import add_version
 from rota.scheduler.rules.cron import last_launch, next_launch
+from rota.scheduler.rules.limits import MAX_PAYLOAD_BYTES
 from rota.scheduler.transaction import Transaction
+from rota.scheduler.validation import arguments as check
 from rota.scheduler.validation.specs import validate_job
 
 
@@ -39,22 +43,27 @@ def launch_periodic(tx: Transaction, job: JobState) -> None:
         add_version(tx, replace(job.spec, id=child, periodic=None), Origin.PERIODIC, job.id)
 
 
-def dispatch(tx: Transaction, id: str, content: bytes, meta: Mapping[str, str]) -> str:
-    payload = msgspec.json.decode(content)
-    job = tx.state.job(id)
-    if job.spec.parameterized is None:
-        raise ConflictError(f"job {id!r} is not parameterized, so it cannot be dispatched")
-    if job.stopped:
-        raise ConflictError(f"job {id!r} is stopped, so it cannot be dispatched")
-    check_not_erased(job, job.spec)
-    _check_arguments(id, job.spec.parameterized, payload, meta)
-    merged = {**job.spec.meta, **meta}
-    spec = validate_job(replace(job.spec, parameterized=None, payload=payload, meta=merged))
-    child = f"{id}/dispatch-{int(tx.now.timestamp())}-{tx.state.position + 1:08x}"
-    if child in tx.state.jobs:
-        raise ConflictError(f"there is a job {child!r} already")
-    add_version(tx, seal_job(tx, replace(spec, id=child)), Origin.DISPATCH, id)
-    return child
+class Dispatch(UserCommand, frozen=True, tag="dispatch"):
+    job: JobId
+    payload: Annotated[Any, check.data, "the payload", MAX_PAYLOAD_BYTES] = None
+    meta: Annotated[Mapping[str, str], check.mapping, "meta", MAX_PAYLOAD_BYTES] = EMPTY
+
+    def decide(self, tx: Transaction) -> str:
+        id, job = self.job, tx.state.job(self.job)
+        payload = None if self.payload is None else msgspec.json.decode(self.payload)
+        if job.spec.parameterized is None:
+            raise ConflictError(f"job {id!r} is not parameterized, so it cannot be dispatched")
+        if job.stopped:
+            raise ConflictError(f"job {id!r} is stopped, so it cannot be dispatched")
+        check_not_erased(job, job.spec)
+        _check_arguments(id, job.spec.parameterized, payload, self.meta)
+        merged = {**job.spec.meta, **self.meta}
+        spec = validate_job(replace(job.spec, parameterized=None, payload=payload, meta=merged))
+        child = f"{id}/dispatch-{int(tx.now.timestamp())}-{tx.state.position + 1:08x}"
+        if child in tx.state.jobs:
+            raise ConflictError(f"there is a job {child!r} already")
+        add_version(tx, seal_job(tx, replace(spec, id=child)), Origin.DISPATCH, id)
+        return child
 
 
 def _check_arguments(id: str, rules: Parameterized, payload: Any, meta: Mapping[str, str]) -> None:

@@ -1,18 +1,24 @@
 """What nodes and users say about one allocation."""
 
+from typing import Annotated, Any
+
 from rota.projections import events
+from rota.projections.errors import InvalidInputError
 from rota.projections.model.allocations import Allocation, AllocationStatus, Slot
-from rota.projections.model.frozen import Value
 from rota.projections.model.jobs import runs_on_every_node, runs_to_completion
 from rota.projections.model.policies import HealthCheck
 from rota.projections.model.reasons import Reason, Trigger
+from rota.scheduler.commands.command import Access, AllocationId, UserCommand
 from rota.scheduler.reactions.collisions import review_ports
 from rota.scheduler.reactions.deployments import record_health, running_deployment, update_policy
 from rota.scheduler.reactions.retries import about, charge_failure, charge_preemption, displace
 from rota.scheduler.reactions.silence import bring_node_up, reconnect
 from rota.scheduler.reactions.triggers import evaluate, review_neighbours
+from rota.scheduler.rules.limits import MAX_RESULT_BYTES
 from rota.scheduler.transaction import Transaction
+from rota.scheduler.validation import arguments as check
 
+_REPORTABLE = (AllocationStatus.RUNNING, AllocationStatus.COMPLETE, AllocationStatus.FAILED)
 # What a kubelet says of a pod that a node's shutdown killed or turned away.
 _SHUTDOWN_WORDINGS = (
     "pod was terminated in response to imminent node shutdown",
@@ -22,43 +28,64 @@ _SHUTDOWN_WORDINGS = (
 )
 
 
-class Report(Value, frozen=True, kw_only=True):
-    """`result` is JSON."""
-
-    status: AllocationStatus
-    healthy: bool | None = None
-    reason: str | None = None
-    exit_code: int | None = None
-    message: str = ""
-    result: bytes | None = None
+def _reportable(status: AllocationStatus) -> AllocationStatus:
+    if status not in _REPORTABLE:
+        raise InvalidInputError(f"a node reports {', '.join(_REPORTABLE)}, and not {status!r}")
+    return AllocationStatus(status)
 
 
-def report(tx: Transaction, id: str, news: Report) -> str:
-    """A report on an allocation that has ended, or one that says nothing new, is a no-op."""
-    allocation = tx.state.allocation(id)
-    if not allocation.is_live:
+def _reason_given(reason: object) -> str | None:
+    return check.name(reason, "the reason") or None
+
+
+class Report(UserCommand, frozen=True, tag="report"):
+    """One on an allocation that has ended, or one that says nothing new, is a no-op."""
+
+    allocation: AllocationId
+    status: Annotated[str, _reportable]
+    healthy: Annotated[bool | None, check.flag, "healthy"] = None
+    reason: Annotated[str | None, _reason_given] = None
+    exit_code: Annotated[int | None, check.whole_number, "the exit code"] = None
+    message: Annotated[str, check.message, "the message"] = ""
+    result: Annotated[Any, check.data, "the result", MAX_RESULT_BYTES] = None
+
+    roles = ("agent",)
+
+    def __post_init__(self) -> None:
+        if self.result is not None and self.status == AllocationStatus.RUNNING:
+            raise InvalidInputError("only a report of complete or failed can carry a result")
+
+    async def authorize(self, access: Access) -> None:
+        await access.check_allocation(self.allocation)
+
+    def decide(self, tx: Transaction) -> str:
+        old = tx.state.allocation(self.allocation)
+        if not old.is_live:
+            return old.job
+        if old.status is AllocationStatus.UNKNOWN:
+            bring_node_up(tx, old.node)
+            finite = runs_to_completion(tx.state.jobs[old.job].spec)
+            # A service's clean exit has not failed, but does not outrank a replacement either.
+            done = self.status is AllocationStatus.COMPLETE and (finite or not old.replaced_by)
+            if done or self.status is AllocationStatus.RUNNING:
+                reconnect(tx, old, finished=done)
+        if self.status is AllocationStatus.RUNNING:
+            _running(tx, tx.state.allocation(old.id), self.healthy, self.message)
+        else:
+            _ended(tx, tx.state.allocation(old.id), self)
+        return old.job
+
+
+class StopAllocation(UserCommand, frozen=True, tag="stop_allocation"):
+    allocation: AllocationId
+
+    def decide(self, tx: Transaction) -> str:
+        allocation = tx.state.allocation(self.allocation)
+        if allocation.is_active:
+            displace(tx, allocation, Reason.REQUESTED)
+            if not runs_on_every_node(tx.state.jobs[allocation.job].spec):
+                evaluate(tx, allocation.job, Trigger.ALLOC_STOP)
         return allocation.job
-    if allocation.status is AllocationStatus.UNKNOWN:
-        bring_node_up(tx, allocation.node)
-        finite = runs_to_completion(tx.state.jobs[allocation.job].spec)
-        # A service's clean exit has not failed, but does not outrank a replacement either.
-        done = news.status is AllocationStatus.COMPLETE and (finite or not allocation.replaced_by)
-        if done or news.status is AllocationStatus.RUNNING:
-            reconnect(tx, allocation, finished=done)
-    if news.status is AllocationStatus.RUNNING:
-        _running(tx, tx.state.allocation(id), news.healthy, news.message)
-    else:
-        _ended(tx, tx.state.allocation(id), news)
-    return allocation.job
-
-
-def stop_allocation(tx: Transaction, id: str) -> str:
-    allocation = tx.state.allocation(id)
-    if allocation.is_active:
-        displace(tx, allocation, Reason.REQUESTED)
-        if not runs_on_every_node(tx.state.jobs[allocation.job].spec):
-            evaluate(tx, allocation.job, Trigger.ALLOC_STOP)
-    return allocation.job
 
 
 def _running(tx: Transaction, allocation: Allocation, healthy: bool | None, message: str) -> None:
@@ -78,13 +105,14 @@ def _ended(tx: Transaction, allocation: Allocation, news: Report) -> None:
     failed = news.status is AllocationStatus.FAILED or allocation.slot is Slot.DENIED
     reason = _reason(allocation, news)
     kind = events.AllocationFailed if failed else events.AllocationCompleted
+    digest = None if news.result is None else tx.attach(allocation.job, bytes(news.result))
     position = tx.emit(
         kind(
             *about(allocation),
             reason=reason,
             exit_code=news.exit_code,
             message=news.message,
-            result_digest=None if news.result is None else tx.attach(allocation.job, news.result),
+            result_digest=digest,
         )
     )
     if tx.state.nodes[allocation.node].colliding_ports:

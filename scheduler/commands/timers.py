@@ -1,6 +1,6 @@
 """Every deadline in the state, and what happens when it comes."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from enum import IntEnum
 
@@ -8,6 +8,7 @@ from rota.projections import events
 from rota.projections.model.allocations import Slot
 from rota.projections.model.deployments import DeploymentReason
 from rota.projections.model.evaluations import Evaluation, EvaluationStatus
+from rota.projections.model.frozen import Value
 from rota.projections.model.job_state import JobState
 from rota.projections.model.jobs import runs_to_completion
 from rota.projections.model.reasons import Trigger
@@ -54,20 +55,24 @@ def deadline(state: State, kind: Kind, id: str) -> datetime | None:
     return None
 
 
-def fire(tx: Transaction, kind: Kind, id: str) -> None:
-    due = deadline(tx.state, kind, id)
-    if due is None or due > tx.now:
-        return
-    if kind is Kind.EVALUATION:
-        _wake(tx, tx.state.evaluations[id])
-    elif kind is Kind.JOB:
-        _fire_job(tx, tx.state.jobs[id])
-    elif kind is Kind.ALLOCATION:
-        allocation = tx.state.allocations_by_id[id]
-        expire_disconnect(tx, allocation)
-        review_ports(tx, allocation.node)
-    else:
-        finish_drain(tx, id)
+class Fire(Value, frozen=True):
+    kind: Kind
+    id: str
+
+    def decide(self, tx: Transaction) -> None:
+        due = deadline(tx.state, self.kind, self.id)
+        if due is None or due > tx.now:
+            return
+        if self.kind is Kind.EVALUATION:
+            _wake(tx, tx.state.evaluations[self.id])
+        elif self.kind is Kind.JOB:
+            _fire_job(tx, tx.state.jobs[self.id])
+        elif self.kind is Kind.ALLOCATION:
+            allocation = tx.state.allocations_by_id[self.id]
+            expire_disconnect(tx, allocation)
+            review_ports(tx, allocation.node)
+        else:
+            finish_drain(tx, self.id)
 
 
 def retirement(state: State, kind: Kind, id: str) -> datetime | None:
@@ -86,20 +91,23 @@ def retirement(state: State, kind: Kind, id: str) -> datetime | None:
     return None if ended_at is None or after is None else ended_at + after
 
 
-def retire(tx: Transaction, subjects: Iterable[Subject]) -> None:
-    due: dict[Kind, list[str]] = {kind: [] for kind in Kind}
-    for kind, id in subjects:
-        if (when := retirement(tx.state, kind, id)) is not None and when <= tx.now:
-            due[kind].append(id)
-    retired = events.Retired(
-        allocations=tuple(due[Kind.ALLOCATION]),
-        evaluations=tuple(due[Kind.EVALUATION]),
-        keys=tuple(due[Kind.KEY]),
-    )
-    if retired != events.Retired():
-        tx.emit(retired)
-    for id in due[Kind.JOB]:
-        tx.emit(events.JobRetired(id), tx.state.jobs[id].finished_position)
+class Retire(Value, frozen=True):
+    subjects: Sequence[Subject]
+
+    def decide(self, tx: Transaction) -> None:
+        due: dict[Kind, list[str]] = {kind: [] for kind in Kind}
+        for kind, id in self.subjects:
+            if (when := retirement(tx.state, kind, id)) is not None and when <= tx.now:
+                due[kind].append(id)
+        retired = events.Retired(
+            allocations=tuple(due[Kind.ALLOCATION]),
+            evaluations=tuple(due[Kind.EVALUATION]),
+            keys=tuple(due[Kind.KEY]),
+        )
+        if retired != events.Retired():
+            tx.emit(retired)
+        for id in due[Kind.JOB]:
+            tx.emit(events.JobRetired(id), tx.state.jobs[id].finished_position)
 
 
 def _wake(tx: Transaction, due: Evaluation) -> None:

@@ -17,7 +17,7 @@ from rota.projections.model.state import State
 from rota.scheduler.applier.plans import apply_plan
 from rota.scheduler.changes import ChangeLog
 from rota.scheduler.commands.decide import decide
-from rota.scheduler.commands.jobs import submit
+from rota.scheduler.commands.jobs import Submit
 from rota.scheduler.contract import PlanRequest, Scheduler
 from rota.scheduler.rules.versions import stepped_up
 from rota.scheduler.runtime.workers import ask
@@ -66,7 +66,7 @@ async def _dry_run(
 ) -> tuple[Preview, ChangeLog]:
     state = changes.state
     tx = Transaction(stepped_up(state), now, salt)
-    changed = decide(tx, partial(submit, job=job)).changed
+    changed = decide(tx, Submit(job).decide).changed
     happened: list[Event] = list(tx.events)
     changes = changes.then(tx.state, tx.touched)
     for _ in range(_MOST_PLANS):

@@ -2,16 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
-from functools import partial
 
 import anyio
 
 from rota.eventstore import EventStore, StoreError
-from rota.projections.events import NodeCause
 from rota.scheduler.changes import Touched
 from rota.scheduler.clock import Clock
 from rota.scheduler.commands import timers
-from rota.scheduler.commands.nodes import mark_down
+from rota.scheduler.commands.nodes import TakeDown
 from rota.scheduler.commands.timers import Kind, Subject
 from rota.scheduler.runtime.agenda import Agenda
 from rota.scheduler.runtime.heartbeats import Silences
@@ -100,7 +98,7 @@ class Alarms:
         if look is not None and look <= self._clock.now():
             await self._look_at_heartbeats()
         elif due := self._deadlines.take_due(now, 1):
-            self._propose(partial(timers.fire, kind=due[0][0], id=due[0][1]))
+            self._propose(timers.Fire(*due[0]).decide)
             self._deadlines.review(self._journal.head, due)
         else:
             self._sweep(now)
@@ -116,11 +114,11 @@ class Alarms:
             self._silences.forgive(self._clock.now())
             return
         for name in self._silences.look(beats, self._clock.now(), self._journal.head.position):
-            self._propose(partial(mark_down, name=name, cause=NodeCause.HEARTBEAT_MISSED))
+            self._propose(TakeDown(name).decide)
 
     def _sweep(self, now: datetime) -> None:
         due = self._retirements.take_due(now, _SWEEP_SIZE)
-        self._propose(partial(timers.retire, subjects=due))
+        self._propose(timers.Retire(due).decide)
         retention = self._journal.head.config.retire_after or timedelta(hours=1)
         more = len(due) == _SWEEP_SIZE
         self._no_sweep_before = None if more else now + retention / _SWEEPS_IN_A_RETENTION

@@ -1,14 +1,19 @@
 """Checks on the plain arguments of the engine's calls."""
 
+from collections.abc import Iterable, Mapping
 from datetime import timedelta
+from typing import Any
+
+from msgspec import Raw
 
 from rota.projections.errors import InvalidInputError
 from rota.scheduler.rules.limits import (
     MAX_DURATION,
     MAX_INTEGER,
+    MAX_MESSAGE_LENGTH,
     MAX_NAME_LENGTH,
 )
-from rota.scheduler.validation.plain_data import validate_text
+from rota.scheduler.validation.plain_data import validate_data, validate_text
 
 _LONGEST_ID = 4 * MAX_NAME_LENGTH  # a child's id is longer than its parent's
 
@@ -19,6 +24,33 @@ def name(value: object, what: str) -> str:
 
 def optional_name(value: object, what: str) -> str | None:
     return None if value is None else name(value, what)
+
+
+def names(value: object, what: str, each: str) -> list[str]:
+    if isinstance(value, str) or not isinstance(value, Iterable):
+        given = "one name" if isinstance(value, str) else type(value).__name__
+        raise InvalidInputError(f"{what} must be a list of names, not {given}")
+    return [name(item, each) for item in value]
+
+
+def message(value: object, what: str) -> str:
+    return validate_text(value, what=what, limit=MAX_MESSAGE_LENGTH)
+
+
+def optional_message(value: object, what: str) -> str | None:
+    return None if value is None else message(value, what)
+
+
+def data(value: object, what: str, limit: int) -> Raw:
+    """Plain data as JSON, which its caller can no longer change."""
+    return Raw(validate_data(value, what=what, limit=limit))
+
+
+def mapping(value: object, what: str, limit: int) -> dict[str, Any]:
+    if not isinstance(value, Mapping):
+        raise InvalidInputError(f"{what} must be a mapping of text to text")
+    validate_data(value, what=what, limit=limit)
+    return dict(value)
 
 
 def flag(value: object, what: str) -> bool:

@@ -23,7 +23,7 @@ def client_for(app, name, prefix=""):
 
 
 def http_for(app, name=None):
-    headers = bearer(name) if name else {}
+    headers = {"Rota-Release": "2", **(bearer(name) if name else {})}
     transport = httpx.ASGITransport(app)
     return httpx.AsyncClient(base_url="http://rota", headers=headers, transport=transport)
 

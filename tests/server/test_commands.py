@@ -22,29 +22,29 @@ from rota import (
     Update,
 )
 from rota.client import Client, UnreachableError, wire
-from rota.scheduler.commands.calls import Calls
+from rota.scheduler.commands.calls import COMMANDS, Calls
 from rota.server import create_app
 from tests.server.harness import TOKENS, client_for, http_for
 
 ODD = "a/../b c?d=e&f#g%2F+é\N{SNOWMAN}<i>"
-COMMANDS = sorted(name for name in vars(Calls) if not name.startswith("_"))
+METHODS = {kind.method() for kind in COMMANDS}
 
 
 def parameters(function):
     return [(p.name, p.kind, p.default) for p in inspect.signature(function).parameters.values()]
 
 
-@pytest.mark.parametrize("name", [*COMMANDS, "redact", "heartbeat", "plan", "node_work", "job_of"])
+@pytest.mark.parametrize("name", ["heartbeat", "plan", "node_work", "job_of"])
 def test_the_client_has_the_engines_signature(name):
     assert parameters(getattr(Client, name)) == parameters(getattr(Engine, name))
 
 
-def test_each_command_has_a_body_with_its_arguments_and_defaults():
-    assert sorted(wire.METHODS.values()) == sorted([*COMMANDS, "redact"])
-    for body, method in wire.METHODS.items():
-        own = {f.name: inspect.Parameter.empty if f.required else f.default for f in fields(body)}
-        engines = {name: default for name, _, default in parameters(getattr(Engine, method))}
-        assert own == {name: engines[name] for name in engines.keys() - {"self", "actor"}}
+def test_each_method_has_its_commands_arguments_and_defaults():
+    assert {name for name in vars(Calls) if not name.startswith("_")} == METHODS
+    for kind in COMMANDS:
+        own = {f.name: inspect.Parameter.empty if f.required else f.default for f in fields(kind)}
+        given = {name: default for name, _, default in parameters(getattr(Calls, kind.method()))}
+        assert own == {name: given[name] for name in given.keys() - {"self", "actor", "key"}}
 
 
 async def every_command(caller, engine):
@@ -53,7 +53,7 @@ async def every_command(caller, engine):
 
     async def call(name, *arguments, **options):
         used.add(name)
-        actor = {"actor": "ops"} if name in wire.METHODS.values() else {}
+        actor = {"actor": "ops"} if name in METHODS else {}
         answers.append(await getattr(caller, name)(*arguments, **options, **actor))
         await engine.settle()
 
@@ -87,7 +87,7 @@ async def every_command(caller, engine):
     await call("wait", ODD)
     await call("redact", ODD)
     await call("remove_node", ODD)
-    assert used >= set(wire.METHODS.values())
+    assert used >= METHODS
     return answers
 
 
@@ -120,7 +120,9 @@ REFUSED = [
     lambda to: to.submit("web"),
     lambda to: to.dispatch("web", payload=b"bytes"),
     lambda to: to.promote("web", groups="main"),
+    lambda to: to.promote("web", groups=7),
     lambda to: to.report("a1", "lost"),
+    lambda to: to.report("a1", "running", result=1),
     lambda to: to.report("a1", "complete", result={1, 2}),
     lambda to: to.drain("n1", deadline=5),
     lambda to: to.annotate("a", "b"),

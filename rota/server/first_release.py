@@ -1,0 +1,92 @@
+"""Answers for a client of the first release, which refuses all that it does not know.
+
+`first_release.json` describes what that client reads, and never changes. `routes` names each
+answer's type. In `structs` a field names the type of its value, or of the items of its list, with
+`{}` in front for a mapping, and is empty for plain data. A struct with `*` takes any other field.
+"""
+
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from importlib.resources import files
+from typing import Any
+
+import msgspec
+
+from rota.client.wire import RELEASE_HEADER
+
+Send = Callable[[Any], Awaitable[None]]
+
+# For each enum, the values that came later, and the old one that comes closest to each.
+SUBSTITUTES: Mapping[str, Mapping[str, str]] = {}
+
+PINNED = msgspec.json.decode(files(__package__).joinpath("first_release.json").read_bytes())
+_STRUCTS: Mapping[str, Mapping[str, str]] = PINNED["structs"]
+_NESTED = {name: [each for each in fields.items() if each[1]] for name, fields in _STRUCTS.items()}
+_RELEASE_HEADER = RELEASE_HEADER.lower().encode()
+
+
+def fit_answer(send: Send, path: str, headers: Iterable[tuple[bytes, bytes]]) -> Send:
+    """`send` itself, unless the request is that client's.
+
+    It names no release, but neither do curl and browsers. Its user agent tells it from those.
+    """
+    if (kind := PINNED["routes"].get(path)) is None:
+        return send
+    given = dict(headers)
+    is_httpx = given.get(b"user-agent", b"").startswith(b"python-httpx/")
+    if given.get(_RELEASE_HEADER, b"1" if is_httpx else None) != b"1":
+        return send
+    return _Fitting(send, kind).send
+
+
+class _Fitting:
+    """It relies on an answer coming in one piece, and a stream in whole messages."""
+
+    def __init__(self, send: Send, kind: str) -> None:
+        self._send, self._kind = send, kind
+        self._start: dict[str, Any] = {}
+
+    async def send(self, message: dict[str, Any]) -> None:
+        if message["type"] == "http.response.start":
+            self._start = message
+            if message["status"] == 200 and self._kind != "Record":
+                return  # until the length is known
+        elif self._start["status"] == 200 and self._kind == "Record":
+            message["body"] = b"".join(map(_line, message["body"].splitlines(keepends=True)))
+        elif self._start["status"] == 200:
+            message["body"] = body = _fitted_json(message["body"], self._kind)
+            headers = [each for each in self._start["headers"] if each[0] != b"content-length"]
+            await self._send(
+                self._start | {"headers": [*headers, (b"content-length", b"%d" % len(body))]}
+            )
+        await self._send(message)
+
+
+def _line(line: bytes) -> bytes:
+    """A message that loses its data keeps its id, which moves the reader on."""
+    if not line.startswith(b"data: "):
+        return line
+    records = _fitted([msgspec.json.decode(line[6:])], "Record")
+    return b"data: %b\n" % msgspec.json.encode(records[0]) if records else b""
+
+
+def _fitted_json(content: bytes, kind: str) -> bytes:
+    return msgspec.json.encode(_fitted(msgspec.json.decode(content), kind))
+
+
+def _fitted(data: Any, kind: str) -> Any:
+    if isinstance(data, str):
+        return SUBSTITUTES[kind].get(data, data) if kind in SUBSTITUTES else data
+    if isinstance(data, list):
+        known = [e for e in data if e["type"] in PINNED["events"]] if kind == "Record" else data
+        return [_fitted(each, kind) for each in known]
+    if not isinstance(data, dict):
+        return data
+    if kind.startswith("{}"):
+        return {key: _fitted(each, kind[2:]) for key, each in data.items()}
+    fields = _STRUCTS[kind := data["type"] if kind == "Event" else kind]
+    if "*" not in fields and not data.keys() <= fields.keys():
+        data = {name: value for name, value in data.items() if name in fields}
+    for name, inner in _NESTED[kind]:
+        if name in data:
+            data[name] = _fitted(data[name], inner)
+    return data

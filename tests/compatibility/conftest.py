@@ -1,0 +1,1 @@
+from tests.compatibility.releases import old_release  # noqa: F401
