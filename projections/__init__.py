@@ -1,14 +1,6 @@
 """What the state and the events are made of. `rota` itself has what a user builds and calls."""
 
-from rota.projections.model.allocations import (
-    Attempt,
-    Claim,
-    DeviceGrant,
-    PortBinding,
-    Slot,
-    Tracker,
-    TrackerAnnotation,
-)
+from rota.projections.model.allocations import Attempt, Slot, Tracker, TrackerAnnotation
 from rota.projections.model.deployments import (
     Deployment,
     DeploymentReason,
@@ -20,6 +12,7 @@ from rota.projections.model.job_state import JobState, JobVersion
 from rota.projections.model.node_state import Drain, NodeState
 from rota.projections.model.plans import Refusal
 from rota.projections.model.reasons import Check, Misfit, Trigger
+from rota.projections.model.resources import Claim, DeviceGrant, PortBinding
 
 __all__ = [
     "Attempt",

@@ -5,7 +5,6 @@ from enum import StrEnum
 
 from rota.projections.model.allocations import (
     NO_ATTEMPTS,
-    Claim,
     DesiredStatus,
     Slot,
     Tracker,
@@ -23,6 +22,7 @@ from rota.projections.model.plans import Plan, Refusal, Rollout
 from rota.projections.model.policies import Limit
 from rota.projections.model.reasons import Reason, Trigger
 from rota.projections.model.receipts import RememberedKey
+from rota.projections.model.resources import Claim
 
 
 class Event(Value, frozen=True, tag=True, tag_field="type"):

@@ -9,7 +9,7 @@ from rota.projections.fold.registry import folds
 from rota.projections.fold.tables import change_allocation, change_job, drop_allocations
 from rota.projections.model.deployments import Deployment, DeploymentStatus, GroupProgress
 from rota.projections.model.job_state import JobState, JobVersion
-from rota.projections.model.jobs import Job, JobType
+from rota.projections.model.jobs import Job, traits
 from rota.projections.model.state import State
 
 
@@ -44,7 +44,7 @@ def _submitted(state: State, event: events.JobSubmitted) -> State:
             outcome=None,
             finished_at=None,
         )
-    if event.spec.type is JobType.SYSTEM and id not in state.system_jobs:
+    if traits(event.spec).is_daemon and id not in state.system_jobs:
         state = replace(state, system_jobs=(*state.system_jobs, id))
     return replace(state, jobs=state.jobs.insert(id, job))
 

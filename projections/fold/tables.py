@@ -11,7 +11,7 @@ from rpds import HashTrieMap, HashTrieSet
 from rota.projections.model.allocations import Allocation
 from rota.projections.model.node_state import UNUSED
 from rota.projections.model.paged_allocations import NO_ALLOCATIONS
-from rota.projections.model.resources import NOTHING, Amounts, claimed
+from rota.projections.model.resources import NOTHING, Resources, claimed
 from rota.projections.model.state import State
 
 _NO_IDS: HashTrieSet[str] = HashTrieSet()
@@ -96,8 +96,8 @@ def _vacate(state: State, ended: Allocation) -> State:
 
 
 def _charge(
-    queues: HashTrieMap[str, Amounts], allocation: Allocation, times: int
-) -> HashTrieMap[str, Amounts]:
+    queues: HashTrieMap[str, Resources], allocation: Allocation, times: int
+) -> HashTrieMap[str, Resources]:
     queue = allocation.queue
     total = queues.get(queue, NOTHING).plus(claimed(allocation.claim), times)
-    return queues.insert(queue, total) if total.memory_mb else queues.discard(queue)
+    return queues.insert(queue, total) if total != NOTHING else queues.discard(queue)

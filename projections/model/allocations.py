@@ -13,7 +13,7 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 
 from rota.projections.model.frozen import EMPTY, FrozenDict, Spec, Value
-from rota.projections.model.jobs import WHOLE_DEVICE
+from rota.projections.model.resources import Claim, DeviceGrant
 
 
 class DesiredStatus(StrEnum):
@@ -73,32 +73,6 @@ class Tracker(Value, frozen=True):
 
 
 NO_ATTEMPTS = Tracker()
-
-
-class PortBinding(Value, frozen=True):
-    label: str
-    port: int
-    address: str = "default"
-    shared: bool = False
-
-
-class DeviceGrant(Value, frozen=True):
-    """Instance `index` of the node's device `name`, or `share` thousandths of it, for `task`."""
-
-    task: str
-    name: str
-    index: int
-    share: int = WHOLE_DEVICE
-
-
-class Claim(Value, frozen=True):
-    """What an allocation holds on its node."""
-
-    cpu: int
-    memory_mb: int
-    disk_mb: int
-    ports: tuple[PortBinding, ...] = ()
-    devices: tuple[DeviceGrant, ...] = ()
 
 
 class Notes(Spec, frozen=True):

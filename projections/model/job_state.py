@@ -8,7 +8,7 @@ from rota.projections.model.allocations import NO_NOTES, Notes
 from rota.projections.model.deployments import Deployment
 from rota.projections.model.evaluations import Shortfall
 from rota.projections.model.frozen import FrozenDict, Value
-from rota.projections.model.jobs import Job, JobType, is_template
+from rota.projections.model.jobs import Job, is_template, traits
 
 
 class JobStatus(StrEnum):
@@ -62,7 +62,7 @@ class JobState(Value, frozen=True, kw_only=True):
 
     @property
     def status(self) -> JobStatus:
-        if self.spec.type is JobType.SYSTEM or is_template(self.spec):
+        if traits(self.spec).is_daemon or is_template(self.spec):
             return JobStatus.DEAD if self.stopped else JobStatus.RUNNING
         if self.active:
             return JobStatus.RUNNING

@@ -8,7 +8,7 @@ allocations, and a change to `extras` updates them in place.
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from enum import StrEnum
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from rota.projections.model.frozen import EMPTY, Named, Spec
 from rota.projections.model.policies import (
@@ -33,6 +33,26 @@ class JobType(StrEnum):
     BATCH = "batch"
     SYSTEM = "system"
     SYSBATCH = "sysbatch"
+
+
+class Traits(NamedTuple):
+    """How the job types differ. Code asks for a trait, and not for a type."""
+
+    reschedule: Reschedule | None = None  # the default; with None it is never rescheduled
+    per_node: bool = False  # it has a slot on each suitable node, and no count
+    finishes: bool = False  # its work can be done, so that a clean exit is a success
+    migrates: bool = False  # a drain moves it a few at a time, and its exit leaves a gap to fill
+    reruns: bool = False  # a new version runs finished and failed work again, in a new line
+    is_daemon: bool = False  # it lasts as long as its nodes: never held back, and drained last
+    runs_once: bool = False  # it keeps its node's slot however it is stopped
+
+
+TRAITS = {
+    JobType.SERVICE: Traits(SERVICE_RESCHEDULE, migrates=True),
+    JobType.BATCH: Traits(BATCH_RESCHEDULE, finishes=True, reruns=True),
+    JobType.SYSTEM: Traits(per_node=True, is_daemon=True),
+    JobType.SYSBATCH: Traits(per_node=True, finishes=True, runs_once=True),
+}
 
 
 class Lifecycle(StrEnum):
@@ -188,12 +208,16 @@ class Job(_Identified, frozen=True, kw_only=True):
         return None
 
 
+def traits(job: Job) -> Traits:
+    return TRAITS[job.type]
+
+
 def runs_on_every_node(job: Job) -> bool:
-    return job.type in (JobType.SYSTEM, JobType.SYSBATCH)
+    return TRAITS[job.type].per_node
 
 
 def runs_to_completion(job: Job) -> bool:
-    return job.type in (JobType.BATCH, JobType.SYSBATCH)
+    return TRAITS[job.type].finishes
 
 
 def is_template(job: Job) -> bool:
@@ -202,8 +226,5 @@ def is_template(job: Job) -> bool:
 
 
 def reschedule_policy(job: Job, group: Group) -> Reschedule | None:
-    if runs_on_every_node(job):
-        return None
-    return group.reschedule or (
-        BATCH_RESCHEDULE if job.type == JobType.BATCH else SERVICE_RESCHEDULE
-    )
+    default = TRAITS[job.type].reschedule
+    return default and (group.reschedule or default)

@@ -9,9 +9,10 @@ from enum import StrEnum
 from msgspec import Struct
 from rpds import HashTrieMap
 
-from rota.projections.model.allocations import NO_NOTES, Claim, Notes
+from rota.projections.model.allocations import NO_NOTES, Notes
 from rota.projections.model.frozen import Value
 from rota.projections.model.nodes import Node
+from rota.projections.model.resources import NOTHING, Claim, Resources, claimed
 
 
 class NodeStatus(StrEnum):
@@ -62,9 +63,7 @@ class NodeUse(Struct, frozen=True, gc=False):
     """The sum of the claims of a node's live allocations. Devices are in thousandths."""
 
     holders: tuple[str, ...] = ()
-    cpu: int = 0
-    memory_mb: int = 0
-    disk_mb: int = 0
+    held: Resources = NOTHING
     ports: HashTrieMap[int, tuple[PortHold, ...]] = HashTrieMap()
     devices: HashTrieMap[tuple[str, int], int] = HashTrieMap()
 
@@ -76,14 +75,7 @@ class NodeUse(Struct, frozen=True, gc=False):
         for grant in claim.devices:
             instance = (grant.name, grant.index)
             devices = devices.insert(instance, devices.get(instance, 0) + grant.share)
-        return NodeUse(
-            (*self.holders, holder),
-            self.cpu + claim.cpu,
-            self.memory_mb + claim.memory_mb,
-            self.disk_mb + claim.disk_mb,
-            ports,
-            devices,
-        )
+        return NodeUse((*self.holders, holder), self.held.plus(claimed(claim)), ports, devices)
 
     def minus(self, holder: str, claim: Claim) -> NodeUse:
         ports, devices = self.ports, self.devices
@@ -95,14 +87,8 @@ class NodeUse(Struct, frozen=True, gc=False):
             left = devices[instance] - grant.share
             devices = devices.insert(instance, left) if left else devices.remove(instance)
         at = self.holders.index(holder)
-        return NodeUse(
-            self.holders[:at] + self.holders[at + 1 :],
-            self.cpu - claim.cpu,
-            self.memory_mb - claim.memory_mb,
-            self.disk_mb - claim.disk_mb,
-            ports,
-            devices,
-        )
+        others = self.holders[:at] + self.holders[at + 1 :]
+        return NodeUse(others, self.held.minus(claimed(claim)), ports, devices)
 
 
 UNUSED = NodeUse()

@@ -16,7 +16,7 @@ from rota.projections.model.job_state import JobState
 from rota.projections.model.node_state import UNUSED, NodeState, NodeUse
 from rota.projections.model.paged_allocations import NO_ALLOCATIONS, PagedAllocations
 from rota.projections.model.receipts import RememberedKey
-from rota.projections.model.resources import NOTHING, Amounts
+from rota.projections.model.resources import NOTHING, Resources
 
 BEGINNING = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -40,14 +40,14 @@ class State(Struct, frozen=True, gc=False, kw_only=True):
     keys: HashTrieMap[str, RememberedKey] = HashTrieMap()
     opened_position: int = 0  # the last event that may have made room on any node
     eased_position: int = 0  # the last event that lowered a queue's use
-    capacity: Amounts = NOTHING
+    capacity: Resources = NOTHING
     draining: tuple[str, ...] = ()
     system_jobs: tuple[str, ...] = ()
     holds: tuple[str, ...] = ()
 
     # Indexes, which snapshots leave out.
     node_use: HashTrieMap[str, NodeUse] = HashTrieMap()
-    queue_use: HashTrieMap[str, Amounts] = HashTrieMap()
+    queue_use: HashTrieMap[str, Resources] = HashTrieMap()
     allocations_by_job: HashTrieMap[str, PagedAllocations] = HashTrieMap()  # by job
     ended_on: HashTrieMap[str, HashTrieSet[str]] = HashTrieMap()  # by node; `node_use` has the rest
 

@@ -33,7 +33,7 @@ from rota.projections.model.jobs import Job
 from rota.projections.model.node_state import UNUSED, NodeState
 from rota.projections.model.paged_allocations import PagedAllocations
 from rota.projections.model.receipts import RememberedKey
-from rota.projections.model.resources import NOTHING, Amounts, claimed
+from rota.projections.model.resources import NOTHING, Resources, claimed
 from rota.projections.model.state import State
 
 CHUNK_ROWS = 250
@@ -79,7 +79,7 @@ class _Scalars(Value, frozen=True):
     config: Config
     opened_position: int
     eased_position: int
-    capacity: Amounts
+    capacity: Resources
     draining: tuple[str, ...]
     system_jobs: tuple[str, ...]
     holds: tuple[str, ...]
@@ -180,7 +180,7 @@ async def _decode(chunks: Sequence[bytes]) -> State:
 
 
 async def _indexed_by_job(state: State, by_job: Mapping[str, list[Allocation]]) -> State:
-    allocations_by_job, queue_use = state.allocations_by_job, dict[str, Amounts]()
+    allocations_by_job, queue_use = state.allocations_by_job, dict[str, Resources]()
     async for job, allocations in _paced(by_job):
         allocations_by_job = allocations_by_job.insert(job, PagedAllocations.of(allocations))
         for each in allocations:

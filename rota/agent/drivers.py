@@ -8,9 +8,10 @@ import msgspec
 
 from rota.eventstore import RotaError
 from rota.projections.errors import InvalidInputError
-from rota.projections.model.allocations import Allocation, DeviceGrant
+from rota.projections.model.allocations import Allocation
 from rota.projections.model.jobs import Group, Job, Task
 from rota.projections.model.nodes import Node
+from rota.projections.model.resources import DeviceGrant
 from rota.scheduler.clock import Clock
 from rota.scheduler.validation.arguments import flag, optional_number
 

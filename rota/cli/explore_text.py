@@ -111,7 +111,7 @@ def _node_row(state: State, node: NodeState) -> Sequence[object]:
     use, spec = state.use(node.name), node.spec
     status = f"{node.status}, draining" if node.drain else node.status
     takes_work = "yes" if node.takes_work and not node.colliding_ports else "no"
-    sizes = (f"{use.cpu}/{spec.cpu}", f"{use.memory_mb}/{spec.memory_mb}")
+    sizes = (f"{use.held.cpu}/{spec.cpu}", f"{use.held.memory_mb}/{spec.memory_mb}")
     return (node.name, status, takes_work, *sizes, len(use.holders))
 
 

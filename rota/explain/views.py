@@ -84,9 +84,9 @@ def node_json(node: NodeState, state: State) -> Json:
     return {
         **_fields(node, _NODE),
         "used": {
-            "cpu": use.cpu,
-            "memory_mb": use.memory_mb,
-            "disk_mb": use.disk_mb,
+            "cpu": use.held.cpu,
+            "memory_mb": use.held.memory_mb,
+            "disk_mb": use.held.disk_mb,
             "devices": sum(use.devices.values()),
             "ports": sorted(use.ports.keys()),
         },

@@ -46,9 +46,9 @@ def node_row(state: State, node: NodeState, most_ports: int) -> Json:
         "name": node.name,
         "standing": _standing(node),
         "allocations": len(use.holders),
-        "cpu": (use.cpu, has.cpu),
-        "memory_mb": (use.memory_mb, has.memory_mb),
-        "disk_mb": (use.disk_mb, has.disk_mb),
+        "cpu": (use.held.cpu, has.cpu),
+        "memory_mb": (use.held.memory_mb, has.memory_mb),
+        "disk_mb": (use.held.disk_mb, has.disk_mb),
         "devices": (sum(use.devices.values()), has.devices),
         "ports": [
             {"port": port, "holders": holders[port], "collides": port in colliding}
@@ -81,13 +81,18 @@ def _nodes(state: State, job: str | None, node: str | None) -> list[NodeState]:
 
 def _totals(state: State, nodes: Sequence[NodeState]) -> Json:
     uses, specs = [state.use(each.name) for each in nodes], [each.spec for each in nodes]
-    disks = [(u.disk_mb, spec.disk_mb) for u, spec in zip(uses, specs, strict=True) if spec.disk_mb]
+    disks = [
+        (u.held.disk_mb, spec.disk_mb) for u, spec in zip(uses, specs, strict=True) if spec.disk_mb
+    ]
     devices = sum(sum(use.devices.values()) for use in uses if use.devices)
     return {
         "nodes": len(nodes),
         "allocations": sum(len(use.holders) for use in uses),
-        "cpu": (sum(use.cpu for use in uses), sum(spec.cpu for spec in specs)),
-        "memory_mb": (sum(use.memory_mb for use in uses), sum(spec.memory_mb for spec in specs)),
+        "cpu": (sum(use.held.cpu for use in uses), sum(spec.cpu for spec in specs)),
+        "memory_mb": (
+            sum(use.held.memory_mb for use in uses),
+            sum(spec.memory_mb for spec in specs),
+        ),
         "disk_mb": (sum(used for used, _ in disks), sum(has for _, has in disks)),
         "devices": (devices, sum(offered(spec).devices for spec in specs if spec.devices)),
     }

@@ -8,7 +8,6 @@ from rota.projections.model.allocations import (
     NO_ATTEMPTS,
     Allocation,
     AllocationStatus,
-    Claim,
     DesiredStatus,
     Slot,
 )
@@ -17,22 +16,15 @@ from rota.projections.model.jobs import Group, runs_on_every_node
 from rota.projections.model.node_state import NodeState
 from rota.projections.model.plans import Placement
 from rota.projections.model.reasons import Check, Misfit, Reason
-from rota.projections.model.resources import claimed
+from rota.projections.model.resources import Claim, claimed
 from rota.projections.model.state import State
 from rota.scheduler.applier.slot_table import SlotTable
 from rota.scheduler.reactions.retries import about, charge_preemption, dismiss, policy_of
 from rota.scheduler.rules.demand import Demand, demand_of
-from rota.scheduler.rules.feasibility import (
-    DistinctRule,
-    Requirements,
-    distinct_rules,
-    requirements_of,
-    unavailable,
-    unsuitable,
-)
+from rota.scheduler.rules.distinct import DistinctRule, distinct_rules
+from rota.scheduler.rules.feasibility import Requirements, requirements_of, unavailable, unsuitable
 from rota.scheduler.rules.fit import fit, without
 from rota.scheduler.rules.in_place import is_destructive
-from rota.scheduler.rules.operators import resolve
 from rota.scheduler.rules.queues import held_back, over_limit
 from rota.scheduler.rules.rescheduling import handed_on
 from rota.scheduler.rules.slots import wants_replacement
@@ -140,15 +132,12 @@ class PlacementApplier:
             or unsuitable(shape.needs, node.spec)
             or held_back(state, self._job, node.spec)
         )
-        for rule in shape.rules:
-            if misfit is None and rule.attribute is not None:
-                value = resolve(rule.attribute, node.spec)
-                others = self._slots.sharing(rule.group, rule.attribute)[value]
-                if previous is not None and _gives_way(previous) and previous.is_active:
-                    others -= resolve(rule.attribute, state.nodes[previous.node].spec) == value
-                if value is None or others >= rule.limit:
-                    misfit = Misfit(Check.DISTINCT_PROPERTY, rule.attribute)
-        return misfit
+        if misfit is not None or not shape.rules:
+            return misfit
+        # The rules for one host count stopping allocations too, so `_find_room` judges those.
+        rules = [rule for rule in shape.rules if rule.attribute is not None]
+        leaves = previous is not None and _gives_way(previous) and previous.is_active
+        return self._slots.neighbours.misfit(rules, node.name, previous if leaves else None)
 
     def _find_room(
         self, placement: Placement, shape: _Shape, node: NodeState, previous: Allocation | None
@@ -209,7 +198,7 @@ class PlacementApplier:
             return None
         growth = claimed(claim)
         if previous and previous.is_active and _gives_way(previous) and previous.queue == queue:
-            growth = growth.plus(claimed(previous.claim), -1)
+            growth = growth.minus(claimed(previous.claim))
         return over_limit(state, queue, growth)
 
     def _commit(

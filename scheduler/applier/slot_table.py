@@ -6,7 +6,7 @@ from operator import itemgetter
 from rota.projections.model.allocations import Allocation, Slot
 from rota.projections.model.jobs import runs_on_every_node
 from rota.projections.model.plans import Placement
-from rota.scheduler.rules.operators import resolve
+from rota.scheduler.rules.distinct import Neighbours
 from rota.scheduler.rules.slots import fills_slot
 from rota.scheduler.transaction import Transaction
 
@@ -18,12 +18,14 @@ _kind = itemgetter(0, 2)  # of a slot: its group, and whether it is a canary's
 class SlotTable:
     def __init__(self, tx: Transaction, job_id: str) -> None:
         self._tx = tx
-        self._job = job = tx.state.jobs[job_id]
+        job = tx.state.jobs[job_id]
         self._per_node = runs_on_every_node(job.spec)
         self._slots: dict[SlotKey, str] = {}
         self._last: dict[tuple[str, str], str] = {}
         self._leftovers: dict[SlotKey, str] = {}
-        self._values: dict[tuple[str | None, str], Counter[str | None]] = {}
+        self.neighbours = Neighbours(
+            tx.state, lambda: [each for each in tx.state.allocations(job_id) if each.is_active]
+        )
         for each in tx.state.allocations(job_id):
             if fills_slot(job, each):
                 self._slots[self._key_of(each)] = each.id
@@ -58,26 +60,16 @@ class SlotTable:
     def is_seated(self, allocation: Allocation) -> bool:
         return self._slots.get(self._key_of(allocation)) == allocation.id
 
-    def sharing(self, group: str | None, target: str) -> Counter[str | None]:
-        """How many active allocations of a group, or of the job, run on each value of `target`."""
-        if (group, target) not in self._values:
-            self._values[group, target] = Counter(
-                self._value(target, each)
-                for each in self._tx.state.allocations(self._job.id)
-                if each.is_active and group in (None, each.group)
-            )
-        return self._values[group, target]
-
     def note_placed(self, new: Allocation, previous: Allocation | None) -> None:
         """`previous` is as it was before it was replaced."""
         if previous is not None and not self._tx.state.allocations_by_id[previous.id].is_active:
             self.note_stopped(previous, released=False)
         self._seat(new)
-        self._share(new, 1)
+        self.neighbours.count(new)
 
     def note_stopped(self, before: Allocation, *, released: bool) -> None:
         if before.is_active:
-            self._share(before, -1)
+            self.neighbours.count(before, -1)
         if released and self.is_seated(before):
             key = self._key_of(before)
             del self._slots[key]
@@ -87,14 +79,6 @@ class SlotTable:
         key = self._key_of(allocation)
         self._filled[key[0], key[2]] += key not in self._slots
         self._slots[key] = allocation.id
-
-    def _share(self, allocation: Allocation, step: int) -> None:
-        for (group, target), counts in self._values.items():
-            if group in (None, allocation.group):
-                counts[self._value(target, allocation)] += step
-
-    def _value(self, target: str, allocation: Allocation) -> str | None:
-        return resolve(target, self._tx.state.nodes[allocation.node].spec)
 
     def _key_of(self, allocation: Allocation) -> SlotKey:
         return self.key(allocation.group, allocation.index, allocation.node, allocation.canary)

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from rota.projections import events
 from rota.projections.model.allocations import Allocation, AllocationStatus
-from rota.projections.model.jobs import Group, JobType
+from rota.projections.model.jobs import Group, Traits, traits
 from rota.projections.model.policies import HealthCheck
 from rota.projections.model.reasons import Reason, Trigger
 from rota.projections.model.state import State
@@ -19,7 +19,7 @@ def advance_drains(tx: Transaction, job_ids: Collection[str]) -> None:
     movable: defaultdict[tuple[str, str], list[Allocation]] = defaultdict(list)
     for node in tx.state.draining:
         for each in _remaining(tx.state, node):
-            if each.job in job_ids and _type(tx.state, each) is JobType.SERVICE:
+            if each.job in job_ids and _traits(tx.state, each).migrates:
                 movable[each.job, each.group].append(each)
     for (job_id, name), allocations in movable.items():
         if group := tx.state.jobs[job_id].spec.group(name):
@@ -42,7 +42,7 @@ def _wind_up(tx: Transaction, node: str) -> None:
     left = _to_clear(tx.state, node)
     if not left:
         tx.emit(events.NodeDrainEnded(node))
-    elif all(_type(tx.state, each) is JobType.SYSTEM for each in left):
+    elif all(_traits(tx.state, each).is_daemon for each in left):
         for each in left:
             _move(tx, each.id)
 
@@ -54,7 +54,7 @@ def _to_clear(state: State, node: str) -> list[Allocation]:
     return [
         each
         for each in state.holders(node)
-        if not (spares_system and _type(state, each) is JobType.SYSTEM)
+        if not (spares_system and _traits(state, each).is_daemon)
     ]
 
 
@@ -62,9 +62,8 @@ def _move(tx: Transaction, id: str) -> None:
     allocation = tx.state.allocations_by_id[id]
     if not allocation.is_active:  # it was stopped already, perhaps with its gang
         return
-    kind = _type(tx.state, allocation)
     displace(tx, allocation, Reason.DRAINED)
-    if kind is JobType.SERVICE or tx.state.jobs[allocation.job].spec.gang:
+    if _traits(tx.state, allocation).migrates or tx.state.jobs[allocation.job].spec.gang:
         evaluate(tx, allocation.job, Trigger.NODE_DRAIN)
 
 
@@ -92,5 +91,5 @@ def _remaining(state: State, node: str) -> list[Allocation]:
     return [each for each in state.holders(node) if each.is_active]
 
 
-def _type(state: State, allocation: Allocation) -> JobType:
-    return state.jobs[allocation.job].spec.type
+def _traits(state: State, allocation: Allocation) -> Traits:
+    return traits(state.jobs[allocation.job].spec)

@@ -3,7 +3,7 @@
 from rota.projections import events
 from rota.projections.model.allocations import Allocation, AllocationStatus, DesiredStatus, Slot
 from rota.projections.model.job_state import JobState, JobStatus, OutcomeStatus
-from rota.projections.model.jobs import JobType
+from rota.projections.model.jobs import traits
 from rota.projections.model.reasons import Reason
 from rota.scheduler.reactions.retries import has_had_its_turn
 from rota.scheduler.transaction import Transaction
@@ -48,9 +48,9 @@ def _judge(job: JobState, last: list[Allocation]) -> tuple[OutcomeStatus, str, s
     wanted = sum(group.count for group in job.spec.groups)
     if not wanted:
         return OutcomeStatus.STOPPED, Reason.SURPLUS, ""
-    if len(last) < (1 if job.spec.type is JobType.SYSBATCH else wanted):
+    if len(last) < (1 if traits(job.spec).per_node else wanted):
         return OutcomeStatus.FAILED, Reason.NOT_PLACED, ""
-    if job.spec.type is JobType.SERVICE:  # it has no work that could be done
+    if not traits(job.spec).finishes:  # it has no work that could be done
         return OutcomeStatus.STOPPED, Reason.COMPLETED, ""
     return OutcomeStatus.SUCCEEDED, Reason.COMPLETED, ""
 
@@ -67,5 +67,5 @@ def _failed(allocation: Allocation) -> bool:
 
 
 def _result_name(job: JobState, allocation: Allocation) -> str:
-    on_each_node = job.spec.type is JobType.SYSBATCH
+    on_each_node = traits(job.spec).per_node
     return f"{allocation.name}@{allocation.node}" if on_each_node else allocation.name

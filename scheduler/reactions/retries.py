@@ -4,7 +4,7 @@ from rota.projections import events
 from rota.projections.events import Verdict
 from rota.projections.model.allocations import Allocation, DesiredStatus, Slot
 from rota.projections.model.job_state import JobState
-from rota.projections.model.jobs import JobType, reschedule_policy
+from rota.projections.model.jobs import reschedule_policy, traits
 from rota.projections.model.policies import Reschedule
 from rota.projections.model.reasons import Reason, Trigger
 from rota.projections.model.state import State
@@ -50,7 +50,7 @@ def close(tx: Transaction, allocation: Allocation, reason: Reason, *causes: int)
 
 def displace(tx: Transaction, allocation: Allocation, reason: Reason) -> None:
     """Stop it, and its gang with it, to be replaced at no cost to either budget."""
-    runs_once = tx.state.jobs[allocation.job].spec.type is JobType.SYSBATCH
+    runs_once = traits(tx.state.jobs[allocation.job].spec).runs_once
     slot = allocation.slot if runs_once or allocation.slot is Slot.RELEASED else Slot.OWED
     position = tx.emit(events.AllocationStopped(*about(allocation), reason=reason, slot=slot))
     _break_gang(tx, allocation, position)
@@ -58,7 +58,7 @@ def displace(tx: Transaction, allocation: Allocation, reason: Reason) -> None:
 
 def has_had_its_turn(job: JobState, allocation: Allocation) -> bool:
     """Sysbatch work keeps its node's slot however it is stopped, so that it runs there once."""
-    return job.spec.type is JobType.SYSBATCH and allocation.slot is Slot.HELD
+    return traits(job.spec).runs_once and allocation.slot is Slot.HELD
 
 
 def charge_failure(tx: Transaction, failed: Allocation, cause: int) -> None:

@@ -5,7 +5,7 @@ from datetime import timedelta
 from rota.projections import events
 from rota.projections.events import NodeCause
 from rota.projections.model.allocations import Allocation, AllocationStatus, Slot
-from rota.projections.model.jobs import Group, JobType
+from rota.projections.model.jobs import Group, traits
 from rota.projections.model.node_state import NodeStatus
 from rota.projections.model.policies import Disconnect, Reconcile
 from rota.projections.model.reasons import Reason, Trigger
@@ -52,7 +52,7 @@ def lose(tx: Transaction, id: str, trigger: Trigger = Trigger.NODE_UPDATE) -> No
     """Give a live allocation up. Losing it costs no reschedule attempt."""
     allocation = tx.state.allocations_by_id[id]
     job = tx.state.jobs[allocation.job].spec
-    if not allocation.is_active or allocation.slot is Slot.RELEASED or job.type is JobType.SYSBATCH:
+    if not allocation.is_active or allocation.slot is Slot.RELEASED or traits(job).runs_once:
         lost = events.AllocationLost(
             *about(allocation), slot=allocation.slot, due_at=allocation.due_at
         )

@@ -7,7 +7,7 @@ from rota.projections.model.allocations import Slot
 from rota.projections.model.evaluations import EvaluationStatus
 from rota.projections.model.jobs import Job, is_template
 from rota.projections.model.reasons import Check, Trigger
-from rota.scheduler.rules.feasibility import distinct_rules
+from rota.scheduler.rules.distinct import distinct_rules
 from rota.scheduler.transaction import Transaction
 
 _BATCH_WINDOW = timedelta(seconds=5)

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
-from rota.projections.model.allocations import DeviceGrant
 from rota.projections.model.jobs import WHOLE_DEVICE, DeviceRequest
 from rota.projections.model.node_state import NodeUse
 from rota.projections.model.nodes import Device, Node
 from rota.projections.model.reasons import Check, Misfit
+from rota.projections.model.resources import DeviceGrant
 from rota.scheduler.rules.operators import device_matches, device_passes
 
 _Instance = tuple[str, int]  # a model's name and an index within it

@@ -29,24 +29,13 @@ class Requirements(Value, frozen=True):
     host_networks: tuple[str, ...]
 
 
-class DistinctRule(Value, frozen=True):
-    """At most `limit` allocations on one node, or for one value of `attribute`.
-
-    `group` is None if the rule counts those of the whole job.
-    """
-
-    group: str | None
-    attribute: str | None = None
-    limit: int = 1
-
-
 def requirements_of(job: Job, group: Group) -> Requirements:
     return Requirements(
         job.pool,
         tuple(job.datacenters),
         tuple(
             rule
-            for rule in (*job.constraints, *_group_constraints(group))
+            for rule in (*job.constraints, *group_constraints(group))
             if rule.operator not in _ABOUT_NEIGHBOURS
         ),
         tuple(map(tuple, group.any_of)),
@@ -55,17 +44,6 @@ def requirements_of(job: Job, group: Group) -> Requirements:
         tuple([request for task in group.tasks for request in task.devices]),
         tuple([port.host_network for port in group.ports if port.host_network != "default"]),
     )
-
-
-def distinct_rules(job: Job, group: Group) -> list[DistinctRule]:
-    rules = []
-    for scope, constraints in ((None, job.constraints), (group.name, _group_constraints(group))):
-        for rule in constraints:
-            if rule.operator is Operator.DISTINCT_PROPERTY:
-                rules.append(DistinctRule(scope, rule.attribute, int(rule.value or 1)))
-            elif rule.operator is Operator.DISTINCT_HOSTS and rule.value.lower() != "false":
-                rules.append(DistinctRule(scope))
-    return rules
 
 
 def label_target(label: str) -> str:
@@ -120,7 +98,7 @@ def _in_datacenter(node: Node, pattern: str) -> bool:
     return fnmatchcase(node.datacenter, pattern.replace("[", "[[]").replace("?", "[?]"))
 
 
-def _group_constraints(group: Group) -> list[Constraint]:
+def group_constraints(group: Group) -> list[Constraint]:
     return [*group.constraints, *(rule for task in group.tasks for rule in task.constraints)]
 
 

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable
 
-from rota.projections.model.allocations import Allocation, Claim, DeviceGrant, PortBinding
+from rota.projections.model.allocations import Allocation
 from rota.projections.model.node_state import NodeState, NodeUse
 from rota.projections.model.reasons import Check, Misfit
+from rota.projections.model.resources import Claim, DeviceGrant, PortBinding, claim_of, node_limit
 from rota.scheduler.rules.demand import Demand
 from rota.scheduler.rules.devices import assign_devices
 from rota.scheduler.rules.ports import assign_ports
-
-_NO_CPU, _NO_MEMORY, _NO_DISK = Misfit(Check.CPU), Misfit(Check.MEMORY), Misfit(Check.DISK)
 
 
 def fit(
@@ -22,13 +21,9 @@ def fit(
     spec = node.spec
     if node.colliding_ports:
         return Misfit(Check.PORT_COLLISION, port=node.colliding_ports[0])
-    cpu = demand.cpu_on(spec)
-    if use.cpu + cpu > spec.cpu:
-        return _NO_CPU
-    if use.memory_mb + demand.memory_mb > spec.memory_mb:
-        return _NO_MEMORY
-    if spec.disk_mb is not None and use.disk_mb + demand.disk_mb > spec.disk_mb:
-        return _NO_DISK
+    size = demand.size_on(spec)
+    if short := use.held.plus(size).beyond(node_limit(spec)):
+        return short.misfit
     ports: tuple[PortBinding, ...] | Misfit = ()
     if demand.ports:
         ports = assign_ports(spec, use, demand.ports, seed)
@@ -39,7 +34,7 @@ def fit(
         devices = assign_devices(spec, use, demand.devices, device)
     if isinstance(devices, Misfit):
         return devices
-    return Claim(cpu, demand.memory_mb, demand.disk_mb, ports, devices)
+    return claim_of(size, ports, devices)
 
 
 def without(use: NodeUse, leaving: Iterable[Allocation]) -> NodeUse:

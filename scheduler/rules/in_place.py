@@ -2,6 +2,7 @@
 
 from rota.projections.model.job_state import JobState
 from rota.projections.model.jobs import Group, Job, Task
+from rota.projections.model.resources import asked_by_group, asked_by_task
 
 _SEALED_IN_PLACE = "extras"
 
@@ -24,7 +25,7 @@ def _footprint(job: Job, group: Group | None) -> object:
         return None
     return (
         job.sealed.get("payload"),
-        group.disk_mb,
+        asked_by_group(group),
         group.sticky,
         {port.label: port for port in group.ports},
         _sealed(group),
@@ -33,7 +34,7 @@ def _footprint(job: Job, group: Group | None) -> object:
 
 
 def _task_footprint(job: Job, group: Group, task: Task) -> object:
-    sizes = (task.cpu, task.cores, task.memory_mb, task.memory_max_mb, task.devices)
+    sizes = (asked_by_task(task), task.cores, task.memory_max_mb, task.devices)
     meta = {**job.meta, **group.meta, **task.meta}
     return (task.driver, task.lifecycle, sizes, meta, _sealed(task))
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
-from rota.projections.model.allocations import PortBinding
 from rota.projections.model.jobs import Port
 from rota.projections.model.node_state import NodeUse, PortHold
 from rota.projections.model.nodes import Node
 from rota.projections.model.reasons import Check, Misfit
+from rota.projections.model.resources import PortBinding
 from rota.scheduler.rules.operators import resolve
 
 _DEFAULT = "default"

@@ -1,49 +1,44 @@
 """Queues' limits and shares, and the room that is held back for waiting gangs."""
 
+from functools import lru_cache
+
 from rota.projections.model.config import Queue
 from rota.projections.model.job_state import JobState
-from rota.projections.model.jobs import WHOLE_DEVICE, JobType
+from rota.projections.model.jobs import traits
 from rota.projections.model.nodes import Node
 from rota.projections.model.reasons import Check, Misfit
-from rota.projections.model.resources import NOTHING, Amounts
+from rota.projections.model.resources import NO_LIMIT, NOTHING, Resources, queue_limit
 from rota.projections.model.state import State
 from rota.scheduler.rules.feasibility import requirements_of, unsuitable
 
 _UNLISTED = Queue()
+_limit = lru_cache(256)(queue_limit)
 
 
-def over_limit(state: State, queue: str, more: Amounts) -> Misfit | None:
-    """The limit that the queue would pass by taking `more`."""
+def queue_room(state: State, queue: str) -> Resources:
+    """What the queue may still take."""
     if (limits := state.config.queues.get(queue)) is None:
-        return None
-    total = state.queue_use.get(queue, NOTHING).plus(more)
-    for name, used, limit in (
-        ("cpu", total.cpu, limits.max_cpu),
-        ("memory", total.memory_mb, limits.max_memory_mb),
-        ("disk", total.disk_mb, limits.max_disk_mb),
-        ("devices", total.devices / WHOLE_DEVICE, limits.max_devices),
-    ):
-        if limit is not None and used > limit:
-            return Misfit(Check.QUEUE_LIMIT, name)
-    return None
+        return NO_LIMIT
+    return _limit(limits).minus(state.queue_use.get(queue, NOTHING))
 
 
-def weighted_share(state: State, queue: str, more: Amounts) -> float:
+def over_limit(state: State, queue: str, more: Resources) -> Misfit | None:
+    """The limit that the queue would pass by taking `more`."""
+    passed = more.beyond(queue_room(state, queue))
+    return passed and Misfit(Check.QUEUE_LIMIT, passed.word)
+
+
+def weighted_share(state: State, queue: str, more: Resources) -> float:
     """The queue's share of its dominant resource after taking `more`, over its weight."""
-    used, total = state.queue_use.get(queue, NOTHING).plus(more), state.capacity
-    pairs = (
-        (used.cpu, total.cpu),
-        (used.memory_mb, total.memory_mb),
-        (used.disk_mb, total.disk_mb),
-        (used.devices, total.devices),
-    )
+    used = state.queue_use.get(queue, NOTHING).plus(more)
+    pairs = zip(used.amounts(), state.capacity.amounts(), strict=True)
     share = max((part / whole for part, whole in pairs if whole), default=0.0)
     return share / state.config.queues.get(queue, _UNLISTED).weight
 
 
 def gangs_ahead_of(state: State, job: JobState) -> list[JobState]:
     """The gangs that hold room which `job` may not take. System jobs are never held back."""
-    if not state.holds or job.spec.type is JobType.SYSTEM:
+    if not state.holds or traits(job.spec).is_daemon:
         return []
     gangs = (state.jobs[id] for id in state.holds)
     return [

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from rota.projections.model.allocations import Allocation, Slot
 from rota.projections.model.deployments import DeploymentStatus
 from rota.projections.model.job_state import JobState
-from rota.projections.model.jobs import JobType
+from rota.projections.model.jobs import traits
 from rota.scheduler.rules.in_place import is_destructive
 
 _EARLIEST = timedelta(seconds=1)
@@ -17,9 +17,9 @@ def fills_slot(job: JobState, allocation: Allocation) -> bool:
         return False
     if allocation.is_active:
         return True
-    if job.spec.type is JobType.SERVICE:
+    if traits(job.spec).migrates:
         return allocation.slot is not Slot.HELD  # one that exited by itself leaves a gap
-    if job.spec.type is JobType.BATCH and allocation.version != job.version:
+    if traits(job.spec).reruns and allocation.version != job.version:
         # A new version runs finished and failed work again. Interrupted work keeps its line.
         return allocation.slot is Slot.OWED and allocation.attempt_delay is None
     return True
@@ -27,7 +27,7 @@ def fills_slot(job: JobState, allocation: Allocation) -> bool:
 
 def wants_replacement(job: JobState, allocation: Allocation, now: datetime) -> bool:
     """Whether its replacement should be placed now."""
-    if job.spec.type is JobType.SYSTEM and allocation.slot is Slot.HELD:
+    if traits(job.spec).is_daemon and allocation.slot is Slot.HELD:
         return not allocation.is_live
     return (
         allocation.slot is Slot.OWED

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from math import sqrt
 
 from rota.projections.model.allocations import Allocation, AllocationStatus
-from rota.projections.model.jobs import Job, JobType
+from rota.projections.model.jobs import Job, traits
 from rota.projections.model.node_state import NodeState, NodeUse
 from rota.projections.model.reasons import Check, Misfit
-from rota.projections.model.resources import NOTHING, Amounts, claimed
+from rota.projections.model.resources import Resources, claimed, total
 from rota.projections.model.state import State
 from rota.scheduler.rules.demand import Demand
 from rota.scheduler.rules.fit import fit, without
@@ -54,12 +54,12 @@ def choose_victims(
         return None
     if isinstance(fit(node, without(use, candidates), demand), Misfit):
         return None
-    units, picked, need = _units(state, candidates), [], demand.amounts
+    units, picked, need = _units(state, candidates), [], demand.size
     while isinstance(fit(node, use, demand), Misfit):
         unit = min(units, key=lambda each: _reluctance(state, each, demand, need, evicted))
         units.remove(unit)
         picked.append(unit)
-        use, need = without(use, unit), need.plus(_held(unit), -1)
+        use, need = without(use, unit), need.minus(_held(unit))
     victims: list[Allocation] = []
     for unit in reversed(picked):
         spared = use
@@ -90,15 +90,16 @@ def _units(state: State, allocations: Sequence[Allocation]) -> list[_Unit]:
     return list(units.values())
 
 
-def _held(unit: _Unit) -> Amounts:
-    total = NOTHING
-    for each in unit:
-        total = total.plus(claimed(each.claim))
-    return total
+def _held(unit: _Unit) -> Resources:
+    return claimed(unit[0].claim) if len(unit) == 1 else total(claimed(e.claim) for e in unit)
 
 
 def _reluctance(
-    state: State, unit: _Unit, demand: Demand, need: Amounts, evicted: Mapping[tuple[str, str], int]
+    state: State,
+    unit: _Unit,
+    demand: Demand,
+    need: Resources,
+    evicted: Mapping[tuple[str, str], int],
 ) -> tuple[bool, bool, int, float, int]:
     """Lowest goes first: what leaves anyway, a wanted port's holder, then by priority and size."""
     first = unit[0]
@@ -108,17 +109,12 @@ def _reluctance(
     distance = _distance(need, _held(unit))
     if job.spec.gang:
         distance += job.active - len(unit)  # its members on other nodes go too
-    elif job.spec.type is JobType.SERVICE and (group := job.spec.group(first.group)):
+    elif traits(job.spec).migrates and (group := job.spec.group(first.group)):
         beyond = evicted.get((first.job, first.group), 0) + 1 - group.migrate.max_parallel
         distance += _CROWDING_PENALTY * max(beyond, 0)
     return first.is_active, not in_the_way, job.spec.priority, round(distance, 9), -first.position
 
 
-def _distance(need: Amounts, held: Amounts) -> float:
-    pairs = (
-        (need.cpu, held.cpu),
-        (need.memory_mb, held.memory_mb),
-        (need.disk_mb, held.disk_mb),
-        (need.devices, held.devices),
-    )
+def _distance(need: Resources, held: Resources) -> float:
+    pairs = zip(need.amounts(), held.amounts(), strict=True)
     return sqrt(sum(((wanted - has) / wanted) ** 2 for wanted, has in pairs if wanted > 0))

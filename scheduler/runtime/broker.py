@@ -6,7 +6,7 @@ from itertools import count
 
 from rota.projections.model.evaluations import Evaluation
 from rota.projections.model.job_state import JobState
-from rota.projections.model.resources import NOTHING, Amounts
+from rota.projections.model.resources import NOTHING, Resources, total
 from rota.projections.model.state import State
 from rota.scheduler.builtin.scheduler import PLAN_SIZE
 from rota.scheduler.changes import Touched
@@ -129,12 +129,9 @@ def _fairest(state: State, turns: list[Turn]) -> Turn:
     return Turn(turn.job, turn.opening, limit)
 
 
-def _next_step(job: JobState) -> Amounts:
+def _next_step(job: JobState) -> Resources:
     """What the job takes with its next placement: one allocation, or the whole of a gang."""
-    total = NOTHING
     if job.spec.gang:
-        for group in job.spec.groups:
-            total = total.plus(demand_of(group).amounts, group.count)
-        return total
+        return total(NOTHING.plus(demand_of(each).size, each.count) for each in job.spec.groups)
     waiting = job.unplaced
-    return demand_of(max(job.spec.groups, key=lambda group: waiting[group.name] > 0)).amounts
+    return demand_of(max(job.spec.groups, key=lambda group: waiting[group.name] > 0)).size

@@ -7,15 +7,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rota.projections.model.frozen import Value
+from rota.projections.model.resources import DIMENSIONS, Resources
 from rota.scheduler.rules.demand import Demand
 from rota.scheduler.rules.feasibility import Requirements
 
-Size = tuple[float, float, float]  # cpu, memory and disk
-Waiter = tuple[int, str, Size]  # a job's queued position and id, and what it lacks room for
+Waiter = tuple[
+    int, str, tuple[int, ...]
+]  # a job's queued position and id, and what it lacks room for
 
 
 class Need(Value, frozen=True):
-    """All that a job waits for but its `Size`, which is left out of `demand`.
+    """All that a job waits for but its size, which is left out of `demand`.
 
     `job` is set where the job's own allocations matter, which gives it a line to itself.
     """
@@ -37,21 +39,21 @@ class Line:
     def __init__(self, need: Need) -> None:
         self.need = need
         self.waiters: list[Waiter] = []
-        self._columns = np.empty((5, 0))
+        self._columns = np.empty((len(DIMENSIONS) + 2, 0))
 
     @property
     def seen(self) -> NDArray[Any]:
         """The position that each was last planned on."""
-        return self._columns[3, :]
+        return self._columns[-2, :]
 
     @property
     def checked(self) -> NDArray[Any]:
         """For each, the number of the opening up to which none can help. It may be written to."""
-        return self._columns[4, :]
+        return self._columns[-1, :]
 
-    def fitting(self, room: Size) -> NDArray[np.bool_]:
-        cpu, memory_mb, disk_mb = self._columns[:3]
-        fits: NDArray[np.bool_] = (cpu <= room[0]) & (memory_mb <= room[1]) & (disk_mb <= room[2])
+    def fitting(self, room: Resources) -> NDArray[np.bool_]:
+        most = np.array(room.amounts(), dtype=np.float64)
+        fits: NDArray[np.bool_] = np.logical_and.reduce(self._columns[:-2] <= most[:, None])
         return fits
 
     def add(self, waiter: Waiter, *, seen: int, checked: int) -> None:

@@ -20,14 +20,15 @@ from rota.projections.model.evaluations import Evaluation, EvaluationStatus, Sho
 from rota.projections.model.job_state import JobState
 from rota.projections.model.jobs import runs_on_every_node
 from rota.projections.model.reasons import Check, Misfit
-from rota.projections.model.resources import NOTHING
+from rota.projections.model.resources import NO_LIMIT, NOTHING, Resources, claimed, node_limit
 from rota.projections.model.state import State
 from rota.scheduler.rules.demand import demand_of
-from rota.scheduler.rules.feasibility import distinct_rules, requirements_of, unsuitable
+from rota.scheduler.rules.distinct import distinct_rules
+from rota.scheduler.rules.feasibility import requirements_of, unsuitable
 from rota.scheduler.rules.fit import fit, without
-from rota.scheduler.rules.queues import held_back, over_limit
+from rota.scheduler.rules.queues import held_back, queue_room
 from rota.scheduler.rules.victims import may_preempt, removable
-from rota.scheduler.runtime.line import Line, Need, Size, Waiter
+from rota.scheduler.runtime.line import Line, Need, Waiter
 
 Opening = tuple[int, str]  # a position, and the node on which it may have made room
 
@@ -136,14 +137,14 @@ class Waitlist:
             if (line := self._lines.get(need)) is None:
                 line = self._lines[need] = Line(need)
             checked = self._openings[known - 1][2] if known and not need.at_queue_limit else 0
-            waiter = (job.queued_position, job.id, size)
+            waiter = (job.queued_position, job.id, size.amounts())
             line.add(waiter, seen=seen, checked=checked)
             places.append((line, waiter))
             self._stirred[line] = None
         self._members[job.id] = places
 
 
-def _need(job: JobState, shortfall: Shortfall) -> tuple[Need, Size] | None:
+def _need(job: JobState, shortfall: Shortfall) -> tuple[Need, Resources] | None:
     spec = job.spec if shortfall.version is None else job.spec_of(shortfall.version)
     if (group := spec.group(shortfall.group)) is None:
         return None
@@ -154,7 +155,7 @@ def _need(job: JobState, shortfall: Shortfall) -> tuple[Need, Size] | None:
     one_a_node = per_node or any(rule.attribute is None for rule in rules)
     need = Need(
         requirements_of(spec, group),
-        replace(demand, cpu=0, memory_mb=0, disk_mb=0),
+        replace(demand, size=NOTHING),
         job.spec.priority,
         job.spec.queue,
         job.spec.queue_priority,
@@ -163,26 +164,18 @@ def _need(job: JobState, shortfall: Shortfall) -> tuple[Need, Size] | None:
         job.id if on_its_own else None,
         group.name if on_its_own and one_a_node else None,
     )
-    return need, (demand.cpu, demand.memory_mb, demand.disk_mb)
+    return need, demand.size
 
 
-def _queue_room(state: State, need: Need) -> Size:
+def _queue_room(state: State, need: Need) -> Resources:
     """The most that the queue's limits let a job of the line take."""
-    limits = state.config.queues.get(need.queue)
     # A job with allocations of its own may be giving up as much as it takes.
-    if limits is None or (need.job is not None and state.jobs[need.job].active):
-        return inf, inf, inf
-    if over_limit(state, need.queue, need.demand.amounts):
-        return -inf, -inf, -inf
-    used = state.queue_use.get(need.queue, NOTHING)
-    return (
-        _left(limits.max_cpu, used.cpu),
-        _left(limits.max_memory_mb, used.memory_mb),
-        _left(limits.max_disk_mb, used.disk_mb),
-    )
+    if need.job is not None and state.jobs[need.job].active:
+        return NO_LIMIT
+    return queue_room(state, need.queue)
 
 
-def _node_room(state: State, line: Line, name: str) -> Size | None:
+def _node_room(state: State, line: Line, name: str) -> Resources | None:
     """The most that the node could give one allocation of the line. Too much only costs a plan."""
     need, node, use = line.need, state.nodes[name], state.use(name)
     if not node.takes_work:
@@ -201,12 +194,7 @@ def _node_room(state: State, line: Line, name: str) -> Size | None:
     claim, spec = fit(node, use, need.demand), node.spec
     if isinstance(claim, Misfit) or unsuitable(need.requirements, spec):
         return None
-    cpu = spec.cpu - use.cpu - claim.cpu
-    return cpu, spec.memory_mb - use.memory_mb, _left(spec.disk_mb, use.disk_mb)
-
-
-def _left(limit: int | None, used: int) -> float:
-    return inf if limit is None else limit - used
+    return node_limit(spec).minus(use.held).minus(claimed(claim))
 
 
 def _stays(job: JobState, allocation: Allocation) -> bool:

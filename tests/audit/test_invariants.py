@@ -12,7 +12,8 @@ from rota.audit import invariants
 from rota.eventstore import MemoryStore
 from rota.projections import events
 from rota.projections.events import Verdict
-from rota.projections.model.allocations import DeviceGrant, Tracker
+from rota.projections.model.allocations import Tracker
+from rota.projections.model.resources import DeviceGrant
 from tests.audit.logs import PREEMPTING, first, rewritten, verified
 
 TOMORROW = datetime(2025, 1, 2, tzinfo=UTC)

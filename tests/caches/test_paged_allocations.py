@@ -4,8 +4,9 @@ from datetime import UTC, datetime
 import pytest
 from msgspec.structs import replace
 
-from rota.projections.model.allocations import Allocation, Claim
+from rota.projections.model.allocations import Allocation
 from rota.projections.model.paged_allocations import NO_ALLOCATIONS, PagedAllocations
+from rota.projections.model.resources import Claim
 
 
 def allocation(position):

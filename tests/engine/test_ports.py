@@ -12,7 +12,7 @@ async def test_a_port_stays_taken_until_its_holder_has_exited(cluster):
     await engine.stop_job("old")
     await cluster.submit(wants("new", 6900))
     assert not cluster.active("new")
-    assert cluster.state.use("n1").cpu == 100
+    assert cluster.state.use("n1").held.cpu == 100
     await cluster.report("old", "complete")
     assert cluster.newest("new").ports == {"http": 6900}
 

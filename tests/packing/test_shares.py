@@ -4,9 +4,9 @@ import pytest
 
 from rota import Affinity, Config, DeviceRequest, Preemption
 from rota.projections.events import PlanRejected
-from rota.projections.model.allocations import Claim, DeviceGrant
 from rota.projections.model.node_state import UNUSED
 from rota.projections.model.reasons import Check, Misfit
+from rota.projections.model.resources import Claim, DeviceGrant
 from rota.scheduler import Placement
 from rota.scheduler.rules.devices import assign_devices
 from tests.packing.gpus import cards, job, node

@@ -73,8 +73,8 @@ PLANTED = {
     "devices in use are ignored": Mistake(
         "scheduler.rules.fit:fit", _blind_to("devices"), "device held twice"
     ),
-    "cpu in use is ignored": Mistake(
-        "scheduler.rules.fit:fit", _blind_to("cpu"), "overfilled node"
+    "resources in use are ignored": Mistake(
+        "scheduler.rules.fit:fit", _blind_to("held"), "overfilled node"
     ),
     "the preemption count is off by one": Mistake(
         "scheduler.rules.preemption_retry:RetryPolicy.verdict",

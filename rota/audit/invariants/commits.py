@@ -101,7 +101,10 @@ def _check_job(state: State, id: str, ledger: Ledger) -> Breaches:
 def _check_node(state: State, name: str, ledger: Ledger) -> Breaches:
     node, use = state.nodes.get(name), state.use(name)
     held = [ledger.held(name, resource) for resource in ("cpu", "memory", "disk")]
-    if [len(use.holders), use.cpu, use.memory_mb, use.disk_mb] != [ledger.live_on(name), *held]:
+    if [len(use.holders), use.held.cpu, use.held.memory_mb, use.held.disk_mb] != [
+        ledger.live_on(name),
+        *held,
+    ]:
         yield "totals", f"the state miscounts what is held on {name!r}"
     if node is None or node.status is not NodeStatus.READY:
         for each in state.holders(name):

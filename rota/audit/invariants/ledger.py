@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Hashable, Iterator
 
-from rota.projections.model.allocations import Allocation, Claim, Slot
+from rota.projections.model.allocations import Allocation, Slot
+from rota.projections.model.resources import Claim
 
 
 def holdings(claim: Claim) -> Iterator[tuple[Hashable, int]]:

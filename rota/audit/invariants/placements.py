@@ -9,10 +9,10 @@ from collections.abc import Hashable
 from rota.audit.invariants.ledger import Ledger, holdings
 from rota.audit.invariants.transition import Breaches
 from rota.projections.events import AllocationPlaced
-from rota.projections.model.allocations import Claim
 from rota.projections.model.jobs import WHOLE_DEVICE, Group, Lifecycle
 from rota.projections.model.node_state import NodeStatus
 from rota.projections.model.nodes import Node
+from rota.projections.model.resources import Claim
 from rota.projections.model.state import State
 
 

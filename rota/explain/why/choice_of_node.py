@@ -213,9 +213,9 @@ def _figures(draft: DraftCluster, group: Group, node: str, misfit: Misfit) -> st
     if misfit.check is Check.QUEUE_LIMIT:
         return queue_figures(draft.state, draft.job.spec.queue, misfit.detail)
     sizes = {
-        Check.CPU: (demand.cpu_on(spec), spec.cpu - use.cpu),
-        Check.MEMORY: (f"{demand.memory_mb} MB", spec.memory_mb - use.memory_mb),
-        Check.DISK: (f"{demand.disk_mb} MB", (spec.disk_mb or 0) - use.disk_mb),
+        Check.CPU: (demand.size_on(spec).cpu, spec.cpu - use.held.cpu),
+        Check.MEMORY: (f"{demand.size.memory_mb} MB", spec.memory_mb - use.held.memory_mb),
+        Check.DISK: (f"{demand.size.disk_mb} MB", (spec.disk_mb or 0) - use.held.disk_mb),
     }
     return (
         "; it needs {}, with {} free".format(*sizes[misfit.check]) if misfit.check in sizes else ""

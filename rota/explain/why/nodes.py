@@ -87,9 +87,9 @@ def _excess(state: State, node: NodeState) -> list[str]:
     use, spec = state.use(node.name), node.spec
     counts = {device.name: device.count for device in spec.devices}
     over = {
-        "cpu": use.cpu > spec.cpu,
-        "memory": use.memory_mb > spec.memory_mb,
-        "disk": spec.disk_mb is not None and use.disk_mb > spec.disk_mb,
+        "cpu": use.held.cpu > spec.cpu,
+        "memory": use.held.memory_mb > spec.memory_mb,
+        "disk": spec.disk_mb is not None and use.held.disk_mb > spec.disk_mb,
         "devices": any(index >= counts.get(name, 0) for name, index in use.devices),
     }
     return [resource for resource, is_over in over.items() if is_over]
@@ -120,10 +120,10 @@ def _holds(state: State, node: NodeState) -> Iterator[Finding]:
 
 def _use(state: State, node: NodeState) -> Finding:
     use, spec, holders = state.use(node.name), node.spec, state.holders(node.name)
-    facts = {"allocations": len(holders), "cpu": use.cpu, "memory_mb": use.memory_mb}
+    facts = {"allocations": len(holders), "cpu": use.held.cpu, "memory_mb": use.held.memory_mb}
     if not holders:
         return Finding("use", "Nothing runs on it.", facts=facts)
     jobs = listed(sorted({each.job for each in holders}))
-    taken = f"{use.cpu} of {spec.cpu} cpu and {use.memory_mb} of {spec.memory_mb} MB"
+    taken = f"{use.held.cpu} of {spec.cpu} cpu and {use.held.memory_mb} of {spec.memory_mb} MB"
     text = f"It has {counted(len(holders), 'allocation')} of {jobs}, using {taken}."
     return Finding("use", text, facts=facts)

@@ -174,8 +174,8 @@ def _figures(state: State, job: JobState, group_name: str, rejection: Rejection)
         return ""
     demand, (field, unit) = demand_of(group), _SIZES[rejection.check]
     if rejection.check is Check.CPU and demand.cores:
-        return f"; each needs {demand.cpu} and {counted(demand.cores, 'core')}"
-    return f"; each needs {getattr(demand, field)}{unit}"
+        return f"; each needs {demand.size.cpu} and {counted(demand.cores, 'core')}"
+    return f"; each needs {getattr(demand.size, field)}{unit}"
 
 
 def queue_figures(state: State, queue: str, resource: str) -> str:

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from operator import attrgetter
 from typing import Any, TypeVar
 
@@ -11,8 +12,9 @@ from numpy.typing import NDArray
 
 from rota.projections.model.nodes import Node
 from rota.projections.model.reasons import Misfit
+from rota.projections.model.resources import CPU, MEMORY, POOLED, Dimension, node_limit
 from rota.scheduler.builtin.columns.spec_answers import Indexes, Recent, SpecAnswers
-from rota.scheduler.rules.demand import core_cpu
+from rota.scheduler.rules.demand import Demand, core_cpu
 from rota.scheduler.rules.feasibility import Requirements, unsuitable
 from rota.scheduler.rules.operators import resolve
 
@@ -53,10 +55,9 @@ class SpecColumns:
         self._answers = Recent[Any]()
         self.names: list[str] = list(map(_name, nodes))
         self.rows = dict(zip(self.names, range(len(nodes)), strict=True))
-        self.cpu = self._column("cpu", attrgetter("cpu"))
+        self.limits = [self._column(each, partial(_limit, each)) for each in POOLED]
+        self.cpu, self.memory_mb = (self.limits[POOLED.index(each)] for each in (CPU, MEMORY))
         self.core_cpu = self._column("core_cpu", core_cpu)
-        self.memory_mb = self._column("memory_mb", attrgetter("memory_mb"))
-        self.disk_mb = self._column("disk_mb", _disk_mb)
         self.device_slots = int(self._column("devices", _device_count).max(initial=0))
         self.tainted = bool(self._column("taints", lambda node: len(node.taints)).any())
 
@@ -86,6 +87,9 @@ class SpecColumns:
 
     def __len__(self) -> int:
         return len(self.nodes)
+
+    def cpu_needed(self, demand: Demand) -> Floats:
+        return demand.size.cpu + demand.cores * self.core_cpu
 
     def remembered(self, key: Hashable, compute: Callable[[], T]) -> T:
         """An answer that depends only on `key` and the nodes' specs."""
@@ -122,8 +126,8 @@ class SpecColumns:
         return column
 
 
-def _disk_mb(node: Node) -> float:
-    return np.inf if node.disk_mb is None else node.disk_mb
+def _limit(dimension: Dimension, node: Node) -> int:
+    return node_limit(node).of(dimension)
 
 
 def _device_count(node: Node) -> int:

@@ -1,8 +1,10 @@
 """How full the nodes are, as columns that follow the state from one evaluation to the next."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import reduce
 from itertools import count
+from operator import and_
 from typing import Any
 
 import numpy as np
@@ -11,17 +13,24 @@ from numpy.typing import NDArray
 from rota.projections.model.jobs import WHOLE_DEVICE, DeviceRequest
 from rota.projections.model.node_state import NodeState, NodeUse
 from rota.projections.model.nodes import Node
+from rota.projections.model.reasons import Misfit
+from rota.projections.model.resources import CPU, MEMORY, POOLED
 from rota.projections.model.state import State
 from rota.scheduler.builtin.columns.device_mix import NO_DEVICES, DeviceMix, MixCache
 from rota.scheduler.builtin.columns.memos import UNSTAMPED, Memos
 from rota.scheduler.builtin.columns.spec_answers import Indexes
 from rota.scheduler.builtin.columns.specs import Floats, Mask, SpecColumns
 from rota.scheduler.changes import ChangeLog, Mark, Touched
+from rota.scheduler.rules.demand import Demand
+
+_CPU_ROW, _MEMORY_ROW = POOLED.index(CPU), POOLED.index(MEMORY)
 
 
 @dataclass(slots=True)
 class UseColumns:
-    """`free_devices` has a row for each node and the free thousandths of each of its devices.
+    """`held` has a row for each pooled resource. `cpu` and `memory_mb`, which scores read, are two.
+
+    `free_devices` has a row for each node and the free thousandths of each of its devices.
 
     A node gets a new stamp whenever anything on it changes, which outdates the `memos` about it.
     """
@@ -29,21 +38,23 @@ class UseColumns:
     specs: SpecColumns
     memos: Memos
     stamps: Floats
-    cpu: Floats
-    memory_mb: Floats
-    disk_mb: Floats
+    held: Floats
     free_devices: Floats
     takes_work: Mask
     colliding: Mask
     device_mix: DeviceMix = field(default=NO_DEVICES, kw_only=True)
+    cpu: Floats = field(init=False)
+    memory_mb: Floats = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.cpu, self.memory_mb = self.held[_CPU_ROW], self.held[_MEMORY_ROW]
 
     @classmethod
     def empty(cls, specs: SpecColumns, memos: Memos) -> "UseColumns":
         size = len(specs)
-        used = (np.zeros(size), np.zeros(size), np.zeros(size))
-        devices = np.zeros((size, specs.device_slots))
+        held, devices = np.zeros((len(POOLED), size)), np.zeros((size, specs.device_slots))
         flags = (np.zeros(size, bool), np.zeros(size, bool))
-        return cls(specs, memos, np.full(size, UNSTAMPED), *used, devices, *flags)
+        return cls(specs, memos, np.full(size, UNSTAMPED), held, devices, *flags)
 
     def copy(self) -> "UseColumns":
         columns = [column.copy() for column in self._columns()]
@@ -54,10 +65,22 @@ class UseColumns:
         moved, kept = UseColumns.empty(specs, self.memos), np.flatnonzero(sources >= 0)
         origins, slots = sources[kept], min(specs.device_slots, self.specs.device_slots)
         for new, old in zip(moved._columns(), self._columns(), strict=True):
-            if new.ndim == 1:
-                new[kept] = old[origins]
+            if new is not moved.free_devices:
+                new[..., kept] = old[..., origins]
         moved.free_devices[kept, :slots] = self.free_devices[origins, :slots]
         return moved
+
+    def has_room(self, demand: Demand) -> Iterator[tuple[Misfit, Mask]]:
+        """For each pooled resource in turn, where there is enough of it."""
+        for each, held, limit in zip(POOLED, self.held, self.specs.limits, strict=True):
+            with_cores = each is CPU and demand.cores
+            needed = self.specs.cpu_needed(demand) if with_cores else demand.size.of(each)
+            yield each.misfit, held + needed <= limit
+
+    def may_fit(self, demand: Demand) -> Mask:
+        """A prefilter: it may say yes wrongly, but never no."""
+        masks = [mask for _, mask in self.has_room(demand)]
+        return reduce(and_, masks + [self.may_serve(request) for _, request in demand.devices])
 
     def may_serve(self, request: DeviceRequest) -> Mask:
         """Where enough devices, of whatever model, have the share free."""
@@ -66,9 +89,7 @@ class UseColumns:
 
     def set_use(self, row: int, use: NodeUse, stamp: float = UNSTAMPED) -> None:
         self.stamps[row] = stamp
-        self.cpu[row] = use.cpu
-        self.memory_mb[row] = use.memory_mb
-        self.disk_mb[row] = use.disk_mb
+        self.held[:, row] = use.held.amounts()[: len(POOLED)]
         if devices := self.specs.nodes[row].devices:
             free = [
                 WHOLE_DEVICE - use.devices.get((device.name, index), 0)
@@ -78,8 +99,7 @@ class UseColumns:
             self.free_devices[row, : len(free)] = free
 
     def _columns(self) -> tuple[NDArray[Any], ...]:
-        used = (self.cpu, self.memory_mb, self.disk_mb)
-        return (self.stamps, *used, self.free_devices, self.takes_work, self.colliding)
+        return (self.stamps, self.held, self.free_devices, self.takes_work, self.colliding)
 
 
 class ColumnCache:

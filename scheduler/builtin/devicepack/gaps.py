@@ -10,7 +10,7 @@ from rota.projections.model.jobs import WHOLE_DEVICE
 
 Integers = NDArray[np.int64]
 
-# Amounts are whole numbers of this fraction of a thousandth, so that sums are exact in any order.
+# Resources are whole numbers of this fraction of a thousandth, so that sums are exact in any order.
 FINE = 16
 # How many requests a gap can expect to see. It can hold out for a snug one only if that is
 # common enough to turn up among them.

@@ -72,7 +72,7 @@ def pack_devices(index: DeviceMix, candidates: Candidates) -> DeviceScores:
     forecast = candidates.remembered(Forecast, lambda: Forecast(nodes))
     mix, demand = forecast.mix(index), demand_of(candidates.group)
     cpu = candidates.free_cpu - _cpu_needed(candidates, demand)
-    memory_mb = candidates.free_memory_mb - demand.memory_mb
+    memory_mb = candidates.free_memory_mb - demand.size.memory_mb
     rows = np.flatnonzero((cpu >= 0) & (memory_mb >= 0))
     before = candidates.free_devices[rows].clip(0).astype(np.int64)
     after, served = before.copy(), np.ones(len(rows), dtype=bool)
@@ -88,19 +88,19 @@ def pack_devices(index: DeviceMix, candidates: Candidates) -> DeviceScores:
         cost -= node_values(mix, rows, cpu[rows], memory_mb[rows], after)
         idle_devices = before.sum(axis=1) / (WHOLE_DEVICE * before.shape[1])
         cost += _COST_OF_EMPTINESS * (idle_devices + free_cpu / candidates.cpu[rows])
-        stranded = (cost - demand.amounts.devices) / WHOLE_DEVICE
+        stranded = (cost - demand.size.devices) / WHOLE_DEVICE
         terms[rows] = (1 - stranded / (1 + np.abs(stranded))) / 2
     return DeviceScores(terms=terms, devices=chosen)
 
 
 def _cpu_needed(candidates: Candidates, demand: Demand) -> Floats | int:
     if not demand.cores:
-        return demand.cpu
+        return demand.size.cpu
     nodes = candidates.nodes
     per_core: Floats = candidates.remembered(
         core_cpu, lambda: np.array([core_cpu(node) for node in nodes], dtype=np.float64)
     )
-    return demand.cpu + demand.cores * per_core
+    return demand.size.cpu + demand.cores * per_core
 
 
 def _take(free: Integers, roomy: Mask, request: DeviceRequest, worth: Integers) -> Integers | int:

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rota.projections.model.allocations import Allocation, Claim
+from rota.projections.model.allocations import Allocation
 from rota.projections.model.job_state import JobState
 from rota.projections.model.node_state import NodeUse
-from rota.projections.model.resources import NOTHING, claimed
+from rota.projections.model.resources import NOTHING, Claim, claimed
 from rota.projections.model.state import State
 from rota.scheduler.builtin.columns.specs import Floats
 from rota.scheduler.builtin.columns.use import UseColumns

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 import numpy as np
 
 from rota.projections.model.evaluations import Rejection, Shortfall
-from rota.projections.model.jobs import JobType
+from rota.projections.model.jobs import traits
 from rota.projections.model.reasons import Check, Misfit
 from rota.scheduler.builtin.extensions import Extensions
 from rota.scheduler.builtin.placement.draft import DraftCluster
@@ -28,7 +28,7 @@ def place_gang(
 ) -> Placed:
     """The first label value that needs no preemption wins, and else that with the cheapest."""
     draft = new_draft()
-    sizes = {group.name: demand_of(group).amounts for group in draft.job.spec.groups}
+    sizes = {group.name: demand_of(group).size for group in draft.job.spec.groups}
     ordered = sorted(wants, key=lambda w: (-(s := sizes[w.group]).devices, -s.cpu, -s.memory_mb))
     domains = _domains(draft, wants)
     attempts: list[Placed] = []
@@ -48,10 +48,7 @@ def emptied(draft: DraftCluster) -> DraftCluster:
     """The draft once all has ended that ever could: everything but system jobs."""
     for name in draft.specs.names:
         for each in draft.holders(name):
-            if (
-                draft.state.jobs[each.job].spec.type is not JobType.SYSTEM
-                and each.job != draft.job.id
-            ):
+            if not traits(draft.state.jobs[each.job].spec).is_daemon and each.job != draft.job.id:
                 draft.vacate(each)
     return draft
 

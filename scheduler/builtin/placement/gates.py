@@ -10,12 +10,8 @@ from rota.scheduler.builtin.columns.specs import Mask
 from rota.scheduler.builtin.extensions import Extensions
 from rota.scheduler.builtin.placement.draft import DraftCluster
 from rota.scheduler.builtin.placement.rejections import RejectionCount
-from rota.scheduler.rules.feasibility import (
-    DistinctRule,
-    distinct_rules,
-    requirements_of,
-    unavailable,
-)
+from rota.scheduler.rules.distinct import DistinctRule, distinct_rules
+from rota.scheduler.rules.feasibility import requirements_of, unavailable
 from rota.scheduler.rules.queues import gangs_ahead_of
 
 Gate = tuple[Misfit, Mask]
@@ -58,11 +54,11 @@ class Gates:
 
     def _distinct(self, rule: DistinctRule) -> Gate:
         if rule.attribute is None:
-            return Misfit(Check.DISTINCT_HOSTS), self._draft.live(rule.group) == 0
+            return rule.misfit, self._draft.live(rule.group) == 0
         values = self._draft.specs.values(rule.attribute)
         allowed = values.totals(self._draft.active(rule.group)) < rule.limit
         allowed[-1] = False
-        return Misfit(Check.DISTINCT_PROPERTY, rule.attribute), allowed[values.codes]
+        return rule.misfit, allowed[values.codes]
 
 
 def _filters(draft: DraftCluster, job: Job, group: Group, extensions: Extensions) -> Iterator[Gate]:

@@ -104,7 +104,7 @@ class Placer:
         if choice is None and self._preempt:
             choice = search.by_preemption(only, penalised, avoided)
         if draft.state.config.queues:
-            amounts = claimed(choice.claim) if choice else search.demand.amounts
+            amounts = claimed(choice.claim) if choice else search.demand.size
             growth = draft.queue_growth.plus(amounts)
             if misfit := over_limit(draft.state, draft.job.spec.queue, growth):
                 self._limited[kind] = misfit

@@ -48,7 +48,7 @@ class Ranking:
             self._neighbours = np.zeros_like(self._neighbours)
         self._fixed = fixed_terms(draft.specs, job, group)
         self._terms = self._fixed
-        self._cpu = demand.cpu + demand.cores * draft.specs.core_cpu
+        self._cpu = draft.specs.cpu_needed(demand)
         self._explained: dict[tuple[int, bool], NodeScore] = {}
         self._seen = len(draft.changed_rows)
         # The sum and the number of the terms that only change on the node that is used.
@@ -137,30 +137,25 @@ class Ranking:
                 self._sum, self._count = self._own_terms()
 
     def _own_terms(self) -> tuple[Floats, Floats]:
-        specs, load, demand = self._draft.specs, self._draft.load, self._demand
         total = self._fits(0, 0)
         crowded = self._neighbours > 0
         if crowded.any():
             total += crowded * anti_affinity_term(self._neighbours, self._group.count)
-        room = load.cpu + self._cpu <= specs.cpu
-        room &= load.memory_mb + demand.memory_mb <= specs.memory_mb
-        room &= load.disk_mb + demand.disk_mb <= specs.disk_mb
-        for _, request in demand.devices:
-            room &= load.may_serve(request)
+        room = self._draft.load.may_fit(self._demand)
         return np.where(room, total, _OUT), np.where(crowded, 2.0, 1.0)
 
     def _has_room(self, row: int) -> bool:
-        """A prefilter: it may say yes wrongly, but never no."""
+        """A prefilter by the two resources that are scored. It may say yes wrongly."""
         specs, load = self._draft.specs, self._draft.load
         return bool(
             load.cpu.item(row) + self._cpu.item(row) <= specs.cpu.item(row)
-            and load.memory_mb.item(row) + self._demand.memory_mb <= specs.memory_mb.item(row)
+            and load.memory_mb.item(row) + self._demand.size.memory_mb <= specs.memory_mb.item(row)
         )
 
     def _fits(self, freed_cpu: Floats | int, freed_memory_mb: Floats | int) -> Floats:
         specs, load = self._draft.specs, self._draft.load
         cpu = load.cpu + (self._cpu - freed_cpu)
-        memory = load.memory_mb + (self._demand.memory_mb - freed_memory_mb)
+        memory = load.memory_mb + (self._demand.size.memory_mb - freed_memory_mb)
         fits = fit_term(self._algorithm, cpu / specs.cpu, memory / specs.memory_mb)
         given = self._given_fit
         return fits if given is None else np.where(np.isnan(given), fits, given)
@@ -170,7 +165,7 @@ class Ranking:
             return float(given)
         specs, load = self._draft.specs, self._draft.load
         cpu = load.cpu.item(row) + self._cpu.item(row) - freed_cpu
-        memory = load.memory_mb.item(row) + self._demand.memory_mb - freed_memory_mb
+        memory = load.memory_mb.item(row) + self._demand.size.memory_mb - freed_memory_mb
         used = cpu / specs.cpu.item(row), memory / specs.memory_mb.item(row)
         return float(fit_term(self._algorithm, *used))
 

@@ -41,12 +41,9 @@ def count_full_nodes(
     rejected: RejectionCount, load: UseColumns, demand: Demand, fit: Callable[[int], object]
 ) -> None:
     """Count as `fit` would answer, but ask it only where the columns cannot tell."""
-    specs = load.specs
     rejected.judge(load.colliding, fit)
-    cpu = load.cpu + demand.cpu + demand.cores * specs.core_cpu
-    rejected.keep(cpu <= specs.cpu, Misfit(Check.CPU))
-    rejected.keep(load.memory_mb + demand.memory_mb <= specs.memory_mb, Misfit(Check.MEMORY))
-    rejected.keep(load.disk_mb + demand.disk_mb <= specs.disk_mb, Misfit(Check.DISK))
+    for misfit, enough in load.has_room(demand):
+        rejected.keep(enough, misfit)
     if len(demand.devices) == 1 and not demand.ports:
         [(_, request)] = demand.devices
         rejected.keep(load.may_serve(request), Misfit(Check.DEVICES, request.name))

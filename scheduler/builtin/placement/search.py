@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rota.projections.model.allocations import Allocation, Claim
+from rota.projections.model.allocations import Allocation
 from rota.projections.model.evaluations import Rejection
 from rota.projections.model.jobs import Group, Job
 from rota.projections.model.plans import NodeScore
 from rota.projections.model.reasons import Misfit
+from rota.projections.model.resources import Claim
 from rota.scheduler.builtin.columns.specs import Mask
 from rota.scheduler.builtin.extensions import Extensions
 from rota.scheduler.builtin.placement.draft import DraftCluster

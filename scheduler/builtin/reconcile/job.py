@@ -5,7 +5,7 @@ from datetime import datetime
 
 from rota.projections.model.allocations import Allocation, DesiredStatus, Slot
 from rota.projections.model.job_state import JobState
-from rota.projections.model.jobs import Group, JobType, runs_on_every_node
+from rota.projections.model.jobs import Group, runs_on_every_node, traits
 from rota.projections.model.plans import Stop
 from rota.projections.model.reasons import Reason
 from rota.projections.model.state import State
@@ -83,5 +83,5 @@ def _is_settled(job: JobState, allocation: Allocation) -> bool:
     """Whether nothing is left to do about an allocation whose group no longer runs."""
     if not runs_on_every_node(job.spec):  # even one that has ended is marked stopped
         return allocation.slot is Slot.RELEASED and allocation.desired is not DesiredStatus.RUN
-    ran_once = job.spec.type is JobType.SYSBATCH and allocation.slot is Slot.HELD
+    ran_once = traits(job.spec).runs_once and allocation.slot is Slot.HELD
     return not allocation.is_active and (ran_once or allocation.slot is Slot.RELEASED)

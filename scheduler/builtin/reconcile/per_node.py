@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from rota.projections.model.allocations import Allocation, AllocationStatus
 from rota.projections.model.job_state import JobState
-from rota.projections.model.jobs import Group, JobType
+from rota.projections.model.jobs import Group, traits
 from rota.projections.model.plans import Stop
 from rota.projections.model.reasons import Reason
 from rota.projections.model.state import State
@@ -70,7 +70,7 @@ def _sort_by_node(
     for each in sorted(members, key=attrgetter("node")):
         node = state.nodes.get(each.node)
         suits = node is not None and group.count > 0 and may_stay(needs, node.spec)
-        is_record = job.spec.type is JobType.SYSBATCH and not each.is_active
+        is_record = traits(job.spec).runs_once and not each.is_active
         if wants_replacement(job, each, now):
             (vacant if suits else misplaced).append(each)
         elif each.is_active and each.version != job.version and node and not node.eligible:

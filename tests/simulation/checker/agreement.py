@@ -20,7 +20,7 @@ def check_agreement(ledger, state):
     )
     _compare(
         "nodes",
-        {name: (n.spec, n.takes_work, state.use(name).cpu) for name, n in state.nodes.items()},
+        {name: (n.spec, n.takes_work, state.use(name).held.cpu) for name, n in state.nodes.items()},
         {
             name: (n.spec, n.ready and n.eligible, sum(r.claim.cpu for r in ledger.holders(name)))
             for name, n in ledger.nodes.items()
