@@ -54,6 +54,13 @@ class DraftCluster:
         self._count(row, group, 1, 1)
         self.queue_growth = self.queue_growth.plus(claimed(claim))
 
+    def take_back(self, node: str, group: str, claim: Claim) -> None:
+        """Undo the last `place`."""
+        row = self._set_use(node, self.use(node).minus(f"+{self._placed}", claim))
+        self._placed -= 1
+        self._count(row, group, -1, -1)
+        self.queue_growth = self.queue_growth.minus(claimed(claim))
+
     def vacate(self, allocation: Allocation) -> bool:
         """Count on the room of an allocation that is to stop. Say whether it held any."""
         if not allocation.is_live or allocation.id in self._gone:

@@ -9,13 +9,15 @@ from rota.projections.model.evaluations import Rejection, Shortfall
 from rota.projections.model.jobs import traits
 from rota.projections.model.reasons import Check, Misfit
 from rota.scheduler.builtin.extensions import Extensions
+from rota.scheduler.builtin.placement.arranging import Arranger
 from rota.scheduler.builtin.placement.draft import DraftCluster
 from rota.scheduler.builtin.placement.gates import Gate
 from rota.scheduler.builtin.placement.placer import Placed, Placer
 from rota.scheduler.builtin.reconcile.changes import Want
 from rota.scheduler.rules.demand import demand_of
 from rota.scheduler.rules.feasibility import label_target
-from rota.scheduler.rules.victims import net_priority
+from rota.scheduler.rules.versions import rules_in_force
+from rota.scheduler.rules.victims import net_priority, removable
 
 
 def place_gang(
@@ -31,17 +33,37 @@ def place_gang(
     sizes = {group.name: demand_of(group).size for group in draft.job.spec.groups}
     ordered = sorted(wants, key=lambda w: (-(s := sizes[w.group]).devices, -s.cpu, -s.memory_mb))
     domains = _domains(draft, wants)
+    # Where the members are all alike, no other arrangement fits more of them.
+    searches = rules_in_force(draft.state).backtracks_gangs and len({w.group for w in wants}) > 1
+    arranger = Arranger(ordered, extensions, avoid)
+
+    def attempt(members: Sequence[Want], within: Gate | None, preempting: bool) -> Placed:
+        placer = Placer(new_draft(), extensions, preempt=preempting, avoid=avoid, within=within)
+        return placer.place(members)
+
     attempts: list[Placed] = []
     for preempting in (False, True)[: 1 + preempt]:
         attempts = []
         for within in domains:
-            placer = Placer(new_draft(), extensions, preempt=preempting, avoid=avoid, within=within)
-            attempts.append(placer.place(ordered))
+            attempts.append(attempt(ordered, within, preempting))
             if not attempts[-1].unplaced and not attempts[-1].victims:
                 return attempts[-1]
-    if whole := [each for each in attempts if not each.unplaced]:
-        return min(whole, key=lambda each: net_priority(draft.state, each.victims))
+        if whole := [each for each in attempts if not each.unplaced]:
+            return min(whole, key=lambda each: net_priority(draft.state, each.victims))
+        for within in domains if searches else ():
+            room = _without_victims(new_draft(), within) if preempting else new_draft()
+            if (members := arranger.arrange(room, within)) is not None:
+                placed = attempt(members, within, preempting)
+                if not placed.unplaced:
+                    return placed
     return Placed(unplaced=_shortfalls(wants, max(attempts, key=lambda e: len(e.placements))))
+
+
+def _without_victims(draft: DraftCluster, within: Gate | None) -> DraftCluster:
+    for row in range(len(draft.specs)) if within is None else np.flatnonzero(within[1]).tolist():
+        for each in removable(draft.state, draft.job.spec, draft.holders(draft.specs.names[row])):
+            draft.vacate(each)
+    return draft
 
 
 def emptied(draft: DraftCluster) -> DraftCluster:

@@ -42,6 +42,17 @@ class Gates:
             mask = mask & allowed
         return mask
 
+    def standing(self, row: int) -> tuple[float, ...]:
+        """What the distinct rules see of the node."""
+        draft, seen = self._draft, list[float]()
+        for rule in self._rules:
+            if rule.attribute is None:
+                seen.append(draft.live(rule.group).item(row))
+            else:
+                value = draft.specs.values(rule.attribute).codes.item(row)
+                seen += [value, draft.active(rule.group).item(row)]
+        return tuple(seen)
+
     def count_rejections(self, rejected: RejectionCount) -> None:
         """Put the nodes through each check in turn."""
         nodes, names = self._draft.state.nodes, self._draft.specs.names

@@ -100,7 +100,7 @@ class Placer:
         choice = None
         if (home := self._sticky_row(want)) is not None and home not in avoided:
             choice = search.in_free_room(home, penalised, avoided)
-        choice = choice or search.in_free_room(only, penalised, avoided)
+        choice = choice or search.in_free_room(only, penalised, avoided, want.device)
         if choice is None and self._preempt:
             choice = search.by_preemption(only, penalised, avoided)
         if draft.state.config.queues:

@@ -57,13 +57,18 @@ class Search:
         )
 
     def in_free_room(
-        self, only: int | None, penalised: Collection[int], avoided: Collection[int]
+        self,
+        only: int | None,
+        penalised: Collection[int],
+        avoided: Collection[int],
+        device: int | None = None,
     ) -> Choice | None:
+        """`device` overrules the one that a score chooses."""
         claim, rows = None, []
         allowed = self._allowed(only) & self._may_fit
         for row in self._ranking.best_first(allowed, penalised, avoided):
             if claim is None or not self._columns_tell_all:
-                outcome = self._fit(row)
+                outcome = self._fit(row, device=device)
                 if isinstance(outcome, Misfit):
                     self._may_fit[row] = False
                     continue
@@ -74,7 +79,8 @@ class Search:
         if claim is None:
             return None
         scores = tuple([self._ranking.explain(row, row in penalised) for row in rows])
-        return Choice(scores[0].node, claim, scores, device=self._ranking.device(rows[0]))
+        chosen = self._ranking.device(rows[0]) if device is None else device
+        return Choice(scores[0].node, claim, scores, device=chosen)
 
     def by_preemption(
         self, only: int | None, penalised: Collection[int], avoided: Collection[int]
@@ -110,9 +116,12 @@ class Search:
         allowed = self._gates.passing()
         return allowed if only is None else allowed & (np.arange(len(allowed)) == only)
 
-    def _fit(self, row: int, leaving: Sequence[Allocation] = ()) -> Claim | Misfit:
+    def _fit(
+        self, row: int, leaving: Sequence[Allocation] = (), device: int | None = None
+    ) -> Claim | Misfit:
         draft = self._draft
         name = draft.specs.names[row]
         use = without(draft.use(name), leaving) if leaving else draft.use(name)
-        device = None if leaving else self._ranking.device(row)
+        if device is None and not leaving:
+            device = self._ranking.device(row)
         return fit(draft.state.nodes[name], use, self.demand, device=device)

@@ -9,7 +9,7 @@ from rota.projections.model.plans import Rollout, Stop
 
 
 class Want(Struct, frozen=True, gc=False):
-    """An allocation that should exist. Only a system job names its `node`."""
+    """An allocation that should exist. A system job or a gang's search names its `node`."""
 
     group: str
     index: int
@@ -17,6 +17,7 @@ class Want(Struct, frozen=True, gc=False):
     previous: Allocation | None = None
     canary: bool = False
     node: str | None = None
+    device: int | None = None
 
 
 @dataclass(slots=True)
