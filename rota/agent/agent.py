@@ -24,6 +24,7 @@ from rota.eventstore.tasks import to_the_end
 from rota.projections.errors import ClosedError, InvalidInputError
 from rota.projections.model.nodes import Node
 from rota.scheduler.clock import Clock, SystemClock
+from rota.scheduler.user_code import only_exceptions
 from rota.scheduler.validation.specs import validate_node
 
 DEFAULT_HEARTBEAT_TTL = timedelta(seconds=15)
@@ -70,7 +71,7 @@ class Agent:
         try:
             await first_of(arrived.wait(), asyncio.wait([life]))
             if not arrived.is_set():
-                life.result()
+                _raise_cause(life)
         except BaseException:
             if not arrived.is_set():
                 life.cancel()
@@ -91,7 +92,7 @@ class Agent:
         if (life := self._life) is None:
             raise ClosedError("the agent is not running; use it in `async with`")
         await asyncio.wait([life])
-        life.result()
+        _raise_cause(life)
 
     async def _live(self, arrived: asyncio.Event) -> None:
         """One task holds all that is open, so that any task can end it."""
@@ -106,6 +107,7 @@ class Agent:
             clock=clock,
         )
         async with AsyncExitStack() as exits:
+            exits.enter_context(only_exceptions())  # entering and leaving drivers runs their code
             for driver in {id(each): each for each in self._drivers.values()}.values():
                 if isinstance(driver, AbstractAsyncContextManager):
                     await exits.enter_async_context(driver)
@@ -118,6 +120,13 @@ class Agent:
                 message = "the agent of node %r gave up: %s"
                 logger.error(message, self._node.name, error, extra={"is_raised": True})
                 raise
+
+
+def _raise_cause(life: "asyncio.Task[None]") -> None:
+    """Its cancellation is not passed on as such, since the caller has not been cancelled."""
+    if life.cancelled():
+        raise ClosedError("the agent stopped, because its tasks were cancelled")
+    life.result()
 
 
 async def _outlive(life: "asyncio.Task[None]") -> None:

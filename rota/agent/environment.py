@@ -3,16 +3,17 @@
 import re
 from collections.abc import Mapping
 
+from rota.agent import gpus
 from rota.agent.drivers import TaskContext
-from rota.projections.model.nodes import Device
 from rota.scheduler.rules.operators import is_node_target, resolve
 
 _REFERENCE = re.compile(r"\$\{([^${}]*)\}")
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_]")
-_NVIDIA = "nvidia/gpu/"
 
 
-def task_variables(context: TaskContext, paths: Mapping[str, str]) -> dict[str, str]:
+def task_variables(
+    context: TaskContext, paths: Mapping[str, str], inherited: Mapping[str, str]
+) -> dict[str, str]:
     """Each is there as `ROTA_NAME`, and for Nomad's job files as `NOMAD_NAME`."""
     allocation, node = context.allocation, context.node
     facts = {
@@ -40,7 +41,7 @@ def task_variables(context: TaskContext, paths: Mapping[str, str]) -> dict[str, 
         for prefix in ("ROTA_", "NOMAD_")
         for name, value in facts.items()
     }
-    return variables | _visible_gpus(context)
+    return variables | _visible_gpus(context, inherited)
 
 
 def expand(text: str, variables: Mapping[str, str], context: TaskContext) -> str:
@@ -75,19 +76,10 @@ def _port_facts(context: TaskContext) -> dict[str, object]:
     return facts
 
 
-def _visible_gpus(context: TaskContext) -> dict[str, str]:
+def _visible_gpus(context: TaskContext, inherited: Mapping[str, str]) -> dict[str, str]:
     """On a node with NVIDIA cards, a task that was granted none sees none."""
-    cards: dict[tuple[str, int], str] = {}
-    for device in context.node.devices:
-        if device.name.startswith(_NVIDIA):
-            cards |= _card_ids(device, first=len(cards))
+    if not (cards := gpus.card_ids(context.node, inherited)):
+        return {}
     granted = (cards.get((grant.name, grant.index)) for grant in context.devices)
-    return {"CUDA_VISIBLE_DEVICES": ",".join(dict.fromkeys(filter(None, granted)))} if cards else {}
-
-
-def _card_ids(device: Device, first: int) -> dict[tuple[str, int], str]:
-    """Its `ids` attribute, if that lists one for each card. Else cards count up in the node."""
-    ids = [each.strip() for each in device.attributes.get("ids", "").split(",") if each.strip()]
-    if len(ids) != device.count:
-        ids = [str(first + index) for index in range(device.count)]
-    return {(device.name, index): id for index, id in enumerate(ids)}
+    order = {gpus.ORDER: inherited[gpus.ORDER]} if gpus.ORDER in inherited else {}
+    return {gpus.VISIBLE: ",".join(dict.fromkeys(filter(None, granted))), **order}

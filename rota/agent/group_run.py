@@ -15,8 +15,8 @@ from anyio.lowlevel import checkpoint
 
 from rota.agent.drivers import Driver, TaskContext, TaskError, driver_for
 from rota.agent.task_run import TaskRun
-from rota.agent.waiting import first_of, nap, until
-from rota.eventstore.tasks import Signal
+from rota.agent.waiting import first_of, nap, steady, until
+from rota.eventstore.tasks import Signal, to_the_end
 from rota.projections.model.jobs import Lifecycle, Task, runs_to_completion
 
 
@@ -64,9 +64,9 @@ class GroupRun:
                 await _stop(run for run in self._runs if not _is_sidecar(run.context.task))
             await _stop(self._runs)
             await asyncio.gather(*map(self._see_out, self._start(Lifecycle.POSTSTOP)))
-        finally:
-            for run in self._runs:
-                run.kill()
+        except asyncio.CancelledError:  # as a rule, the host is cancelling all tasks
+            await to_the_end(_stop(self._runs, unless_cancelled=True))
+            raise
         self._note_endings()
         return Ending(interrupted, self._error, self._result())
 
@@ -98,7 +98,8 @@ class GroupRun:
         await until(lambda: poststop.has_ended or self._stop_asked, self.changed)
         if not poststop.has_ended:
             await first_of(
-                poststop.ended(), nap(self._context.clock, poststop.context.task.kill_timeout)
+                poststop.ended(),
+                nap(steady(self._context.clock), poststop.context.task.kill_timeout),
             )
             await poststop.stop()
 
@@ -157,5 +158,5 @@ def _is_sidecar(task: Task) -> bool:
     return task.lifecycle is Lifecycle.SIDECAR or after_start
 
 
-async def _stop(runs: Iterable[TaskRun]) -> None:
-    await asyncio.gather(*(run.stop() for run in runs if not run.has_ended))
+async def _stop(runs: Iterable[TaskRun], **how: bool) -> None:
+    await asyncio.gather(*(run.stop(**how) for run in runs if not run.has_ended))

@@ -1,8 +1,14 @@
-"""One task's process, from its start until nothing of it is left."""
+"""One task's process, from its start until nothing of it is left.
+
+It does not use asyncio's subprocesses: one whose start is cancelled along with all other tasks,
+as at the end of `asyncio.run`, is waited for without end.
+"""
 
 import asyncio
 import os
 import signal
+import subprocess
+import sys
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -10,8 +16,9 @@ from pathlib import Path
 
 import psutil
 
-from rota.agent import processes
+from rota.agent import orphans, processes
 from rota.agent.drivers import TaskError
+from rota.agent.workspace import Workspace
 from rota.eventstore.tasks import to_the_end
 
 _POLL_SECONDS = 0.05
@@ -21,37 +28,45 @@ _SHORT_SECONDS = 2.0  # too short for pids to be given out again
 class ProcessRun:
     """The first cancellation sends `stop_signal`, and waits. The next one kills."""
 
-    def __init__(self, record: Path, directory: Path, stop_signal: signal.Signals) -> None:
-        self._record, self._directory, self._stop_signal = record, directory, stop_signal
+    def __init__(self, workspace: Workspace, directory: Path, stop_signal: signal.Signals) -> None:
+        self._record, self._in_thread = workspace.new_record(), workspace.in_thread
+        self._directory, self._stop_signal = directory, stop_signal
         self._began, self._pids_before = time.monotonic(), frozenset(psutil.pids())
         self._sessions: set[int] = set()
-        self._process: asyncio.subprocess.Process | None = None
+        self._is_status_lost = False
 
     async def run(self, command: Sequence[str], env: Mapping[str, str], cwd: Path) -> int:
         """Its exit status, which is negative if a signal ended it."""
+        process = self._start(command, env, cwd)
+        self._sessions.add(process.pid)
         try:
-            await to_the_end(self._start(command, env, cwd))
-            return await self._exit_status()
+            processes.write_record(self._record, process.pid)
+            await self._wait(process)
         except asyncio.CancelledError:
-            await self._ask_to_stop()
+            await self._ask_to_stop(process)
             raise
         finally:
-            await to_the_end(self._kill())
+            await to_the_end(self._kill(process))
+        if self._is_status_lost:
+            raise TaskError("its exit status is not known, since the host reaps all its children")
+        return process.returncode
 
     @property
     def _older(self) -> frozenset[int]:
         """Pids that cannot be the task's. Skipping them keeps short tasks cheap."""
         return self._pids_before if time.monotonic() - self._began < _SHORT_SECONDS else frozenset()
 
-    async def _start(self, command: Sequence[str], env: Mapping[str, str], cwd: Path) -> None:
+    def _start(
+        self, command: Sequence[str], env: Mapping[str, str], cwd: Path
+    ) -> subprocess.Popen[bytes]:
         with (
             (self._directory / "stdout.log").open("ab") as stdout,
             (self._directory / "stderr.log").open("ab") as stderr,
         ):
             try:
-                self._process = await asyncio.create_subprocess_exec(
-                    *command,
-                    stdin=asyncio.subprocess.DEVNULL,
+                return subprocess.Popen(
+                    command,
+                    stdin=subprocess.DEVNULL,
                     stdout=stdout,
                     stderr=stderr,
                     cwd=cwd,
@@ -63,20 +78,26 @@ class ProcessRun:
                 stderr.write(f"rota: {error}\n".encode(errors="backslashreplace"))
                 cause = error.strerror if isinstance(error, OSError) else "it holds invalid text"
                 raise TaskError(f"its command could not be started: {cause}") from None
-        self._sessions.add(self._process.pid)
-        processes.write_record(self._record, self._process.pid)
 
-    async def _exit_status(self) -> int:
-        return await self._process.wait() if self._process else 0
+    async def _wait(self, process: subprocess.Popen[bytes]) -> None:
+        """`Popen.poll` would take a status that somebody else has reaped for a success."""
+        while process.returncode is None:
+            try:
+                ended, status = os.waitpid(process.pid, os.WNOHANG)
+            except ChildProcessError:
+                ended, status, self._is_status_lost = process.pid, 0, True
+            if ended:
+                process.returncode = os.waitstatus_to_exitcode(status)
+            else:
+                await _may_have_ended(process.pid)
 
-    async def _ask_to_stop(self) -> None:
-        if self._process is not None and self._process.returncode is None:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._process.pid, self._stop_signal)
-            await self._process.wait()
-            # A wrapper may die at once, while its children are still putting things in order.
-            while await asyncio.to_thread(self._group_lives, self._process.pid):
-                await asyncio.sleep(_POLL_SECONDS)
+    async def _ask_to_stop(self, process: subprocess.Popen[bytes]) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, self._stop_signal)
+        await self._wait(process)
+        # A wrapper may die at once, while its children are still putting things in order.
+        while await self._in_thread(self._group_lives, process.pid):
+            await asyncio.sleep(_POLL_SECONDS)
 
     def _group_lives(self, group: int) -> bool:
         for process in processes.find(self._record, self._sessions, self._older):
@@ -85,9 +106,28 @@ class ProcessRun:
                     return True
         return False
 
-    async def _kill(self) -> None:
-        if self._process is not None:
-            older = self._older - {self._process.pid}
-            await asyncio.to_thread(processes.kill, self._record, self._sessions, older)
-            await self._process.wait()
+    async def _kill(self, process: subprocess.Popen[bytes]) -> None:
+        older = self._older - {process.pid}
+        await self._in_thread(processes.kill, self._record, self._sessions, older)
+        await self._wait(process)
+        for leader in self._sessions - {process.pid}:  # a sweep could not tell them for orphans
+            orphans.reap(leader)
         self._record.unlink(missing_ok=True)
+
+
+async def _may_have_ended(pid: int) -> None:
+    """Linux says when a process ends. Elsewhere, and on old kernels, it takes polling."""
+    handle = None
+    if sys.platform == "linux":
+        with suppress(OSError, AttributeError):  # some builds of Python lack the call
+            handle = os.pidfd_open(pid)
+    if handle is None:
+        await asyncio.sleep(_POLL_SECONDS)
+        return
+    loop, ended = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(handle, ended.set)
+    try:
+        await ended.wait()
+    finally:
+        loop.remove_reader(handle)
+        os.close(handle)

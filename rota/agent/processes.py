@@ -4,10 +4,12 @@ A pid proves nothing, since it is given out again. A process belongs to a task i
 task's mark in its environment, or if it is in the session of the task's first process, known by pid
 and start time, or in the session of one that carries the mark.
 
-Run as a script, this is the watchdog: it waits for its input to close, which happens however the
-agent ends, and then kills what is left. It imports nothing of Rota, so that it stays small.
+Run as a script, this is the watchdog. Its input is a file that the agent has locked, so it gets the
+lock however the agent ends, and then kills what is left. A pipe would not do, since the host's
+forks would keep it open. It imports nothing of Rota, so that it stays small.
 """
 
+import fcntl
 import os
 import shutil
 import sys
@@ -20,12 +22,22 @@ import psutil
 
 MARK = "ROTA_RAW_EXEC"  # its value is the path of the task's record
 _KILL_SECONDS = 5.0
+_START_FIELD = 19  # of those after the command's name
 _GONE = (psutil.Error, OSError)
 
 
 def write_record(record: Path, pid: int) -> None:
-    with suppress(psutil.NoSuchProcess):
-        record.write_text(f"{pid} {psutil.Process(pid).create_time()!r}")
+    with suppress(psutil.NoSuchProcess, FileNotFoundError, ProcessLookupError):
+        record.write_text(f"{pid} {_start_of(pid)}")
+
+
+def _start_of(pid: int) -> str:
+    """On Linux, psutil's start time moves when the clock is set. Ticks since the boot do not."""
+    if sys.platform != "linux":
+        return repr(psutil.Process(pid).create_time())
+    ticks = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[_START_FIELD]
+    boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return f"{boot}:{int(ticks)}"
 
 
 def find(mark: Path, sessions: set[int], older: Collection[int] = ()) -> list[psutil.Process]:
@@ -63,12 +75,13 @@ def clear(records: Path) -> None:
     for record in records.glob("*"):
         with suppress(*_GONE, ValueError):  # a crash may have left it half written
             pid, started = record.read_text().split()
-            if psutil.Process(int(pid)).create_time() == float(started):
+            of_first_release = repr(psutil.Process(int(pid)).create_time())
+            if started in (_start_of(int(pid)), of_first_release):
                 sessions.add(int(pid))
     kill(records, sessions)
     shutil.rmtree(records, ignore_errors=True)
 
 
 if __name__ == "__main__":
-    sys.stdin.read()
+    fcntl.lockf(sys.stdin, fcntl.LOCK_EX)
     clear(Path(sys.argv[1]))

@@ -1,6 +1,5 @@
 """The driver that runs a task as a subprocess."""
 
-import asyncio
 import os
 import signal
 import sys
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 
+from rota.agent import gpus
 from rota.agent.drivers import TaskContext, TaskError
 from rota.agent.environment import expand, task_variables
 from rota.eventstore.tasks import to_the_end
@@ -23,7 +23,10 @@ if TYPE_CHECKING:
     from rota.agent.workspace import Workspace
 
 # The rest of the agent's environment, with its token, is not for tasks.
-_INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "TZ", "TMPDIR")
+_INHERITED = (
+    *("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "TZ", "TMPDIR"),
+    *(gpus.VISIBLE, gpus.ORDER, "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"),
+)
 
 
 class _Config(msgspec.Struct, forbid_unknown_fields=True):
@@ -73,19 +76,22 @@ class RawExec:
         config, stop_signal = _config(context), _stop_signal(context)
         _check_user(context)
         async with workspace.task_directory(context) as directory:
-            variables = _variables(context, directory)
+            inherited = self._environment()
+            variables = _variables(context, directory, inherited)
             words = [config.command, *map(_as_text, config.args)]
             command = [expand(word, variables, context) for word in words]
-            inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
             (directory / "payload.json").write_bytes(msgspec.json.encode(context.job.payload))
             context.set_healthy(True)  # it runs no checks, so staying up is all that counts
-            status = await ProcessRun(workspace.new_record(), directory, stop_signal).run(
+            status = await ProcessRun(workspace, directory, stop_signal).run(
                 command,
-                inherited | self._env | variables,
+                inherited | variables,
                 cwd=directory / expand(config.work_dir, variables, context),
             )
             _check_status(status)
-            return await asyncio.to_thread(_read_result, directory / "result.json")
+            return await workspace.in_thread(_read_result, directory / "result.json")
+
+    def _environment(self) -> dict[str, str]:
+        return {name: os.environ[name] for name in _INHERITED if name in os.environ} | self._env
 
 
 def _config(context: TaskContext) -> _Config:
@@ -115,14 +121,16 @@ def _check_user(context: TaskContext) -> None:
         raise TaskError("it asks for another user than the agent's, which raw_exec cannot become")
 
 
-def _variables(context: TaskContext, directory: Path) -> dict[str, str]:
+def _variables(
+    context: TaskContext, directory: Path, inherited: Mapping[str, str]
+) -> dict[str, str]:
     paths = {
         "TASK_DIR": directory,
         "ALLOC_DIR": directory.parent / "alloc",
         "PAYLOAD_FILE": directory / "payload.json",
         "RESULT_FILE": directory / "result.json",
     }
-    own = task_variables(context, {name: str(path) for name, path in paths.items()})
+    own = task_variables(context, {name: str(path) for name, path in paths.items()}, inherited)
     return {name: expand(value, own, context) for name, value in context.env.items()} | own
 
 

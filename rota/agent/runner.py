@@ -7,13 +7,15 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
+import msgspec
+
 from rota.agent.contact import Contact
 from rota.agent.drivers import Driver, TaskContext, TaskError
 from rota.agent.group_run import Ending, GroupRun
 from rota.agent.health import health_policy, judge
 from rota.agent.jobs import Jobs
 from rota.agent.link import Link
-from rota.agent.waiting import cancel, first_of, until
+from rota.agent.waiting import cancel, first_of, steady, until
 from rota.eventstore import RotaError
 from rota.eventstore.tasks import Signal
 from rota.projections.errors import ConflictError, InvalidInputError
@@ -24,6 +26,7 @@ from rota.projections.model.reasons import Reason
 from rota.scheduler.clock import Clock
 from rota.scheduler.queries.node_work import NodeWork
 from rota.scheduler.rules.limits import MAX_RESULT_BYTES
+from rota.scheduler.user_code import describe_error, only_exceptions
 from rota.scheduler.validation.plain_data import validate_data
 
 OWNER = "rota/agent"  # the node's annotation that names the agent in charge of it
@@ -41,6 +44,10 @@ class Site:
     contact: Contact
     jobs: Jobs
     clock: Clock
+
+    @property
+    def timer(self) -> Clock:
+        return steady(self.clock)
 
     def is_in_charge(self, work: NodeWork) -> bool:
         return work.node.annotations.get(OWNER) == self.id
@@ -201,7 +208,7 @@ class Runner:
     async def _give_verdict(self, tasks: GroupRun, judged: Allocation) -> None:
         policy = health_policy(self._job, judged) if self._job else None
         if policy is not None and judged.healthy is None:
-            healthy = await judge(tasks, policy, self._site.clock)
+            healthy = await judge(tasks, policy, self._site.timer)
             if not self._stop_asked:
                 await self._report(AllocationStatus.RUNNING, healthy=healthy)
         await self._updated(since=judged)
@@ -237,13 +244,16 @@ def _finished(ending: Ending) -> dict[str, Any]:
     if ending.error is not None:
         return _failed(ending.error)
     try:
-        validate_data(ending.result, what="its result", limit=MAX_RESULT_BYTES)
+        with only_exceptions():  # it may be of the driver's own classes
+            encoded = validate_data(ending.result, what="its result", limit=MAX_RESULT_BYTES)
     except InvalidInputError as error:
         return _failed(TaskError(str(error)))
+    except Exception as error:
+        return _failed(TaskError(f"its result cannot be read: {describe_error(error)}"))
     return {
         "status": AllocationStatus.COMPLETE,
         "reason": Reason.COMPLETED,
-        "result": ending.result,
+        "result": msgspec.json.decode(encoded),
     }
 
 

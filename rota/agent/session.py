@@ -32,7 +32,7 @@ class Session:
     def __init__(self, site: Site, work: NodeWork) -> None:
         self._site, self._contact, self._name = site, site.contact, site.node.name
         self._workload = Workload(site, work)
-        self._heard_at = site.clock.now()
+        self._heard_at = site.timer.now()
         self._settled: object = None
         self._is_watching = True
 
@@ -79,11 +79,11 @@ class Session:
 
     async def _beat_after(self, interval: timedelta) -> None:
         async def beat(link: Link) -> None:
-            sent_at = self._site.clock.now()
+            sent_at = self._site.timer.now()
             await link.heartbeat(self._name)
             self._heard_at = sent_at
 
-        await nap(self._site.clock, interval)
+        await nap(self._site.timer, interval)
         await self._while_known(partial(self._contact.ask, beat, urgent=True))
 
     async def _watch(self) -> None:

@@ -7,9 +7,9 @@ from inspect import isawaitable
 from typing import Any
 
 from rota.agent.drivers import Driver, TaskContext, TaskError
-from rota.agent.waiting import first_of, nap
+from rota.agent.waiting import first_of, nap, steady
+from rota.scheduler.user_code import describe_error, error_text, first_error, force_to_end
 
-_LAST_CANCELS, _LAST_CANCEL_SECONDS = 20, 0.1
 _LONGEST_MESSAGE = 2000
 
 logger = logging.getLogger("rota.agent")
@@ -21,9 +21,9 @@ class TaskRun:
     def __init__(self, driver: Driver, context: TaskContext, on_end: Callable[[], None]) -> None:
         self.context = context
         self.result: Any = None
-        self.error: TaskError | None = None
         self.was_stopped = False
-        self._abandoned = False
+        self._error: TaskError | None = None
+        self._has_returned = self._abandoned = False
         self._call = asyncio.create_task(self._run(driver), name=f"rota:{context.allocation.id}")
         self._call.add_done_callback(lambda _: on_end())
 
@@ -31,23 +31,27 @@ class TaskRun:
     def has_ended(self) -> bool:
         return self._call.done() or self._abandoned
 
-    async def stop(self) -> None:
+    @property
+    def error(self) -> TaskError | None:
+        """Only a driver that has returned has succeeded. It may be cancelled before it begins."""
+        if self._error is None and self.has_ended and not (self._has_returned or self.was_stopped):
+            return TaskError("it was cancelled, and not by its agent")
+        return self._error
+
+    async def stop(self, *, unless_cancelled: bool = False) -> None:
+        """With `unless_cancelled`, a cancellation that is under way counts as the first."""
         if self.has_ended:
             return
         self.was_stopped = True
-        self._call.cancel()
-        await first_of(self.ended(), nap(self.context.clock, self.context.task.kill_timeout))
-        for _ in range(_LAST_CANCELS):
-            if not self._call.cancel():
-                return
-            await asyncio.wait([self._call], timeout=_LAST_CANCEL_SECONDS)
+        if not (unless_cancelled and self._call.cancelling()):
+            self._call.cancel()
+        timeout = nap(steady(self.context.clock), self.context.task.kill_timeout)
+        await first_of(self.ended(), timeout)
+        await force_to_end(self._call)
         if not self._call.done():
             logger.error("%r ignores cancellation, and is left running", self.context)
             self._abandoned = True
-            self.error = TaskError("its driver ignored cancellation, and may still be running")
-
-    def kill(self) -> None:
-        self._call.cancel()
+            self._error = TaskError("its driver ignored cancellation, and may still be running")
 
     async def ended(self) -> None:
         await asyncio.wait([self._call])
@@ -57,21 +61,16 @@ class TaskRun:
             if not isawaitable(work := driver(self.context)):
                 raise TaskError("its driver is not an async function")
             self.result = await work
+            self._has_returned = True
         except asyncio.CancelledError:
-            if not self.was_stopped:
-                self.error = TaskError("it was cancelled, and not by its agent")
-        except (Exception, SystemExit, BaseExceptionGroup) as error:  # none may end the host
+            pass
+        except BaseException as error:  # none may end the host
+            self._error = _as_task_error(error)
             logger.info("%r failed", self.context, exc_info=True)
-            self.error = _as_task_error(error)
 
 
 def _as_task_error(error: BaseException) -> TaskError:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    try:
-        text = str(error)[:_LONGEST_MESSAGE].encode(errors="backslashreplace").decode()
-    except Exception:  # its `__str__` is the user's code too
-        text = ""
-    if isinstance(error, TaskError):
-        return TaskError(text, exit_code=error.exit_code)
-    return TaskError(f"{type(error).__name__}: {text}" if text else type(error).__name__)
+    if isinstance(error := first_error(error), TaskError):
+        exit_code = getattr(error, "exit_code", None)  # a subclass may not set it
+        return TaskError(error_text(error)[:_LONGEST_MESSAGE], exit_code=exit_code)
+    return TaskError(describe_error(error, longest=_LONGEST_MESSAGE))

@@ -1,14 +1,31 @@
 """Small tools for the agent's waits."""
 
 import asyncio
+import time
 from collections.abc import Callable, Coroutine
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import anyio
 
 from rota.eventstore.tasks import Signal
-from rota.scheduler.clock import Clock
+from rota.scheduler.clock import Clock, SystemClock
+
+_ORIGIN = datetime(2000, 1, 1, tzinfo=UTC)
+
+
+class _SteadyClock(SystemClock):
+    """Its times mean nothing, but their differences do. On Linux it counts a suspension too."""
+
+    def now(self) -> datetime:
+        boot_time = getattr(time, "CLOCK_BOOTTIME", None)
+        seconds = time.monotonic() if boot_time is None else time.clock_gettime(boot_time)
+        return _ORIGIN + timedelta(seconds=seconds)
+
+
+def steady(clock: Clock) -> Clock:
+    """The clock to time a duration by. One that sleeps in real time may be set meanwhile."""
+    return _SteadyClock() if type(clock).sleep_until is SystemClock.sleep_until else clock
 
 
 async def nap(clock: Clock, duration: timedelta) -> None:

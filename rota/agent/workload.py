@@ -38,7 +38,7 @@ class Workload:
 
     async def stop_when_cut_off(self, since: datetime) -> None:
         """Stop the groups that ask for it, each when its time since `since` has run out."""
-        clock = self._site.clock
+        clock = self._site.timer
         while True:
             deadlines = []
             for runner in self._runners.values():

@@ -1,6 +1,6 @@
 """The directory of `raw_exec`.
 
-lock                                 held while an agent uses the directory
+in-use                               locked while an agent uses the directory
 running/RUN/N                        one record for each live task of one run of the agent
 allocations/ID-TIME/alloc/           shared by the allocation's tasks
 allocations/ID-TIME/NUMBER-TASK/     a task's working directory, with its output
@@ -11,21 +11,31 @@ import fcntl
 import os
 import re
 import shutil
+import sqlite3
+import subprocess
 import sys
+import tempfile
 import time
 from collections import Counter
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from datetime import timedelta
 from itertools import count
 from pathlib import Path
 from secrets import token_hex
+from typing import TypeVar
 
-from rota.agent import processes
+import anyio
+
+from rota.agent import orphans, processes
 from rota.agent.drivers import TaskContext
-from rota.eventstore.tasks import to_the_end
+from rota.agent.waiting import cancel
+from rota.eventstore.tasks import in_thread, to_the_end
 from rota.projections.errors import ConflictError, InvalidInputError
 
+T = TypeVar("T")
+
+_THREADS = 8
 _UNSAFE = re.compile(r"[^A-Za-z0-9_-]")
 _OURS = re.compile(r"[A-Za-z0-9_-]+-\d{8}T\d{6}\.\d{6}Z")
 _LONGEST_NAME = 60
@@ -42,24 +52,31 @@ class Workspace:
         self._in_use = Counter[Path]()
         self._pruned_at: float | None = None
         self._exits = AsyncExitStack()
+        self._threads = anyio.Semaphore(_THREADS)
 
     async def open(self) -> None:
         """Take the directory, and kill whatever an earlier agent left running in it."""
         try:
             self._lock()
             for records in self._records.parent.glob("rota-*"):
-                await asyncio.to_thread(processes.clear, records)
+                await in_thread(processes.clear, records)
             self._records.mkdir(parents=True)
-            await self._start_watchdog()
+            self._start_watchdog()
+            self._exits.push_async_callback(cancel, asyncio.create_task(orphans.keep_reaping()))
         except BaseException as error:
             await to_the_end(self.close())
-            if isinstance(error, OSError):
-                cause = f"raw_exec cannot use {self._root}: {error.strerror}"
-                raise InvalidInputError(cause) from error
+            if isinstance(error, OSError | sqlite3.Error):
+                cause = error.strerror if isinstance(error, OSError) else error
+                raise InvalidInputError(f"raw_exec cannot use {self._root}: {cause}") from error
             raise
 
     async def close(self) -> None:
         await self._exits.aclose()
+
+    async def in_thread(self, call: Callable[..., T], *arguments: object) -> T:
+        """Only a few at a time, or a thousand tasks that end together would starve the loop."""
+        async with self._threads:
+            return await in_thread(call, *arguments)
 
     def new_record(self) -> Path:
         return self._records / str(next(self._numbers))
@@ -84,26 +101,38 @@ class Workspace:
                 os.utime(parent)
 
     def _lock(self) -> None:
+        """SQLite's lock holds within one process too, and unlike `flock` no fork inherits it."""
         self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        lock = self._exits.enter_context((self._root / "lock").open("a"))
+        taken = ConflictError(f"another agent is using {self._root}")
         try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            with suppress(FileNotFoundError), (self._root / "lock").open() as of_first_release:
+                fcntl.flock(of_first_release, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            lock = sqlite3.connect(self._root / "in-use", timeout=0)
+            self._exits.enter_context(closing(lock))
+            lock.execute("PRAGMA journal_mode = OFF")
+            lock.execute("BEGIN EXCLUSIVE")
         except BlockingIOError:
-            raise ConflictError(f"another agent is using {self._root}") from None
+            raise taken from None
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+                raise
+            raise taken from None
 
-    async def _start_watchdog(self) -> None:
-        watchdog = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", processes.__file__, self._records),
-            stdin=asyncio.subprocess.PIPE,
-            stdout=asyncio.subprocess.DEVNULL,
+    def _start_watchdog(self) -> None:
+        # It has no name, since closing any other handle to it would drop this process's lock.
+        alive = self._exits.enter_context(tempfile.TemporaryFile(dir=self._root))  # noqa: SIM115
+        fcntl.lockf(alive, fcntl.LOCK_EX)
+        watchdog = subprocess.Popen(
+            [sys.executable, "-P", processes.__file__, self._records],
+            stdin=alive,
+            stdout=subprocess.DEVNULL,
             start_new_session=True,  # out of reach of the signals that end the agent
         )
 
         async def dismiss() -> None:
-            await asyncio.to_thread(processes.clear, self._records)
-            with suppress(ProcessLookupError):
-                watchdog.kill()
-            await watchdog.communicate()
+            await in_thread(processes.clear, self._records)
+            watchdog.kill()
+            await in_thread(watchdog.wait)
 
         self._exits.push_async_callback(dismiss)
 
@@ -113,7 +142,7 @@ class Workspace:
         if self._keep_for is not None and due:
             self._pruned_at = now
             before = time.time() - max(self._keep_for.total_seconds(), _PRUNE_EVERY_SECONDS)
-            await asyncio.to_thread(self._remove_ended, before, set(self._in_use))
+            await in_thread(self._remove_ended, before, set(self._in_use))
 
     def _remove_ended(self, before: float, in_use: set[Path]) -> None:
         for path in (self._root / "allocations").iterdir():

@@ -17,6 +17,7 @@ from msgspec.structs import replace
 
 from rota.agent import Agent, RawExec
 from rota.agent.drivers import Driver
+from rota.agent.gpus import card_ids
 from rota.agent.waiting import first_of
 from rota.cli.options import Commands, add_command, loading, pair
 from rota.cli.output import say, warn
@@ -27,6 +28,7 @@ from rota.projections.model.nodes import Device, Node
 
 _VARIABLE = "ROTA_TOKEN"
 _START_SECONDS, _RETRY_SECONDS = 10.0, 0.25  # a server that starts with it needs a moment
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _NODE_FLAGS = ("name", "cpu", "memory_mb", "datacenter", "pool", "node_class", "heartbeat_ttl")
 
 
@@ -50,20 +52,31 @@ def register(commands: Commands) -> None:
 
 async def _agent(options: Namespace) -> int:
     """Offer this machine to a cluster, and run what is placed on it."""
+    from rota.agent.orphans import keep_reaping
     from rota.client import Client
 
     node, drivers = _node(options), _drivers(options)
+    card_ids(node, os.environ)  # to refuse now what every task would fail on
     if not (token := os.environ.get(_VARIABLE, "").strip()):
         raise InvalidInputError(f"set ${_VARIABLE} to a token of the role agent or admin")
     logging.getLogger("rota.agent").addHandler(_Complaints(logging.WARNING))
     stop = asyncio.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in _STOP_SIGNALS:
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    os.register_at_fork(after_in_child=_leave_signals_alone)
     async with AsyncExitStack() as exits:
         clients = [await exits.enter_async_context(Client(u, token=token)) for u in options.urls]
         agent = Agent(clients, node, drivers=drivers)
-        await first_of(stop.wait(), _run(agent, exits))
+        reaping = keep_reaping(is_only_parent=not options.driver)
+        await first_of(stop.wait(), _run(agent, exits), reaping)
     return 0
+
+
+def _leave_signals_alone() -> None:
+    """Else a driver's forked worker ignores SIGTERM, and passes it on to the agent's loop."""
+    signal.set_wakeup_fd(-1)
+    for number in _STOP_SIGNALS:
+        signal.signal(number, signal.SIG_DFL)
 
 
 async def _run(agent: Agent, exits: AsyncExitStack) -> None:

@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from rota import Job, Migrate, Task, Update
-from rota.agent import task_run
+from rota.scheduler import user_code
 from tests.agent.helpers import (
     Forever,
     advance,
@@ -120,7 +120,7 @@ async def test_a_preemptor_starts_only_once_its_victim_has_stopped(engine, linge
 
 
 async def test_a_driver_that_ignores_cancellation_is_given_up(engine, monkeypatch):
-    monkeypatch.setattr(task_run, "_LAST_CANCEL_SECONDS", 0.001)
+    monkeypatch.setattr(user_code, "_SECONDS_BETWEEN_CANCELS", 0.001)
     release = asyncio.Event()
 
     async def swallowing(task):

@@ -1,6 +1,7 @@
 """What drivers get, and what becomes of what they return or raise."""
 
 import asyncio
+from contextlib import AsyncExitStack
 
 import pytest
 
@@ -31,6 +32,18 @@ async def test_a_driver_gets_its_task_and_its_result_comes_back(engine):
     assert ended.result == [{"depth": [3]}, {"KEY": "hunter2"}, {"http": 8080}, 250, token]
 
 
+class BareTaskError(TaskError):
+    def __init__(self):
+        pass
+
+
+class Exiting(dict):
+    def __iter__(self):
+        raise SystemExit
+
+    items = values = __iter__
+
+
 @pytest.mark.parametrize(
     ("error", "message", "exit_code"),
     [
@@ -38,11 +51,15 @@ async def test_a_driver_gets_its_task_and_its_result_comes_back(engine):
         (TaskError("out of memory", exit_code=137), "out of memory", 137),
         (ExceptionGroup("all", [KeyError("k")]), "KeyError: 'k'", None),
         (SystemExit(3), "SystemExit: 3", None),
+        (KeyboardInterrupt(), "KeyboardInterrupt", None),
+        (GeneratorExit(), "GeneratorExit", None),
+        (BaseExceptionGroup("all", [BaseException("deep")]), "BaseException: deep", None),
+        (BareTaskError(), "", None),
         (asyncio.CancelledError(), "it was cancelled, and not by its agent", None),
         (OSError("bad \udcff name"), "OSError: bad \\udcff name", None),
         (OSError("x" * 10**6), "OSError: " + "x" * 2000, None),
     ],
-    ids=range(7),
+    ids=range(11),
 )
 async def test_raising_is_a_failure_on_record(engine, error, message, exit_code):
     async def driver(task):
@@ -56,8 +73,13 @@ async def test_raising_is_a_failure_on_record(engine, error, message, exit_code)
 
 @pytest.mark.parametrize(
     ("result", "cause"),
-    [({1, 2}, "a value of type set"), (float("nan"), "nan"), ("x" * 2**20, "larger than")],
-    ids=range(3),
+    [
+        ({1, 2}, "a value of type set"),
+        (float("nan"), "nan"),
+        ("x" * 2**20, "larger than"),
+        (Exiting(a=1), "SystemExit"),
+    ],
+    ids=range(4),
 )
 async def test_a_result_that_cannot_be_stored_is_a_failure(engine, result, cause):
     async def driver(task):
@@ -67,6 +89,15 @@ async def test_a_result_that_cannot_be_stored_is_a_failure(engine, result, cause
         ended = await outcome(engine, batch())
     assert ended.status == "failed"
     assert ended.message.startswith("its result") and cause in ended.message
+
+
+async def test_a_driver_that_exits_as_it_is_entered_fails_only_the_agent(engine):
+    class Driver(Forever, AsyncExitStack):
+        async def __aenter__(self):
+            raise SystemExit(3)
+
+    with pytest.raises(RuntimeError, match="SystemExit: 3"):
+        await agent(engine, Driver()).__aenter__()
 
 
 async def test_a_plain_function_is_no_driver(engine):

@@ -153,7 +153,7 @@ async def test_one_agent_uses_a_directory_at_a_time(run, engine, tmp_path):
     with pytest.raises(ConflictError, match="another agent is using"):
         await Agent(engine, NODE, drivers={"raw_exec": RawExec(tmp_path)}).__aenter__()
     with pytest.raises(InvalidInputError, match="cannot use"):
-        await RawExec(tmp_path / "lock").__aenter__()
+        await RawExec(tmp_path / "in-use").__aenter__()
     assert (await run(batch(config={"command": "true"}))).status == "succeeded"
 
 
