@@ -1,5 +1,7 @@
 """Rebuilding a state from the store."""
 
+import logging
+
 from anyio.lowlevel import checkpoint
 
 from rota.eventstore.contract import EventStore
@@ -7,6 +9,8 @@ from rota.eventstore.errors import StoreFormatError
 from rota.projections.model.state import State
 from rota.projections.reading.records import fold_entries
 from rota.projections.reading.snapshots import load_snapshot
+
+logger = logging.getLogger("rota")
 
 
 async def nearest_snapshot(
@@ -18,6 +22,11 @@ async def nearest_snapshot(
             if (state := await load_snapshot(store, candidate)) is not None:
                 return state
             if drop_unusable:
+                logger.warning(
+                    "Dropping the snapshot at position %d: it is in another release's shape, "
+                    "damaged, or of another log. The log is replayed in its place.",
+                    candidate,
+                )
                 await store.drop_snapshot(candidate)
     return None
 

@@ -12,11 +12,12 @@ from rota.cli.output import print_json, progress, say
 from rota.engine import History
 from rota.explain import views
 from rota.explain.explainer import STEPS
+from rota.explain.lookup.children import records_with_children
 from rota.explain.lookup.points import FORMS, bound, range_of
 from rota.explain.lookup.records import last_position, name_of
 from rota.explain.lookup.subjects import find_allocation
+from rota.explain.narrator import Narrator
 from rota.explain.questions.conditions import Predicate, is_plain_function
-from rota.explain.wording.sentences import sentence
 from rota.projections.errors import InvalidInputError, NotFoundError
 from rota.projections.events import JobRetired, NodeRemoved
 from rota.projections.model.state import State
@@ -92,12 +93,13 @@ async def _log(options: Namespace) -> int:
     async with History(options.store) as history:
         await _check_scope(history, options)
         await range_of(history, options.after, options.until)
+        narrator = Narrator(history)
         async for record in _selected(history, options):
-            names = await history.names([record])
+            sentence = await narrator.sentence(record)
             if options.json:
-                print_json(views.record_json(record, names), indent=None)
+                print_json(views.record_json(record, sentence), indent=None)
             else:
-                say(text.log_line(record, names))
+                say(text.log_line(record, sentence))
             if options.follow:
                 sys.stdout.flush()
     return 0
@@ -144,10 +146,10 @@ async def _bisect(options: Namespace) -> int:
         with progress("Bisecting") as report:
             position = await history.bisect(holds, after=after, until=until, progress=report)
         record = await history.record(position) if position else None
-        names = await history.names([record] if record else [])
+        sentence = await Narrator(history).sentence(record) if record else ""
         if options.json:
             print_json(
-                {"position": position, "record": record and views.record_json(record, names)}
+                {"position": position, "record": record and views.record_json(record, sentence)}
             )
         elif position is None:
             say(
@@ -156,7 +158,7 @@ async def _bisect(options: Namespace) -> int:
         elif record is None or position == await bound(history, after or 0):
             say(f"The condition is true at position {position} already, where the range begins.")
         else:
-            say(f"It became true at position {position}: {sentence(record.event, names)}")
+            say(f"It became true at position {position}: {sentence}")
     return 0
 
 
@@ -216,7 +218,7 @@ async def _matching(history: History, options: Namespace, **span: Any) -> AsyncI
             node = node or (None if options.allocation == name else found.node)  # NAME@NODE
     types = options.type and [kind for each in options.type for kind in each.split(",")]
     filters = {"job": job, "node": node, "allocation": id, "actor": options.actor}
-    async for record in history.records(**filters, types=types, **span):
+    async for record in records_with_children(history, **filters, types=types, **span):
         own = getattr(record.event, "allocation", "")
         if name is None or (await history.names([record])).get(own) == name:
             yield record

@@ -6,11 +6,10 @@ import textwrap
 from collections.abc import Sequence
 
 from rota.cli.output import print_table, say
-from rota.explain.questions.diff import field_clause
 from rota.explain.results import Diff, Explanation, Run, Span
 from rota.explain.views import select
-from rota.explain.wording.sentences import sentence
-from rota.explain.wording.words import Names, counted, moment, printable
+from rota.explain.wording.changes import field_clauses
+from rota.explain.wording.words import counted, moment, printable
 from rota.projections.model.allocations import Allocation
 from rota.projections.model.job_state import JobState
 from rota.projections.model.node_state import NodeState
@@ -20,9 +19,9 @@ from rota.projections.reading.records import Record
 _MARKS = {"added": "+", "removed": "-", "changed": "~"}
 
 
-def log_line(record: Record, names: Names) -> str:
+def log_line(record: Record, sentence: str) -> str:
     head = f"{record.position:>6}  {moment(record.time)}  {record.type:<24}  {record.actor:<9}"
-    return f"{head}  {sentence(record.event, names)}"
+    return f"{head}  {sentence}"
 
 
 def print_state(state: State, job: str | None, node: str | None) -> None:
@@ -57,7 +56,8 @@ def print_diff(diff: Diff) -> None:
     for change in diff.changes:
         say(f"{_MARKS[change.change]} {change.sentence}")
         for field in change.fields:
-            say(f"    {field_clause(field)}")
+            for clause in field_clauses(field):
+                say(f"    {clause}")
 
 
 def print_explanation(answer: Explanation) -> None:

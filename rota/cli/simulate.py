@@ -8,7 +8,7 @@ from rota.cli.options import Commands, add_command
 from rota.cli.output import print_json, print_table, say, warn
 from rota.engine import History
 from rota.eventstore import open_store
-from rota.explain.wording.sentences import sentence
+from rota.explain.narrator import Narrator
 from rota.explain.wording.words import duration
 from rota.projections import events
 from rota.simulator.observation import Observation
@@ -58,13 +58,13 @@ async def _simulate(options: Namespace) -> int:
 
 
 async def _print_account(history: History, observations: Sequence[Observation]) -> None:
-    start, told = None, 0
+    start, told, narrator = None, 0, Narrator(history)
     for observation in (*observations, None):
         until = observation.position if observation else None
         async for record in history.records(after=told, until=until):
             start, told = start or record.time, record.position
             if not _is_routine(record.event):
-                text = sentence(record.event, await history.names([record]))
+                text = await narrator.sentence(record)
                 say(f"{record.position:>4} {duration(record.time - start):>6}  {text}")
         if observation is not None:
             say()

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TypeVar
 
 from rota.explain.lookup.points import point_of, range_of, rounded_off
-from rota.explain.lookup.records import NameCache
+from rota.explain.narrator import Narrator
 from rota.explain.questions import conditions
 from rota.explain.questions.diff import diff
 from rota.explain.questions.projection import Projection
@@ -50,7 +50,7 @@ class Explainer(LogReader):
         """
         if type(steps) is not int or not 1 <= steps <= MOST_STEPS:
             raise InvalidInputError(f"steps must be from 1 to {MOST_STEPS}, not {steps!r}")
-        return await why(self, self._names, await self.state_at(at), name, not_on, steps)
+        return await why(self, self._narrator, await self.state_at(at), name, not_on, steps)
 
     async def runs(self, job: str, *, at: When = None) -> list[Run]:
         """Every run that the job had up to `at`, oldest first, under every use of its id.
@@ -68,7 +68,7 @@ class Explainer(LogReader):
 
     async def names(self, records: Iterable[Record]) -> dict[str, str]:
         """The names, like `web.app[0]`, of the allocations that these records mention by id."""
-        return await self._names.names(records)
+        return await self._narrator.names(records)
 
     async def bisect(
         self,
@@ -125,8 +125,8 @@ class Explainer(LogReader):
         )
 
     @cached_property
-    def _names(self) -> NameCache:
-        return NameCache(self)
+    def _narrator(self) -> Narrator:
+        return Narrator(self)
 
     async def _bound(self, at: When) -> int:
         return await super()._bound(await point_of(self, at))

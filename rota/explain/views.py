@@ -5,18 +5,15 @@ computed. Its keys are kept for good, so they are listed here, and a new field o
 out until it is added. Durations are ISO 8601, as in the log.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import datetime, timedelta
 from enum import Enum
 from typing import Any, NamedTuple
 
 import msgspec
 
-from rota.explain.wording.sentences import sentence
-from rota.explain.wording.words import Names
 from rota.projections.model.allocations import Allocation
 from rota.projections.model.evaluations import Evaluation
-from rota.projections.model.frozen import EMPTY
 from rota.projections.model.job_state import JobState
 from rota.projections.model.node_state import NodeState
 from rota.projections.model.state import State
@@ -37,19 +34,20 @@ _NODE = "name spec status eligible drain colliding_ports annotations"
 _EVALUATION = "id job trigger created_at status wait_until attempts unplaced blocked_since ended_at"
 
 
-def spelt_out(value: Any) -> Any:
+def spelt_out(value: Any, durations: Callable[[timedelta], str] = msgspec.to_builtins) -> Any:
     """Like `msgspec.to_builtins`, but with the fields that are at their default too."""
     if isinstance(value, msgspec.Struct):
-        return {name: spelt_out(getattr(value, name)) for name in value.__struct_fields__}
+        return {key: spelt_out(getattr(value, key), durations) for key in value.__struct_fields__}
     if isinstance(value, list | tuple):
-        return [spelt_out(each) for each in value]
+        return [spelt_out(each, durations) for each in value]
     if isinstance(value, Mapping):
-        return {key: spelt_out(each) for key, each in value.items()}
-    return msgspec.to_builtins(value) if isinstance(value, Enum | datetime | timedelta) else value
+        return {key: spelt_out(each, durations) for key, each in value.items()}
+    if isinstance(value, timedelta):
+        return durations(value)
+    return msgspec.to_builtins(value) if isinstance(value, Enum | datetime) else value
 
 
-def record_json(record: Record, names: Names = EMPTY) -> Json:
-    """`Explainer.names` gives the `names` that make the sentence more telling."""
+def record_json(record: Record, sentence: str) -> Json:
     event = record.event
     return {
         "position": record.position,
@@ -60,7 +58,7 @@ def record_json(record: Record, names: Names = EMPTY) -> Json:
         "causes": list(record.causes),
         "ends_commit": record.ends_commit,
         "hash": record.hash,
-        "sentence": sentence(event, names),
+        "sentence": sentence,
         "event": {"type": record.type, **spelt_out(event)},
     }
 

@@ -12,7 +12,6 @@ from litestar.params import HeaderParameter, QueryParameter
 from litestar.response import Stream
 
 from rota.client.wire import HOLD_SECONDS, Page
-from rota.engine import History
 from rota.eventstore import RotaError
 from rota.explain.lookup.points import bound
 from rota.explain.views import Json, record_json
@@ -47,7 +46,7 @@ def log_routes(source: Source, holds: Holds, stream_seconds: float) -> list[HTTP
         """The records past `after` and up to `until` that pass every filter, oldest first."""
         filters = {"job": job, "node": node, "allocation": allocation, "types": types}
         end = await bound(history, until)
-        return await _page(history, after, end, {**filters, "actor": actor}, limit)
+        return await _page(source, after, end, {**filters, "actor": actor}, limit)
 
     @get("/v1/events", opt=READERS, media_type="text/event-stream")
     async def events(
@@ -63,7 +62,7 @@ def log_routes(source: Source, holds: Holds, stream_seconds: float) -> list[HTTP
         # Bad filters and outages get their status now, since a stream can only fall silent.
         holds.check_open()
         end = await source.last_position()
-        await _page(history, end, end, filters, 1)
+        await _page(source, end, end, filters, 1)
         start = after if last_id is None else last_id
         if start > end:  # it followed another log, and would skip this one's records unawares
             raise NotFoundError(f"there is no position {start}: the log ends at {end}")
@@ -74,17 +73,17 @@ def log_routes(source: Source, holds: Holds, stream_seconds: float) -> list[HTTP
 
 
 async def _page(
-    history: History, after: int | str | None, until: int, filters: Filters, limit: int
+    source: Source, after: int | str | None, until: int, filters: Filters, limit: int
 ) -> Page:
     found: list[Record] = []
     following = None
-    async for record in history.records(after=after, until=until, **filters):
+    async for record in source.history.records(after=after, until=until, **filters):
         if len(found) == limit:
             following = found[-1].position
             break
         found.append(record)
-    names = await history.names(found)
-    return Page(until, await items_of(found, lambda record: record_json(record, names)), following)
+    told = list(zip(found, await source.narrator.sentences(found), strict=True))
+    return Page(until, await items_of(told, lambda each: record_json(*each)), following)
 
 
 async def _stream(
@@ -98,7 +97,7 @@ async def _stream(
             last = after
             with holds.holding(min(left, HOLD_SECONDS)):
                 last = await source.wait_past(after)
-            page = await _page(source.history, after, last, filters, PAGE)
+            page = await _page(source, after, last, filters, PAGE)
             after = int(page.next or last)
             chunk = b"".join(map(_message, page.items))
             if not page.items or page.items[-1]["position"] != after:

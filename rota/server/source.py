@@ -3,6 +3,7 @@
 from collections import deque
 
 from rota.engine import Engine, History
+from rota.explain.narrator import Narrator
 from rota.projections.model.state import State
 
 _KEPT_STATES = 4
@@ -12,6 +13,7 @@ class Source:
     def __init__(self, origin: Engine | History) -> None:
         self.engine = origin if isinstance(origin, Engine) else None
         self.history = origin.history if isinstance(origin, Engine) else origin
+        self.narrator = Narrator(self.history)
         # A reader asks for its next page at the position of its first, which needs no replay then.
         self._served: deque[State] = deque(maxlen=_KEPT_STATES)
 

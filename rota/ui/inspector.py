@@ -1,19 +1,21 @@
 """The events around a point, and all about one of them, or about a job, allocation or node."""
 
 from collections.abc import Sequence
+from functools import partial
 from heapq import heappop, heappush
 from typing import Any
 
 from rota.explain.explainer import Explainer
+from rota.explain.lookup.children import records_with_children
 from rota.explain.lookup.records import first, name_of, placement_of, position_of
+from rota.explain.narrator import Narrator
 from rota.explain.results import Change, FieldChange, SubjectKind
 from rota.explain.views import Json, spelt_out
+from rota.explain.why.allocations import was_cut_short
 from rota.explain.why.choice_of_node import plan_of, planned
-from rota.explain.wording.sentences import sentence
 from rota.projections import events as ev
 from rota.projections.errors import NotFoundError
-from rota.projections.model.allocations import Allocation, AllocationStatus, DesiredStatus, Slot
-from rota.projections.model.reasons import Reason
+from rota.projections.model.allocations import Allocation, AllocationStatus, Slot
 from rota.projections.model.state import State
 from rota.projections.reading.records import Record
 from rota.ui.cluster import node_row
@@ -30,8 +32,9 @@ async def events_around(
     """The event `at` the point, and those that pass the filters around it, newest first."""
     position = await history.position_at(at)
     filters: Json = {"job": job, "node": node, "types": None if type is None else [type]}
-    behind = await first(history.records(until=at, newest_first=True, **filters), _BEHIND + 1)
-    ahead = await first(history.records(after=at, **filters), _AHEAD)
+    records = partial(records_with_children, history, **filters)
+    behind = await first(records(until=at, newest_first=True), _BEHIND + 1)
+    ahead = await first(records(after=at), _AHEAD)
     here = await _lines(history, [await history.record(at)]) if position else [None]
     return {
         "position": position,
@@ -61,7 +64,7 @@ async def about_event(history: Explainer, position: int) -> Json:
 
 
 async def _lines(history: Explainer, records: Sequence[Record]) -> list[Json]:
-    names = await history.names(records)
+    sentences = await Narrator(history).sentences(records)
     return [
         {
             "position": each.position,
@@ -69,9 +72,9 @@ async def _lines(history: Explainer, records: Sequence[Record]) -> list[Json]:
             "code": each.type,
             "mark": MARKS.get(each.type),
             "actor": each.actor,
-            "sentence": sentence(each.event, names),
+            "sentence": sentence,
         }
-        for each in records
+        for each, sentence in zip(records, sentences, strict=True)
     ]
 
 
@@ -148,10 +151,9 @@ def standing(allocation: Allocation) -> str:
     status, is_live = allocation.status, allocation.is_live
     if allocation.preempted_by is not None:
         return "evicting" if is_live else "preempted"
-    is_told = allocation.desired is not DesiredStatus.RUN and allocation.reason != Reason.COMPLETED
     if status is AllocationStatus.COMPLETE:
-        return "stopped" if is_told else "completed"
-    return "stopping" if is_live and is_told else status.value
+        return "stopped" if was_cut_short(allocation) else "completed"
+    return "stopping" if is_live and not allocation.is_active else status.value
 
 
 async def _identity(history: Explainer, kind: SubjectKind, id: str) -> Json:

@@ -61,6 +61,7 @@ BREACHES = [
     ("queue_limit", "ConfigChanged", {}, setting(config=QUEUE_OF_500)),
     ("version", "JobSubmitted", {}, setting(version=3)),
     ("epoch", "LeaderElected", {}, setting(epoch=0)),
+    ("rules", "LeaderElected", {}, setting(rules=0)),
     ("sequence", "AllocationStarted", {}, setting(allocation="a999")),
     ("retired", "RescheduleDecided", {}, lambda e: events.Retired(allocations=(e.allocation,))),
     ("stopped_job", "AllocationStarted", {}, lambda e: events.JobStopped(e.job, version=1)),

@@ -4,9 +4,10 @@ from datetime import timedelta
 import pytest
 
 from rota import Reason
+from rota.explain.narrator import Narrator
 from rota.explain.views import record_json, state_json
 from rota.explain.wording import codes
-from rota.explain.wording.sentences import WORDINGS, sentence, shortfall_sentence
+from rota.explain.wording.sentences import WORDINGS, Context, sentence, shortfall_sentence
 from rota.explain.wording.words import duration, listed
 from rota.projections import Check, DeploymentReason, Misfit, Rejection, Shortfall, Trigger, events
 from rota.projections.fold import EVENT_TYPES
@@ -28,7 +29,7 @@ def test_an_allocation_goes_by_its_name_if_that_is_known():
     failed = events.AllocationFailed("web", "n1", "a7", reason="oom", exit_code=137, message="{x}")
     rest = 'failed on n1 with exit code 137, as its node gave the reason "oom": "{x}".'
     assert sentence(failed) == f"a7 {rest}"
-    assert sentence(failed, {"a7": "web.app[0]"}) == f"web.app[0] (a7) {rest}"
+    assert sentence(failed, Context({"a7": "web.app[0]"})) == f"web.app[0] (a7) {rest}"
 
 
 def test_a_verdict_on_health_shows_its_message():
@@ -65,7 +66,7 @@ async def test_views_are_plain_json_with_defaults_and_without_indexes(cluster, m
     await run_at_random(cluster, 4, 40, monkeypatch)
     history = cluster.engine.history
     async for record in history.records():
-        view = record_json(record, await history.names([record]))
+        view = record_json(record, await Narrator(history).sentence(record))
         assert json.loads(json.dumps(view)) == view
         assert set(view["event"]) == {"type", *record.event.__struct_fields__}
         assert "None" not in view["sentence"]

@@ -133,3 +133,13 @@ async def test_a_history_that_is_not_open_says_so(example, tmp_path):
     for question in (history.state_at(1), history.why("n1"), anext(history.records())):
         with pytest.raises(ClosedError, match="the engine is not open"):
             await question
+
+
+async def test_dropping_a_snapshot_is_logged(cluster, caplog):
+    await cluster.start("n1")
+    position = cluster.state.position
+    await cluster.store.save_snapshot(position, [bytes(64), b"another shape"])
+    await cluster.stop()
+    await cluster.start()
+    assert f"Dropping the snapshot at position {position}" in caplog.text
+    assert await cluster.store.snapshot_positions() == []

@@ -35,6 +35,8 @@ def check(transition: Transition) -> Breaches:
                 yield "identity", f"job {event.job!r} gets the spec of another"
         case events.LeaderElected() if event.epoch <= before.epoch:
             yield "epoch", f"epoch {event.epoch} follows epoch {before.epoch}"
+        case events.LeaderElected() if event.rules < before.rules:
+            yield "rules", f"the planning rules go back from {before.rules} to {event.rules}"
         case events.Retired():
             yield from _check_retired(before, event)
         case events.JobRetired():

@@ -1,7 +1,7 @@
 """Small questions to a log, which the explanations share."""
 
 import re
-from collections.abc import AsyncIterator, Collection, Iterable
+from collections.abc import AsyncIterator, Collection
 from typing import Any, TypeVar, cast
 
 from rota.projections import events
@@ -48,6 +48,14 @@ async def backwards(
         yield record.position, cast(E, record.event)
 
 
+async def submission_of(log: LogReader, job: str, until: When) -> events.JobSubmitted | None:
+    """The job's last. Those of its children concern it too, and are passed over."""
+    async for _, event in backwards(log, until, events.JobSubmitted, job=job):
+        if event.job == job:
+            return event
+    return None
+
+
 def position_of(id: str) -> int:
     """Where an allocation, evaluation or deployment began: its id is a letter and that position."""
     return int(id[1:])
@@ -63,42 +71,3 @@ async def placement_of(log: LogReader, id: str, until: int) -> events.Allocation
 
 def name_of(placed: events.AllocationPlaced) -> str:
     return f"{placed.job}.{placed.group}[{placed.index}]"
-
-
-class NameCache:
-    """The names of the allocations that records mention. It holds only recent ones."""
-
-    _CAPACITY = 50_000
-
-    def __init__(self, log: LogReader) -> None:
-        self._log = log
-        self._known: dict[str, str] = {}
-
-    async def names(self, records: Iterable[Record]) -> dict[str, str]:
-        found = {}
-        for record in records:
-            if isinstance(event := record.event, events.AllocationPlaced):
-                self._remember(event)
-            for id in _mentioned(event):
-                if id not in self._known:
-                    self._remember(await placement_of(self._log, id, record.position))
-                if (name := self._known.get(id)) is not None:
-                    found[id] = name
-        return found
-
-    def _remember(self, placed: events.AllocationPlaced | None) -> None:
-        if len(self._known) >= self._CAPACITY:
-            self._known = dict(list(self._known.items())[self._CAPACITY // 2 :])
-        if placed is not None:
-            self._known[placed.allocation] = name_of(placed)
-
-
-def _mentioned(event: events.Event) -> list[str]:
-    ids: list[str | None] = [getattr(event, "allocation", None)]
-    if isinstance(event, events.AllocationPlaced):
-        ids += event.waits_for
-    elif isinstance(event, events.PortCollisionDetected):
-        ids += [hold.holder for hold in event.colliding]
-    elif isinstance(event, events.PlanRejected):
-        ids += [id for each in event.refusals for id in (each.subject, each.misfit.holder)]
-    return [id for id in ids if id is not None]

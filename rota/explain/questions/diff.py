@@ -1,6 +1,5 @@
 """What differs between two states, field by field."""
 
-import json
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal
 
@@ -8,6 +7,7 @@ from anyio.lowlevel import checkpoint
 
 from rota.explain import views
 from rota.explain.results import Change, Diff, FieldChange
+from rota.explain.wording.changes import field_changes
 from rota.explain.wording.words import listed, printable
 from rota.projections import events
 from rota.projections.model.state import State
@@ -22,9 +22,6 @@ _TABLES: Mapping[Table, tuple[str, Callable[[Any, State], views.Json]]] = {
     "allocation": ("allocations_by_id", lambda row, _: views.allocation_json(row)),
     "evaluation": ("evaluations", lambda row, _: views.evaluation_json(row)),
 }
-# A list whose items differ in one of these is compared item by item, under that name.
-_ITEM_NAMES = ("name", "label", "group", "version")
-_LONGEST_VALUE = 60
 _BETWEEN_PAUSES = 100
 
 
@@ -46,23 +43,6 @@ async def diff(log: LogReader, start: int, end: int, job: str | None, node: str 
             if number % _BETWEEN_PAUSES == 0:
                 await checkpoint()
     return Diff(start, end, tuple(changes))
-
-
-def field_changes(before: Any, after: Any, path: str = "") -> Iterator[FieldChange]:
-    if before == after:
-        return
-    if isinstance(before, dict) and isinstance(after, dict):
-        for key in before | after:
-            yield from field_changes(before.get(key), after.get(key), f"{path}.{key}".lstrip("."))
-    elif (old := _by_name(before)) and (new := _by_name(after)) and old != new:
-        for key in old | new:
-            yield from field_changes(old.get(key), new.get(key), f"{path}[{key}]")
-    else:
-        yield FieldChange(path, before, after)
-
-
-def field_clause(change: FieldChange) -> str:
-    return f"{change.path}: {_shown(change.before)} -> {_shown(change.after)}"
 
 
 async def _touched(log: LogReader, state: State, until: int) -> dict[Table, set[str]]:
@@ -133,17 +113,3 @@ def _title(kind: Table, id: str, row: Any) -> str:
 
 def _in(fields: tuple[FieldChange, ...]) -> str:
     return printable(f"in {listed(each.path for each in fields)}")
-
-
-def _by_name(items: Any) -> dict[Any, Any] | None:
-    if isinstance(items, list) and all(isinstance(each, dict) for each in items):
-        for field in _ITEM_NAMES:
-            named = {each[field]: each for each in items if field in each}
-            if len(named) == len(items):
-                return named
-    return None
-
-
-def _shown(value: Any) -> str:
-    text = json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= _LONGEST_VALUE else text[: _LONGEST_VALUE - 3] + "..."

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from rota.explain.lookup.records import name_of, type_names
 from rota.explain.results import Run
-from rota.explain.wording.codes import reason_clause
+from rota.explain.wording.codes import exit_verb, reason_clause
 from rota.explain.wording.words import printable, saying
 from rota.projections import events as ev
 from rota.projections.errors import NotFoundError
@@ -17,7 +17,6 @@ _TYPES = type_names(ev.JobSubmitted, ev.AllocationEvent)
 _STANDINGS = {
     Status.PENDING: "has not started",
     Status.RUNNING: "is running",
-    Status.COMPLETE: "exited cleanly",
     Status.FAILED: "failed",
     Status.LOST: "was lost",
     Status.UNKNOWN: "is out of reach",
@@ -121,7 +120,7 @@ def _sentence(run: Run) -> str:
     text = f"{run.name} ({run.allocation}) on {run.node}"
     if run.replaces is not None:
         text += f", which replaced {run.replaces},"
-    text += f" {_STANDINGS[run.status]}"
+    text += f" {_STANDINGS.get(run.status) or exit_verb(run.reason, run.exit_code)}"
     if run.exit_code:
         text += f" with exit code {run.exit_code}"
     if run.preempted_by is not None:

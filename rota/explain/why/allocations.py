@@ -2,7 +2,10 @@
 
 from collections.abc import Iterator
 
-from rota.explain.lookup.records import backwards, last_position, latest, position_of
+from msgspec.structs import replace
+
+from rota.explain.lookup.records import backwards, last_position, latest, position_of, submission_of
+from rota.explain.narrator import signed
 from rota.explain.results import Finding
 from rota.explain.views import spelt_out
 from rota.explain.wording import codes
@@ -23,7 +26,7 @@ from rota.projections.model.state import State
 from rota.projections.reading.log_reader import LogReader
 from rota.projections.reading.records import Record
 from rota.scheduler.commands.timers import Kind, retirement
-from rota.scheduler.rules.preemption_retry import retry_policy
+from rota.scheduler.rules.preemption_retry import RetryPolicy, retry_policy
 from rota.scheduler.rules.rescheduling import decide_reschedule
 from rota.scheduler.rules.slots import fills_slot, gang_is_waiting, held_by_deployment
 
@@ -34,9 +37,15 @@ def title(allocation: Allocation) -> str:
     return f"{allocation.name} ({allocation.id})"
 
 
+def was_cut_short(allocation: Allocation) -> bool:
+    """Whether it is `complete` only because it was told to stop, with its work undone."""
+    is_told = allocation.desired is not DesiredStatus.RUN and allocation.reason != Reason.COMPLETED
+    return allocation.status is AllocationStatus.COMPLETE and is_told
+
+
 def summary(allocation: Allocation) -> str:
     node, stopping = allocation.node, allocation.desired is not DesiredStatus.RUN
-    stopped = stopping and allocation.reason != Reason.COMPLETED  # or it had exited by then
+    stopped = was_cut_short(allocation)
     standing = {
         AllocationStatus.PENDING: f"is placed on {node}, and has not started",
         AllocationStatus.RUNNING: f"is running on {node}",
@@ -63,10 +72,23 @@ async def findings(
     ]
 
 
-def budgets(state: State, allocation: Allocation) -> list[Finding]:
-    """What its line has used of the two budgets, by the policies that apply now."""
+async def budgets(log: LogReader, state: State, allocation: Allocation) -> list[Finding]:
+    """What its line has used of the two budgets.
+
+    Once a verdict on it is final, the policy is the one that gave it, whatever has changed since.
+    """
     job = state.jobs[allocation.job]
-    return [*_reschedules(state, job, allocation), _preemptions(state, job, allocation)]
+    policy = retry_policy(job.spec, state.config)
+    if allocation.preemptions and allocation.slot in (Slot.DENIED, Slot.RELEASED):
+        kind = ev.PreemptionRetryDecided
+        if found := await anext(
+            backwards(log, state.position, kind, allocation=allocation.id), None
+        ):
+            then = found[1]
+            enabled = then.verdict is not ev.Verdict.DISABLED
+            sources = {"enabled_source": then.enabled_source, "limit_source": then.limit_source}
+            policy = replace(policy, enabled=enabled, limit=then.limit, **sources)
+    return [*_reschedules(state, job, allocation), _preemptions(policy, allocation)]
 
 
 def _line(allocation: Allocation) -> str:
@@ -85,23 +107,18 @@ def _reschedules(state: State, job: JobState, allocation: Allocation) -> Iterato
         return
     tracker, left = allocation.tracker, None
     used = decide_reschedule(policy, tracker, allocation.ended_at or state.time).used
-    if policy.attempts == "unlimited":
-        text = f"has used {counted(used, 'reschedule attempt')}, with no limit"
-    elif policy.attempts == 0:
+    text = f"has used {codes.attempts_clause(used, policy.attempts)}"
+    if policy.attempts == 0:
         text, used, left = "is allowed no reschedule attempts", tracker.total, 0
-    else:
+    elif policy.attempts != "unlimited":
         left = max(0, policy.attempts - used)
-        allowed = (
-            f"{counted(policy.attempts, 'reschedule attempt')} per {duration(policy.interval)}"
-        )
-        text = f"has used {used} of {allowed}, leaving {left}"
+        text += f" per {duration(policy.interval)}, leaving {left}"
     facts = {"used": used, "limit": policy.attempts, "left": left, "tracker": spelt_out(tracker)}
     yield Finding("reschedule_budget", f"{_line(allocation)} {text}.", facts=facts)
 
 
-def _preemptions(state: State, job: JobState, allocation: Allocation) -> Finding:
-    policy, used = retry_policy(job.spec, state.config), allocation.preemptions
-    left, source = None, policy.limit_source
+def _preemptions(policy: RetryPolicy, allocation: Allocation) -> Finding:
+    used, left, source = allocation.preemptions, None, policy.limit_source
     if not policy.enabled:
         left, source = 0, policy.enabled_source
         rule = f"retries are disabled by {codes.POLICY_SOURCES[source]}"
@@ -128,7 +145,7 @@ async def _interruption(log: LogReader, state: State, allocation: Allocation) ->
         if isinstance(event, ev.AllocationStopped) and event.reason is not Reason.RESCHEDULED:
             text = f"{allocation.id} was told to stop, as {codes.reason_clause(event.reason)}."
             facts = {"allocation": allocation.id, "reason": event.reason.value}
-            stopped = Finding("stopped", text, record.position, facts)
+            stopped = Finding("stopped", signed(text, record), record.position, facts)
             return [stopped, *await _fellow_preempted(log, record)]
     return []
 
@@ -144,17 +161,11 @@ async def _fellow_preempted(log: LogReader, stop: Record) -> list[Finding]:
 
 
 async def _preempted(log: LogReader, position: int, event: ev.AllocationPreempted) -> Finding:
-    theirs, ours = [await _priority(log, id, position) for id in (event.by_job, event.job)]
+    jobs = [await submission_of(log, id, position) for id in (event.by_job, event.job)]
+    theirs, ours = [each and each.spec.priority for each in jobs]
     text = f"{event.allocation} was preempted by {event.by_job}, with priority {theirs} to {ours}."
     facts = {"allocation": event.allocation, "by_job": event.by_job, "priorities": [theirs, ours]}
     return Finding("preempted", text, position, facts)
-
-
-async def _priority(log: LogReader, job: str, until: int) -> int | None:
-    async for _, event in backwards(log, until, ev.JobSubmitted, job=job):
-        if event.job == job:
-            return event.spec.priority
-    return None
 
 
 def _while_live(state: State, job: JobState, allocation: Allocation) -> Iterator[Finding]:

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from rota.explain.lookup.records import NameCache, last_position, latest, position_of
+from rota.explain.lookup.records import last_position, latest, position_of
 from rota.explain.lookup.subjects import Subject, resolve
+from rota.explain.narrator import Narrator, signed
 from rota.explain.results import Explanation, Finding
 from rota.explain.why import allocations, choice_of_node, jobs, nodes, waiting
 from rota.explain.why.steps import StepCollector
@@ -33,7 +34,7 @@ class _SubjectState:
 
 
 async def why(
-    log: LogReader, names: NameCache, state: State, name: str, node: str | None, limit: int
+    log: LogReader, narrator: Narrator, state: State, name: str, node: str | None, limit: int
 ) -> Explanation:
     subject = await resolve(log, name, state)
     if subject.kind == "node":
@@ -55,7 +56,7 @@ async def why(
                 log, about.state, about.job, steps, retired=about.job_retired
             )
         findings += await _redaction(log, about, state.position) + about.retired
-    told, earlier = await steps.finish(names)
+    told, earlier = await steps.finish(narrator)
     return Explanation(
         kind=subject.kind,
         name=subject.id,
@@ -98,7 +99,7 @@ async def _redaction(log: LogReader, about: _SubjectState, until: int) -> list[F
     else:
         return []
     text = f"{who} was redacted; work that needs the erased env, config or payload cannot start."
-    return [Finding("redacted", text, position)]
+    return [Finding("redacted", signed(text, await log.record(position)), position)]
 
 
 async def _parents_redaction(log: LogReader, child: JobState, until: int) -> int | None:
@@ -119,7 +120,8 @@ async def _allocation(
     if allocation.slot is Slot.OWED and not about.job_retired:
         findings += await waiting.findings(log, state, job)
         await jobs.add_waiting(state, job, steps)
-    return allocations.summary(allocation), findings + allocations.budgets(state, allocation)
+    findings += await allocations.budgets(log, state, allocation)
+    return allocations.summary(allocation), findings
 
 
 async def _not_on(

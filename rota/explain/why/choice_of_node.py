@@ -7,7 +7,7 @@ own checks on the other node again.
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rota.explain.lookup.records import position_of
+from rota.explain.lookup.records import position_of, submission_of
 from rota.explain.results import Finding
 from rota.explain.views import spelt_out
 from rota.explain.why.allocations import title
@@ -84,7 +84,7 @@ async def why_this_node(log: LogReader, job: JobState, allocation: Allocation) -
         if second is not None:
             text += f"; {_runner_up(own, second)}"
         elif _is_builtin(proposed.scheduler):
-            text += f"; {await _unrivalled(log, job, allocation)}"
+            text += f"; {await _unrivalled(log, allocation)}"
     facts = {
         "allocation": allocation.id,
         "node": allocation.node,
@@ -103,8 +103,9 @@ def _runner_up(own: NodeScore, second: NodeScore) -> str:
     return f"{second.node} came second with {score_clause(second)}{tie}"
 
 
-async def _unrivalled(log: LogReader, job: JobState, allocation: Allocation) -> str:
-    group = job.spec.group(allocation.group)
+async def _unrivalled(log: LogReader, allocation: Allocation) -> str:
+    then = await submission_of(log, allocation.job, allocation.position)
+    group = then and then.spec.group(allocation.group)
     if group and group.sticky and allocation.replaces:
         previous = (await log.record(position_of(allocation.replaces))).event
         if getattr(previous, "node", None) == allocation.node:

@@ -1,16 +1,15 @@
 """How a job stands. Allocations in the same situation are told through one of them."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from rota.explain.lookup.records import latest
+from rota.explain.lookup.records import last_position
 from rota.explain.results import Finding
-from rota.explain.views import spelt_out
-from rota.explain.why import allocations, choice_of_node, deployments, waiting
+from rota.explain.why import allocations, choice_of_node, deployments, launches, waiting
 from rota.explain.why.allocations import is_stranded
 from rota.explain.why.steps import StepCollector
 from rota.explain.wording.sentences import sentence
-from rota.explain.wording.words import counted, listed, moment
+from rota.explain.wording.words import counted, listed
 from rota.projections import events as ev
 from rota.projections.fold import EVENT_TYPES
 from rota.projections.model.allocations import Allocation, AllocationStatus, Slot
@@ -49,7 +48,7 @@ async def summary(log: LogReader, state: State, job: JobState) -> str:
 
 def _standing(state: State, allocation: Allocation) -> str:
     if allocation.slot is not Slot.OWED:
-        return allocation.status.value
+        return "stopped" if allocations.was_cut_short(allocation) else allocation.status.value
     return "left vacant" if is_stranded(state, allocation) else "to be replaced"
 
 
@@ -59,8 +58,7 @@ async def findings(
     """`retired` says that the job has left since `state`, so nothing more will be done for it."""
     found = [
         *await waiting.findings(log, state, job),
-        *await _skipped_launch(log, state, job),
-        *_launches(job),
+        *await launches.findings(log, state, job, steps),
         *await deployments.findings(log, state, job),
     ]
     await steps.add_positions(*(e.position for e in found if e.code == "unhealthy"), pin=True)
@@ -72,6 +70,9 @@ async def findings(
         text = f"The job has {counted(rest, 'more allocation')}; ask about one by its name."
         found.append(Finding("more_allocations", text, facts={"count": rest}))
     await steps.add_positions(job.life, pin=True)
+    if job.stopped:
+        stop = await last_position(log, state.position, [ev.JobStopped], job=job.id)
+        await steps.add_positions(stop, pin=True)
     await steps.add_latest(_MILESTONES, reach=1, job=job.id, after=job.life)
     await add_waiting(state, job, steps)
     return found
@@ -113,33 +114,9 @@ async def _example(
     example = alike[-1]
     found = await choice_of_node.why_this_node(log, job, example) if example.is_active else []
     found += await allocations.findings(log, state, example, retired=retired)
-    found += [each for each in allocations.budgets(state, example) if each.facts["used"]]
+    budgets = await allocations.budgets(log, state, example)
+    found += [each for each in budgets if each.facts["used"]]
     if others := len(alike) - 1:
         text = f"{allocations.title(example)} stands for {counted(others, 'other')} like it."
         found.append(Finding("alike", text, facts={"allocation": example.id, "others": others}))
     return found
-
-
-def _launches(job: JobState) -> Iterator[Finding]:
-    if job.next_launch is not None:
-        text = f"Its next launch is at {moment(job.next_launch)}."
-        yield Finding("next_launch", text, facts={"at": spelt_out(job.next_launch)})
-    elif job.spec.periodic is not None and not job.spec.periodic.enabled:
-        yield Finding("launches_disabled", "Its schedule is not enabled.")
-    if job.parent is not None:
-        yield Finding("child", f"It is a child of {job.parent}.", job.life, {"parent": job.parent})
-
-
-async def _skipped_launch(log: LogReader, state: State, job: JobState) -> list[Finding]:
-    if job.spec.periodic is None:
-        return []
-    for record in await latest(log, state.position, [ev.LaunchDecided], job=job.id, after=job.life):
-        if isinstance(event := record.event, ev.LaunchDecided) and event.child is None:
-            then = (await log.state_at(record.position)).job(job.id)
-            cause = "a job had its child's id already"
-            if then.spec.periodic and then.spec.periodic.prohibit_overlap and then.last_child:
-                cause = f"{then.last_child} had not ended, and the job prohibits overlap"
-            text = f"Its launch for {moment(event.scheduled_for)} was skipped, as {cause}."
-            facts = {"at": spelt_out(event.scheduled_for), "last_child": then.last_child}
-            return [Finding("launch_skipped", text, record.position, facts)]
-    return []

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from rota.explain.lookup.records import last_position, latest
+from rota.explain.narrator import signed
 from rota.explain.results import Finding
 from rota.explain.views import spelt_out
 from rota.explain.why.allocations import drain_clause, title
@@ -14,6 +15,7 @@ from rota.projections.model.allocations import Allocation
 from rota.projections.model.node_state import Drain, NodeState, NodeStatus
 from rota.projections.model.state import State
 from rota.projections.reading.log_reader import LogReader
+from rota.projections.reading.records import Record
 from rota.scheduler.rules.feasibility import requirements_of, unsuitable
 
 _COMINGS_AND_GOINGS = (
@@ -52,17 +54,18 @@ async def _barriers(log: LogReader, state: State, node: NodeState) -> list[Findi
     found, name, until = [], node.name, state.position
     if node.status is not NodeStatus.READY:
         for record in await latest(log, until, [ev.NodeStatusChanged], node=name):
-            facts = spelt_out(record.event)
-            found.append(Finding("not_ready", sentence(record.event), record.position, facts))
+            text, facts = signed(sentence(record.event), record), spelt_out(record.event)
+            found.append(Finding("not_ready", text, record.position, facts))
     if node.drain is not None:
-        position = await last_position(log, until, [ev.NodeDrainStarted], node=name)
-        found += _drain(state, name, node.drain, position)
+        (started,) = await latest(log, until, [ev.NodeDrainStarted], node=name)
+        found += _drain(state, name, node.drain, started)
     elif not node.eligible:
         kinds = (ev.NodeEligibilityChanged, ev.NodeDrainStarted)
         for record in await latest(log, until, kinds, node=name):
             drained = isinstance(record.event, ev.NodeDrainStarted)
             how = "A drain left it" if drained else f"The actor {record.actor} made it"
             text = f"{how} ineligible, until it is made eligible again."
+            text = signed(text, record) if drained else text
             found.append(Finding("ineligible", text, record.position, {"by_drain": drained}))
     if excess := _excess(state, node):
         position = await last_position(log, until, [ev.NodeRegistered], node=name)
@@ -73,9 +76,9 @@ async def _barriers(log: LogReader, state: State, node: NodeState) -> list[Findi
         found.append(Finding("overcommitted", text, position, {"resources": excess}))
     if node.colliding_ports:
         position = await last_position(log, until, [ev.PortCollisionDetected], node=name)
-        text = (
-            f"Port {listed(node.colliding_ports)} is taken twice; it gets no work until that ends."
-        )
+        ports = listed(node.colliding_ports, most=8)
+        taken = f"Ports {ports} are" if len(node.colliding_ports) > 1 else f"Port {ports} is"
+        text = f"{taken} taken twice; it gets no work until that ends."
         found.append(
             Finding("port_collision", text, position, {"ports": list(node.colliding_ports)})
         )
@@ -95,11 +98,13 @@ def _excess(state: State, node: NodeState) -> list[str]:
     return [resource for resource, is_over in over.items() if is_over]
 
 
-def _drain(state: State, name: str, drain: Drain, position: int | None) -> Iterator[Finding]:
+def _drain(state: State, name: str, drain: Drain, started: Record) -> Iterator[Finding]:
     ends = (
         f"stops what is left at {moment(drain.deadline)}" if drain.deadline else "has no deadline"
     )
-    yield Finding("drain", f"Its drain {ends}.", position, spelt_out(drain))
+    yield Finding(
+        "drain", signed(f"Its drain {ends}.", started), started.position, spelt_out(drain)
+    )
     staying: dict[str, list[Allocation]] = {}
     for each in state.holders(name):
         if each.is_active:

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from rota.explain.lookup.records import NameCache, latest, position_of
+from rota.explain.lookup.records import latest, position_of
+from rota.explain.narrator import Narrator, signed
 from rota.explain.results import Step
-from rota.explain.wording.sentences import sentence
 from rota.projections import events as ev
 from rota.projections.model.reasons import Reason
 from rota.projections.reading.log_reader import LogReader
@@ -77,15 +77,15 @@ class StepCollector:
         await self.add(recent[:most], reach=reach)
         self._cut |= len(recent) > most
 
-    async def finish(self, names: NameCache) -> tuple[tuple[Step, ...], bool]:
+    async def finish(self, narrator: Narrator) -> tuple[tuple[Step, ...], bool]:
         """The steps, oldest first, and whether any were left out."""
         telling = [r for _, r in sorted(self._records.items()) if self._is_telling(r)]
         ranked = sorted(telling, key=self._worth)
         kept = sorted(ranked[-self._limit :], key=lambda each: each.position)
-        known = await names.names(kept)
+        texts = await narrator.sentences(kept)
         steps = tuple(
-            Step(r.position, r.time, r.type, sentence(r.event, known), r.actor, r.causes)
-            for r in kept
+            Step(r.position, r.time, r.type, signed(text, r), r.actor, r.causes)
+            for r, text in zip(kept, texts, strict=True)
         )
         return steps, self._cut or len(kept) < len(telling)
 

@@ -10,7 +10,8 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from rota.explain.lookup.records import last_position, latest
+from rota.explain.lookup.records import backwards, last_position, latest
+from rota.explain.narrator import signed
 from rota.explain.results import Finding
 from rota.explain.views import spelt_out
 from rota.explain.wording.codes import TRIGGERS, rejection_clause, shortfall_clause
@@ -54,7 +55,8 @@ _SIZES = {
 async def findings(log: LogReader, state: State, job: JobState) -> list[Finding]:
     found = await _without_node(log, state, job)
     if (evaluation := state.evaluations.get(job.evaluation or "")) is not None:
-        found += _evaluation(state, job, evaluation)
+        found += await _pause(log, state) if state.config.paused else []
+        found += _evaluation(job, evaluation)
     for id in job.follow_ups:
         follow_up = state.evaluations[id]
         if follow_up.trigger is Trigger.FAILED_FOLLOW_UP and follow_up.wait_until:
@@ -67,12 +69,23 @@ async def findings(log: LogReader, state: State, job: JobState) -> list[Finding]
     return found
 
 
-def _evaluation(state: State, job: JobState, evaluation: Evaluation) -> Iterator[Finding]:
+async def _pause(log: LogReader, state: State) -> list[Finding]:
+    """It is told by the change that began it. Later ones may have left it as it was."""
+    began = state.position
+    async for position, event in backwards(log, state.position, ev.ConfigChanged):
+        if not event.config.paused:
+            break
+        began = position
+    text = "Scheduling is paused in the settings, so no evaluation runs."
+    return [Finding("paused", signed(text, await log.record(began)), began)]
+
+
+def _evaluation(job: JobState, evaluation: Evaluation) -> Iterator[Finding]:
     facts = {"evaluation": evaluation.id, "since": spelt_out(evaluation.blocked_since)}
-    if state.config.paused:
-        yield Finding("paused", "Scheduling is paused in the settings, so no evaluation runs.")
     if evaluation.status is EvaluationStatus.PENDING:
-        text = f"Evaluation {evaluation.id} waits for its turn, as {TRIGGERS[evaluation.trigger]}."
+        # Its trigger is that of its creation, which is not what woke a blocked one.
+        cause = "it was woken" if evaluation.blocked_since else TRIGGERS[evaluation.trigger]
+        text = f"Evaluation {evaluation.id} waits for its turn, as {cause}."
         yield Finding("evaluation_pending", text, evaluation.requested_position, facts)
     elif evaluation.blocked_since is not None:
         text = f"It has been blocked since {moment(evaluation.blocked_since)}, and wakes by itself"
@@ -124,7 +137,8 @@ def _unplaced(
 ) -> Iterator[Finding]:
     text = f"There is no node for {shortfall.count:,} of group {shortfall.group}{_if_empty(state)}."
     yield Finding("unplaced", text, position, spelt_out(shortfall))
-    yield from _turned_away(state, job, shortfall.group, shortfall.rejections, position)
+    spec = job.spec if shortfall.version is None else job.spec_of(shortfall.version)
+    yield from _turned_away(state, spec, shortfall.group, shortfall.rejections, position)
 
 
 def _nowhere(state: State, job: JobState) -> list[Group]:
@@ -146,7 +160,7 @@ def _no_suitable_node(state: State, job: JobState, group: Group) -> Iterator[Fin
     position = job.finished_position if job.outcome else None
     text = f"No node {'suited' if position else 'suits'} group {group.name}{_if_empty(state)}."
     yield Finding("no_suitable_node", text, position, {"group": group.name})
-    yield from _turned_away(state, job, group.name, rejections, position)
+    yield from _turned_away(state, job.spec, group.name, rejections, position)
 
 
 def _if_empty(state: State) -> str:
@@ -154,7 +168,7 @@ def _if_empty(state: State) -> str:
 
 
 def _turned_away(
-    state: State, job: JobState, group: str, rejections: Sequence[Rejection], position: int | None
+    state: State, job: Job, group: str, rejections: Sequence[Rejection], position: int | None
 ) -> Iterator[Finding]:
     for rejection in rejections[:_MOST_CHECKS]:
         clause = rejection_clause(rejection) + _figures(state, job, group, rejection)
@@ -166,10 +180,10 @@ def _turned_away(
         yield Finding("more_turned_away", text, position, {"checks": len(rest), "nodes": nodes})
 
 
-def _figures(state: State, job: JobState, group_name: str, rejection: Rejection) -> str:
+def _figures(state: State, job: Job, group_name: str, rejection: Rejection) -> str:
     if rejection.check is Check.QUEUE_LIMIT:
-        return queue_figures(state, job.spec.queue, rejection.detail)
-    group = job.spec.group(group_name)
+        return queue_figures(state, job.queue, rejection.detail)
+    group = job.group(group_name)
     if group is None or rejection.check not in _SIZES:
         return ""
     demand, (field, unit) = demand_of(group), _SIZES[rejection.check]

@@ -8,6 +8,7 @@ from rota.projections.model.deployments import DeploymentReason
 from rota.projections.model.evaluations import Rejection, Shortfall
 from rota.projections.model.frozen import EMPTY
 from rota.projections.model.plans import NodeScore, Refusal
+from rota.projections.model.policies import Limit
 from rota.projections.model.reasons import Check, Misfit, Reason, Trigger
 
 # `{}` stands for the detail.
@@ -124,6 +125,22 @@ POLICY_SOURCES: Mapping[PolicySource, str] = {
 def reason_clause(reason: str) -> str:
     """Nodes may report reasons of their own."""
     return REASONS.get(reason) or f"its node gave the reason {quoted(reason)}"
+
+
+def exit_verb(reason: str | None, exit_code: int | None) -> str:
+    """For an allocation with the status `complete`, which one that was stopped has too."""
+    if reason in REASONS and reason not in (Reason.COMPLETED, Reason.TASK_FAILED):
+        return "was cut short"
+    return "exited cleanly" if reason == Reason.COMPLETED and not exit_code else "exited"
+
+
+def attempts_clause(used: int, limit: Limit) -> str:
+    """A forced reschedule, or a limit that was lowered, can leave more used than is allowed."""
+    if limit == "unlimited":
+        return f"{counted(used, 'reschedule attempt')}, with no limit"
+    if used > limit:
+        return f"{counted(used, 'reschedule attempt')}, more than its limit of {limit}"
+    return f"{used} of {counted(limit, 'reschedule attempt')}"
 
 
 def misfit_clause(misfit: Misfit, names: Names = EMPTY) -> str:

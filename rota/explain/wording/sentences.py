@@ -1,9 +1,11 @@
 """One plain sentence for each event. They are made when asked for, and never stored."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from datetime import datetime
+from typing import Any, NamedTuple, TypeVar
 
 from rota.explain.wording import codes
+from rota.explain.wording.changes import changes_clause
 from rota.explain.wording.words import (
     Names,
     called,
@@ -17,6 +19,7 @@ from rota.explain.wording.words import (
 )
 from rota.projections import events as ev
 from rota.projections.model.allocations import Slot
+from rota.projections.model.config import Config
 from rota.projections.model.deployments import DeploymentStatus
 from rota.projections.model.evaluations import Shortfall
 from rota.projections.model.frozen import EMPTY
@@ -26,27 +29,45 @@ from rota.projections.model.reasons import Reason, Trigger
 E = TypeVar("E", bound=ev.Event)
 A = TypeVar("A", bound=ev.AllocationEvent)
 
+
+class Context(NamedTuple):
+    """What a sentence tells beyond its event. The `Narrator` finds it in the log.
+
+    `earlier` is the event whose settings or spec it changes, or the stop that led to its exit.
+    """
+
+    names: Names = EMPTY
+    earlier: ev.Event | None = None
+
+
+NO_CONTEXT = Context()
 # A type of event, and the function that words it, less the full stop.
-Wording = tuple[type[ev.Event], Callable[[Any, Names], str]]
+Wording = tuple[type[ev.Event], Callable[[Any, Context], str]]
+_MOST_SETTINGS, _MOST_FIELDS = 50, 6
 
 
 def word(kind: type[E], wording: Callable[[E], str]) -> Wording:
     return kind, lambda event, _: wording(event)
 
 
-def word_with_names(kind: type[E], wording: Callable[[E, Names], str]) -> Wording:
+def word_in_context(kind: type[E], wording: Callable[[E, Context], str]) -> Wording:
     return kind, wording
 
 
 def word_about(kind: type[A], predicate: Callable[[A], str]) -> Wording:
     """The sentence opens with the allocation."""
-    return kind, lambda event, names: f"{called(event.allocation, names)} {predicate(event)}"
+    return kind, lambda e, context: f"{called(e.allocation, context.names)} {predicate(e)}"
+
+
+def _changed_spec(spec: object, context: Context) -> str:
+    changes = changes_clause(getattr(context.earlier, "spec", spec), spec, most=_MOST_FIELDS)
+    return changes and f"; it changed in {changes}"
 
 
 # Allocations
 
 
-def _placed(e: ev.AllocationPlaced, names: Names) -> str:
+def _placed(e: ev.AllocationPlaced, context: Context) -> str:
     text = f"{e.job}.{e.group}[{e.index}] ({e.allocation}) was placed on {e.node}"
     if e.canary:
         text += " as a canary"
@@ -57,21 +78,28 @@ def _placed(e: ev.AllocationPlaced, names: Names) -> str:
     if carried:
         text += f", with {listed(carried)} on record"
     if e.waits_for:
-        text += f"; it starts after the end of {listed(called(id, names) for id in e.waits_for)}"
+        awaited = listed(called(id, context.names) for id in e.waits_for)
+        text += f"; it starts after the end of {awaited}"
     return text
 
 
-def _ended(e: ev.AllocationEnded, verb: str) -> str:
-    text = f"{verb} on {e.node}"
+def _ended(e: ev.AllocationEnded, context: Context) -> str:
+    reason: str = e.reason
+    if reason == Reason.COMPLETED and context.earlier is not None:
+        reason = getattr(context.earlier, "reason", Reason.PREEMPTED)
+    failed = isinstance(e, ev.AllocationFailed)
+    verb = "failed" if failed else codes.exit_verb(reason, e.exit_code)
+    text = f"{called(e.allocation, context.names)} {verb} on {e.node}"
     if e.exit_code:
         text += f" with exit code {e.exit_code}"
-    if e.reason not in (Reason.COMPLETED, Reason.TASK_FAILED):
-        text += f", as {codes.reason_clause(e.reason)}"
+    if reason not in (Reason.COMPLETED, Reason.TASK_FAILED):
+        text += f", as {codes.reason_clause(reason)}"
     return text + saying(e.message)
 
 
-def _owed(slot: Slot) -> str:
-    return "; a replacement is owed" if slot is Slot.OWED else ""
+def _owed(slot: Slot, due_at: datetime | None = None) -> str:
+    when = f" from {moment(due_at)}" if due_at else ""
+    return f"; a replacement is owed{when}" if slot is Slot.OWED else ""
 
 
 def _stopped(e: ev.AllocationStopped) -> str:
@@ -88,7 +116,7 @@ def _reschedule(e: ev.RescheduleDecided) -> str:
     if e.verdict is ev.Verdict.EXHAUSTED:
         if e.limit != "unlimited" and e.used < e.limit:
             return "will not be replaced: its next delay would outlast its policy's interval"
-        return f"will not be replaced: it has used {e.used} of {e.limit} reschedule attempts"
+        return f"will not be replaced: it has used {codes.attempts_clause(e.used, e.limit)}"
     if e.verdict is ev.Verdict.FORCED:
         return "is to be replaced now, as its reschedule was forced"
     when = f"in {duration(e.delay)}" if e.delay else "now"
@@ -111,16 +139,18 @@ def _retry(e: ev.PreemptionRetryDecided) -> str:
 
 
 _ALLOCATIONS = (
-    word_with_names(ev.AllocationPlaced, _placed),
+    word_in_context(ev.AllocationPlaced, _placed),
     word_about(ev.AllocationUpdated, lambda e: f"was updated in place to version {e.version}"),
     word_about(ev.AllocationStarted, lambda e: f"started on {e.node}"),
     word_about(
         ev.AllocationHealthReported,
         lambda e: ("is healthy" if e.healthy else "is unhealthy") + saying(e.message),
     ),
-    word_about(ev.AllocationCompleted, lambda e: _ended(e, "exited cleanly")),
-    word_about(ev.AllocationFailed, lambda e: _ended(e, "failed")),
-    word_about(ev.AllocationLost, lambda e: f"was lost with the node {e.node}{_owed(e.slot)}"),
+    word_in_context(ev.AllocationCompleted, _ended),
+    word_in_context(ev.AllocationFailed, _ended),
+    word_about(
+        ev.AllocationLost, lambda e: f"was lost with the node {e.node}{_owed(e.slot, e.due_at)}"
+    ),
     word_about(
         ev.AllocationDisconnected,
         lambda e: f"is out of reach, and is lost at {moment(e.lost_at)} unless {e.node} returns",
@@ -156,7 +186,8 @@ def _evaluation(e: ev.EvaluationEvent) -> str:
 def _created(e: ev.EvaluationCreated) -> str:
     if e.wait_until is None:
         return f"{_evaluation(e)} was created, as {codes.TRIGGERS[e.trigger]}"
-    return f"Follow-up {e.evaluation} of {e.job} was set for {moment(e.wait_until)}"
+    follow_up = f"Follow-up {e.evaluation} of {e.job} was set for {moment(e.wait_until)}"
+    return f"{follow_up}, as {codes.TRIGGERS[e.trigger]}"
 
 
 def _woken(e: ev.EvaluationWoken) -> str:
@@ -184,6 +215,10 @@ def _proposed(e: ev.PlanProposed) -> str:
     parts = [f"planned to {changes}"] if changes else []
     if missing := sum(each.count for each in plan.unplaced):
         parts.append(f"found no room for {missing:,}")
+    if plan.hold:
+        parts.append("asked for room to be held")
+    if not parts and (plan.rollouts or plan.deployment_done):
+        parts.append(f"planned to {'begin a' if plan.rollouts else 'complete its'} deployment")
     outcome = ", and ".join(parts) or "found nothing to do"
     return f"For {e.job}, the scheduler {e.scheduler} {outcome}"
 
@@ -194,8 +229,8 @@ def _applied(e: ev.PlanApplied) -> str:
     return f"The plan for {e.job} was applied: {done or 'no allocation changed'}"
 
 
-def _rejected(e: ev.PlanRejected, names: Names) -> str:
-    refusals = listed((codes.refusal_clause(each, names) for each in e.refusals), most=3)
+def _rejected(e: ev.PlanRejected, context: Context) -> str:
+    refusals = listed((codes.refusal_clause(each, context.names) for each in e.refusals), most=3)
     return f"The applier refused, in the plan for {e.job}, {refusals}"
 
 
@@ -218,24 +253,25 @@ _EVALUATIONS = (
     ),
     word(ev.PlanProposed, _proposed),
     word(ev.PlanApplied, _applied),
-    word_with_names(ev.PlanRejected, _rejected),
+    word_in_context(ev.PlanRejected, _rejected),
 )
 
 
 # Jobs and deployments
 
 
-def _submitted(e: ev.JobSubmitted) -> str:
+def _submitted(e: ev.JobSubmitted, context: Context) -> str:
     parent = f" from {e.parent}" if e.parent else ""
     groups = listed(f"{group.count:,} of {group.name}" for group in e.spec.groups)
-    what = f"The {e.spec.type} job {e.job} {codes.ORIGINS[e.origin]}{parent}"
-    return f"{what}: version {e.version}, with {groups}"
+    kind = "periodic " * bool(e.spec.periodic) + "parameterized " * bool(e.spec.parameterized)
+    what = f"The {kind}{e.spec.type} job {e.job} {codes.ORIGINS[e.origin]}{parent}"
+    return f"{what}: version {e.version}, with {groups}{_changed_spec(e.spec, context)}"
 
 
 def _finished(e: ev.JobFinished) -> str:
     if e.outcome is OutcomeStatus.SUCCEEDED:
         return f"The job {e.job} succeeded"
-    if e.reason == Reason.JOB_STOPPED:
+    if e.outcome is OutcomeStatus.STOPPED and e.reason == Reason.JOB_STOPPED:
         return f"The job {e.job} is over, having been stopped"
     verb = "failed" if e.outcome is OutcomeStatus.FAILED else "stopped"
     return f"The job {e.job} {verb}, as {codes.reason_clause(e.reason)}{saying(e.message)}"
@@ -273,7 +309,7 @@ def _deployment_ended(e: ev.DeploymentEnded) -> str:
 
 
 _JOBS = (
-    word(ev.JobSubmitted, _submitted),
+    word_in_context(ev.JobSubmitted, _submitted),
     word(ev.JobStopped, lambda e: f"The job {e.job} was stopped"),
     word(ev.JobFinished, _finished),
     word(ev.JobRedacted, lambda e: f"The attachments of {e.job} were erased"),
@@ -296,26 +332,28 @@ _JOBS = (
 # Nodes
 
 
+def _registered(e: ev.NodeRegistered, context: Context) -> str:
+    size = f"{e.spec.cpu} cpu and {e.spec.memory_mb} MB"
+    return f"The node {e.node} registered, with {size}{_changed_spec(e.spec, context)}"
+
+
 def _drain_started(e: ev.NodeDrainStarted) -> str:
     deadline = f"until {moment(e.drain.deadline)}" if e.drain.deadline else "with no deadline"
     spared = ", sparing system jobs" if e.drain.ignore_system_jobs else ""
     return f"The node {e.node} began to drain, {deadline}{spared}"
 
 
-def _collision(e: ev.PortCollisionDetected, names: Names) -> str:
+def _collision(e: ev.PortCollisionDetected, context: Context) -> str:
     ports = listed(sorted({hold.port for hold in e.colliding}))
     holders = dict.fromkeys(
-        "the node's own reservation" if hold.holder is None else called(hold.holder, names)
+        "the node's own reservation" if hold.holder is None else called(hold.holder, context.names)
         for hold in e.colliding
     )
     return f"The node {e.node} takes no new work: {listed(holders)} collide on port {ports}"
 
 
 _NODES = (
-    word(
-        ev.NodeRegistered,
-        lambda e: f"The node {e.node} registered, with {e.spec.cpu} cpu and {e.spec.memory_mb} MB",
-    ),
+    word_in_context(ev.NodeRegistered, _registered),
     word(
         ev.NodeStatusChanged,
         lambda e: f"The node {e.node} is {e.status}, as {codes.NODE_CAUSES[e.cause]}",
@@ -330,7 +368,7 @@ _NODES = (
         lambda e: f"The drain of {e.node} " + ("was cancelled" if e.cancelled else "is complete"),
     ),
     word(ev.NodeRemoved, lambda e: f"The node {e.node} was removed"),
-    word_with_names(ev.PortCollisionDetected, _collision),
+    word_in_context(ev.PortCollisionDetected, _collision),
     word(ev.PortCollisionCleared, lambda e: f"The ports of {e.node} no longer collide"),
 )
 
@@ -338,16 +376,20 @@ _NODES = (
 # The platform
 
 
-def _configured(e: ev.ConfigChanged) -> str:
-    preemption = e.config.preemption
-    types = listed(name for name in preemption.__struct_fields__ if getattr(preemption, name))
+def _configured(e: ev.ConfigChanged, context: Context) -> str:
+    before = getattr(context.earlier, "config", Config())
+    changes = changes_clause(before, e.config, most=_MOST_SETTINGS)
     paused = "; scheduling is paused" if e.config.paused else ""
-    preempting = f"{types or 'no'} jobs may preempt"
-    return f"The settings changed: the algorithm is {e.config.algorithm}; {preempting}{paused}"
+    return f"The settings changed in {changes or 'nothing'}{paused}"
 
 
-def _annotated(e: ev.Annotated, names: Names) -> str:
-    subject = called(e.allocation, names) if e.allocation else e.job or e.node
+def _elected(e: ev.LeaderElected) -> str:
+    rules = f", under version {e.rules} of the planning rules" if e.rules > 1 else ""
+    return f"A leader took over, in epoch {e.epoch}{rules}"
+
+
+def _annotated(e: ev.Annotated, context: Context) -> str:
+    subject = called(e.allocation, context.names) if e.allocation else e.job or e.node
     if e.value is None:
         return f"The annotation {quoted(e.key)} was removed from {subject}"
     return f"{subject} was annotated with {quoted(e.key)} = {quoted(e.value)}"
@@ -360,9 +402,9 @@ def _retired(e: ev.Retired) -> str:
 
 
 _PLATFORM = (
-    word(ev.ConfigChanged, _configured),
-    word(ev.LeaderElected, lambda e: f"A leader took over, in epoch {e.epoch}"),
-    word_with_names(ev.Annotated, _annotated),
+    word_in_context(ev.ConfigChanged, _configured),
+    word(ev.LeaderElected, _elected),
+    word_in_context(ev.Annotated, _annotated),
     word(ev.KeyRemembered, lambda e: f"The call was remembered as {quoted(e.remembered.key)}"),
     word(ev.Retired, _retired),
 )
@@ -371,9 +413,8 @@ _PLATFORM = (
 WORDINGS = dict((*_ALLOCATIONS, *_EVALUATIONS, *_JOBS, *_NODES, *_PLATFORM))
 
 
-def sentence(event: ev.Event, names: Names = EMPTY) -> str:
-    """`names` maps allocations' ids to names like web.app[0]. Without one, the id is shown."""
-    return printable(WORDINGS[type(event)](event, names)) + "."
+def sentence(event: ev.Event, context: Context = NO_CONTEXT) -> str:
+    return printable(WORDINGS[type(event)](event, context)) + "."
 
 
 def shortfall_sentence(shortfall: Shortfall) -> str:
