@@ -253,7 +253,7 @@ class LogReader:
 
 def store_of(log: LogReader) -> EventStore:
     """For Rota's own readers of raw entries. As a method it would be public, on `History`."""
-    return log._store
+    return log._store  # noqa: SLF001
 
 
 def _known_types(types: Collection[str] | None) -> list[str] | None:

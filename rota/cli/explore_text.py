@@ -9,10 +9,11 @@ from rota.cli.output import print_table, say
 from rota.explain.results import Diff, Explanation, Run, Span
 from rota.explain.views import select
 from rota.explain.wording.changes import field_clauses
-from rota.explain.wording.words import counted, moment, printable
+from rota.explain.wording.words import MAIN_RESOURCES, counted, moment, printable
 from rota.projections.model.allocations import Allocation
 from rota.projections.model.job_state import JobState
 from rota.projections.model.node_state import NodeState
+from rota.projections.model.resources import offered
 from rota.projections.model.state import State
 from rota.projections.reading.records import Record
 
@@ -29,8 +30,9 @@ def print_state(state: State, job: str | None, node: str | None) -> None:
     when = moment(state.time) if state.position else "before the first event"
     paused = " Scheduling is paused." if state.config.paused else ""
     say(f"The state at position {state.position}, {when}.{paused}")
+    sizes = [f"{each.word} {each.unit}".rstrip() for each in MAIN_RESOURCES]
     _section(
-        ("node", "status", "takes work", "cpu", "memory MB", "allocations"),
+        ("node", "status", "takes work", *sizes, "allocations"),
         [_node_row(state, each) for each in part.nodes],
     )
     _section(
@@ -108,10 +110,10 @@ def _wrapped(lead: str, text: str) -> None:
 
 
 def _node_row(state: State, node: NodeState) -> Sequence[object]:
-    use, spec = state.use(node.name), node.spec
+    use, has = state.use(node.name), offered(node.spec)
     status = f"{node.status}, draining" if node.drain else node.status
     takes_work = "yes" if node.takes_work and not node.colliding_ports else "no"
-    sizes = (f"{use.held.cpu}/{spec.cpu}", f"{use.held.memory_mb}/{spec.memory_mb}")
+    sizes = [f"{use.held.of(each)}/{has.of(each)}" for each in MAIN_RESOURCES]
     return (node.name, status, takes_work, *sizes, len(use.holders))
 
 

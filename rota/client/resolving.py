@@ -15,9 +15,9 @@ _HEAD_START_SECONDS = 0.25
 
 def resolve_in_own_threads(http: httpx.AsyncClient) -> None:
     """httpx has no option for it, and a transport made by hand would ignore the proxy variables."""
-    for transport in (http._transport, *http._mounts.values()):
+    for transport in (http._transport, *http._mounts.values()):  # noqa: SLF001
         if isinstance(transport, httpx.AsyncHTTPTransport):
-            transport._pool._network_backend = _Backend()
+            transport._pool._network_backend = _Backend()  # noqa: SLF001
 
 
 class _Backend(httpcore.AsyncNetworkBackend):

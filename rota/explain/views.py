@@ -81,13 +81,7 @@ def node_json(node: NodeState, state: State) -> Json:
     use = state.use(node.name)
     return {
         **_fields(node, _NODE),
-        "used": {
-            "cpu": use.held.cpu,
-            "memory_mb": use.held.memory_mb,
-            "disk_mb": use.held.disk_mb,
-            "devices": sum(use.devices.values()),
-            "ports": sorted(use.ports.keys()),
-        },
+        "used": {**spelt_out(use.held), "ports": sorted(use.ports.keys())},
         "allocations": list(use.holders),
     }
 

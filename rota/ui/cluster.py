@@ -10,7 +10,7 @@ from rota.projections.model.evaluations import Evaluation, EvaluationStatus
 from rota.projections.model.job_state import JobState
 from rota.projections.model.node_state import NodeState, NodeStatus
 from rota.projections.model.reasons import Trigger
-from rota.projections.model.resources import offered
+from rota.projections.model.resources import DIMENSIONS, Dimension, offered
 from rota.projections.model.state import State
 from rota.ui.paging import natural, page_of
 
@@ -26,7 +26,11 @@ def cluster(
     waiting, waiting_paging = page_of(_waiting_jobs(state, job), waiting_page, _WAITING)
     return {
         "position": state.position,
-        "totals": _totals(state, nodes),
+        "totals": {
+            "nodes": len(nodes),
+            "allocations": sum(len(state.use(each.name).holders) for each in nodes),
+            "resources": _resources(state, nodes),
+        },
         "nodes": [node_row(state, each, _PORTS_IN_A_ROW) for each in shown],
         "paging": paging,
         "waiting": [_waiting_row(state, each) for each in waiting],
@@ -35,8 +39,7 @@ def cluster(
 
 
 def node_row(state: State, node: NodeState, most_ports: int) -> Json:
-    """Each resource is a pair of what is used and what there is. Devices are in thousandths."""
-    use, has = state.use(node.name), offered(node.spec)
+    use = state.use(node.name)
     holders = {port: [hold.holder for hold in holds] for port, holds in use.ports.items()}
     for port in node.spec.reserved_ports:
         holders.setdefault(port, []).append(None)
@@ -46,10 +49,7 @@ def node_row(state: State, node: NodeState, most_ports: int) -> Json:
         "name": node.name,
         "standing": _standing(node),
         "allocations": len(use.holders),
-        "cpu": (use.held.cpu, has.cpu),
-        "memory_mb": (use.held.memory_mb, has.memory_mb),
-        "disk_mb": (use.held.disk_mb, has.disk_mb),
-        "devices": (sum(use.devices.values()), has.devices),
+        "resources": _resources(state, [node]),
         "ports": [
             {"port": port, "holders": holders[port], "collides": port in colliding}
             for port in ports[:most_ports]
@@ -79,23 +79,20 @@ def _nodes(state: State, job: str | None, node: str | None) -> list[NodeState]:
     return sorted(nodes, key=lambda each: (_standing(each) == "ready", natural(each.name)))
 
 
-def _totals(state: State, nodes: Sequence[NodeState]) -> Json:
-    uses, specs = [state.use(each.name) for each in nodes], [each.spec for each in nodes]
-    disks = [
-        (u.held.disk_mb, spec.disk_mb) for u, spec in zip(uses, specs, strict=True) if spec.disk_mb
+def _resources(state: State, nodes: Sequence[NodeState]) -> list[Json]:
+    """Each that is on offer, with what is used of it on the nodes that offer it."""
+    pairs = [(state.use(e.name).held.amounts(), offered(e.spec).amounts()) for e in nodes]
+    return [
+        resource_json(each, used=sum(held[at] for held, has in pairs if has[at]), has=total)
+        for at, each in enumerate(DIMENSIONS)
+        if (total := sum(has[at] for _, has in pairs))
     ]
-    devices = sum(sum(use.devices.values()) for use in uses if use.devices)
-    return {
-        "nodes": len(nodes),
-        "allocations": sum(len(use.holders) for use in uses),
-        "cpu": (sum(use.held.cpu for use in uses), sum(spec.cpu for spec in specs)),
-        "memory_mb": (
-            sum(use.held.memory_mb for use in uses),
-            sum(spec.memory_mb for spec in specs),
-        ),
-        "disk_mb": (sum(used for used, _ in disks), sum(has for _, has in disks)),
-        "devices": (devices, sum(offered(spec).devices for spec in specs if spec.devices)),
-    }
+
+
+def resource_json(resource: Dimension, **amounts: int) -> Json:
+    """The page knows no resource by name. `amounts` are given in its `unit`."""
+    scaled = {key: number / resource.scale for key, number in amounts.items()}
+    return {"name": resource.word, "unit": resource.unit, **scaled}
 
 
 def _waiting_jobs(state: State, only: str | None) -> list[JobState]:

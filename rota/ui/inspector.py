@@ -16,9 +16,10 @@ from rota.explain.why.choice_of_node import plan_of, planned
 from rota.projections import events as ev
 from rota.projections.errors import NotFoundError
 from rota.projections.model.allocations import Allocation, AllocationStatus, Slot
+from rota.projections.model.resources import POOLED, claimed
 from rota.projections.model.state import State
 from rota.projections.reading.records import Record
-from rota.ui.cluster import node_row
+from rota.ui.cluster import node_row, resource_json
 from rota.ui.log_index import MARKS
 
 _BEHIND, _AHEAD = 20, 2
@@ -180,7 +181,9 @@ def _holdings(state: State, kind: SubjectKind, id: str) -> Json:
     if kind == "node" and id in state.nodes:
         return {"node": node_row(state, state.nodes[id], _PORTS), **_listed(state.holders(id))}
     if kind == "allocation" and (allocation := state.allocations_by_id.get(id)) is not None:
-        return {"claim": spelt_out(allocation.claim), "status": standing(allocation)}
+        claim = allocation.claim
+        sizes = [resource_json(each, used=claimed(claim).of(each)) for each in POOLED]
+        return {"claim": {**spelt_out(claim), "resources": sizes}, "status": standing(allocation)}
     return {}
 
 

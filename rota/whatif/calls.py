@@ -6,6 +6,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from rota.projections import events
+from rota.projections.errors import ConflictError
 from rota.projections.events import Origin, Verdict
 from rota.projections.model.node_state import NodeStatus
 from rota.projections.reading.records import Record
@@ -71,6 +72,13 @@ def call_again(tx: Transaction, event: events.Event) -> None:
         _call_on_job(tx, event)
     elif isinstance(event, events.ConfigChanged):
         platform.Configure(event.config).decide(tx)
+    else:
+        raise _unknown(event)
+
+
+def _unknown(event: events.Event) -> ConflictError:
+    """The replay goes on without the call, and counts it as skipped."""
+    return ConflictError(f"a replay knows no call that leads to {type(event).__name__}")
 
 
 def _call_on_node(tx: Transaction, event: events.NodeEvent) -> None:
@@ -96,6 +104,8 @@ def _call_on_node(tx: Transaction, event: events.NodeEvent) -> None:
         case events.NodeDrainEnded():
             nodes.CancelDrain(event.node).decide(tx)
             nodes.SetEligible(event.node, True).decide(tx)
+        case _:
+            raise _unknown(event)
 
 
 def _call_on_job(tx: Transaction, event: events.JobEvent) -> None:
@@ -115,3 +125,5 @@ def _call_on_job(tx: Transaction, event: events.JobEvent) -> None:
             jobs.Evaluate(event.job, True).decide(tx)
         case events.EvaluationEvent():
             jobs.Evaluate(event.job, False).decide(tx)
+        case _:
+            raise _unknown(event)

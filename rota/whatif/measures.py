@@ -12,6 +12,7 @@ from rota.projections import events
 from rota.projections.model.allocations import Allocation, Slot
 from rota.projections.model.job_state import OutcomeStatus
 from rota.projections.model.reasons import Reason
+from rota.projections.model.resources import DIMENSIONS, NOTHING, total
 from rota.projections.model.state import State
 
 _COURSE = (
@@ -91,11 +92,11 @@ class RunningMeasures:
 
     def close(self, end: datetime) -> Measures:
         self._pass_time(end)
-        blocked = self._sums[-1]
+        blocked = self._sums[2]
         # A stretch without length has no average, so its last state stands for it.
-        seconds, cpu, cpus, memory, memories, nodes, _ = (
-            self._sums if self._sums[0] else self._levels()
-        )
+        seconds, nodes, _, *sizes = self._sums if self._sums[0] else self._levels()
+        shares = map(_ratio, sizes[: len(DIMENSIONS)], sizes[len(DIMENSIONS) :])
+        named = zip((f"{each.word}_utilisation" for each in DIMENSIONS), shares, strict=True)
         unplaced = self._unfinished_waits()
         counts, waits = self._counts, self._waits + unplaced
         return Measures(
@@ -110,9 +111,8 @@ class RunningMeasures:
             lost=counts[events.AllocationLost],
             jobs_succeeded=counts[OutcomeStatus.SUCCEEDED],
             jobs_failed=counts[OutcomeStatus.FAILED],
-            cpu_utilisation=_ratio(cpu, cpus),
-            memory_utilisation=_ratio(memory, memories),
             nodes_in_use=_ratio(nodes, seconds),
+            **{field: share for field, share in named if field in Measures.__struct_fields__},
         )
 
     def _note_debt(self, allocation: Allocation) -> None:
@@ -143,16 +143,8 @@ class RunningMeasures:
             self._now = until
 
     def _levels(self) -> list[float]:
-        state, used = self._state, list(self._state.queue_use.values())
-        return [
-            1,
-            sum(each.cpu for each in used),
-            state.capacity.cpu,
-            sum(each.memory_mb for each in used),
-            state.capacity.memory_mb,
-            len(state.node_use),
-            self._unplaced,
-        ]
+        state, used = self._state, total([NOTHING, *self._state.queue_use.values()])
+        return [1, len(state.node_use), self._unplaced, *used.amounts(), *state.capacity.amounts()]
 
 
 def _unplaced(state: State, id: str) -> int:

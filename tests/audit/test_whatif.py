@@ -2,12 +2,14 @@
 
 import json
 from contextlib import asynccontextmanager
+from datetime import UTC, datetime
 
 import pytest
 from msgspec.structs import replace
 
 from rota import (
     Config,
+    ConflictError,
     Engine,
     History,
     InvalidInputError,
@@ -15,12 +17,16 @@ from rota import (
     ManualClock,
     Node,
     NotFoundError,
+    State,
     StoreError,
+    events,
 )
 from rota.eventstore import MemoryStore
 from rota.scheduler.builtin.scheduler import BuiltinScheduler
+from rota.scheduler.transaction import Transaction
 from rota.simulator.nodes import SimulatedNodes
 from rota.whatif import compare
+from rota.whatif.calls import call_again
 from rota.whatif.options import with_reschedule, with_settings
 from tests.audit.logs import PREEMPTING, entries_of, minutes, verified
 
@@ -248,3 +254,11 @@ async def test_a_fork_is_a_live_engine_on_a_copy(log, tmp_path):
             assert job.groups[0].tasks[0].env == {"TOKEN": "hunter2"}
     assert await entries_of(log) == before
     assert (await verified(tmp_path / "fork.db", anchors=[f"5:{before[4].hash.hex()}"])).ok
+
+
+@pytest.mark.parametrize(
+    "event", [events.RoomHeld("web"), events.PortCollisionCleared("n1"), events.Retired()]
+)
+def test_a_call_that_a_replay_does_not_know_is_not_passed_over_in_silence(event):
+    with pytest.raises(ConflictError, match=type(event).__name__):
+        call_again(Transaction(State(), datetime.now(UTC)), event)

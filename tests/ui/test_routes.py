@@ -196,7 +196,12 @@ async def test_long_lists_come_in_pages_with_trouble_first(view, cluster):
     first, last = [await ask("cluster", at=end, page=page) for page in (0, 99)]
     nodes = [node["name"] for node in first["nodes"] + last["nodes"]]
     assert nodes == ["n17", *(f"n{number}" for number in range(25) if number != 17)]
-    assert first["totals"]["cpu"] == [83 * 100, 25 * 600]
+    assert first["totals"]["resources"][0] == {
+        "name": "cpu",
+        "unit": "",
+        "used": 8300,
+        "has": 15000,
+    }
     assert [(each["job"], each["wait"]) for each in first["waiting"]] == [
         ("huge", "blocked"),
         ("wide", "backoff"),

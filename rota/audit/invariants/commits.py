@@ -11,6 +11,7 @@ from rota.projections.model.allocations import AllocationStatus, Slot
 from rota.projections.model.job_state import JobState
 from rota.projections.model.jobs import runs_on_every_node
 from rota.projections.model.node_state import NodeStatus
+from rota.projections.model.resources import POOLED
 from rota.projections.model.state import State
 
 _PLANNED = (events.AllocationPlaced, events.AllocationPreempted, events.AllocationUpdated)
@@ -100,11 +101,8 @@ def _check_job(state: State, id: str, ledger: Ledger) -> Breaches:
 
 def _check_node(state: State, name: str, ledger: Ledger) -> Breaches:
     node, use = state.nodes.get(name), state.use(name)
-    held = [ledger.held(name, resource) for resource in ("cpu", "memory", "disk")]
-    if [len(use.holders), use.held.cpu, use.held.memory_mb, use.held.disk_mb] != [
-        ledger.live_on(name),
-        *held,
-    ]:
+    agree = all(use.held.of(each) == ledger.held(name, each.word) for each in POOLED)
+    if not agree or len(use.holders) != ledger.live_on(name):
         yield "totals", f"the state miscounts what is held on {name!r}"
     if node is None or node.status is not NodeStatus.READY:
         for each in state.holders(name):

@@ -4,14 +4,13 @@ from collections import Counter
 from collections.abc import Hashable, Iterator
 
 from rota.projections.model.allocations import Allocation, Slot
-from rota.projections.model.resources import Claim
+from rota.projections.model.resources import POOLED, Claim
 
 
 def holdings(claim: Claim) -> Iterator[tuple[Hashable, int]]:
     """Each resource that a claim takes, and how much of it."""
-    yield "cpu", claim.cpu
-    yield "memory", claim.memory_mb
-    yield "disk", claim.disk_mb
+    for each in POOLED:
+        yield each.word, getattr(claim, each.field)
     for binding in claim.ports:
         yield ("port", binding.port, binding.address), 1
     for grant in claim.devices:

@@ -12,7 +12,7 @@ from rota.projections.events import AllocationPlaced
 from rota.projections.model.jobs import WHOLE_DEVICE, Group, Lifecycle
 from rota.projections.model.node_state import NodeStatus
 from rota.projections.model.nodes import Node
-from rota.projections.model.resources import Claim
+from rota.projections.model.resources import DIMENSIONS, POOLED, Claim
 from rota.projections.model.state import State
 
 
@@ -41,13 +41,11 @@ def _short_of(group: Group, claim: Claim) -> str | None:
     """Sidecars and poststart tasks run beside the main ones, and each other task runs sometime."""
     beside = (Lifecycle.MAIN, Lifecycle.SIDECAR, Lifecycle.POSTSTART)
     together = [task for task in group.tasks if task.lifecycle in beside]
-    for tasks in (together, *([task] for task in group.tasks if task.lifecycle not in beside)):
-        if claim.cpu < sum(task.cpu for task in tasks):
-            return "cpu"
-        if claim.memory_mb < sum(task.memory_mb for task in tasks):
-            return "memory"
-    if claim.disk_mb < group.disk_mb:
-        return "disk"
+    phases = (together, *([task] for task in group.tasks if task.lifecycle not in beside))
+    for each in POOLED:  # a resource is asked for by tasks, or by their group
+        of_tasks = max(sum(getattr(task, each.field, 0) for task in tasks) for tasks in phases)
+        if getattr(claim, each.field) < of_tasks + getattr(group, each.field, 0):
+            return each.word
     given = {binding.label: binding for binding in claim.ports}
     for port in group.ports:
         binding = given.get(port.label)
@@ -72,7 +70,7 @@ def _check_room(before: State, placed: AllocationPlaced, node: Node, ledger: Led
     def total(resource: Hashable) -> int:
         return ledger.held(node.name, resource) + growth[resource]
 
-    for resource, limit in (("cpu", node.cpu), ("memory", node.memory_mb), ("disk", node.disk_mb)):
+    for resource, limit in ((each.word, getattr(node, each.field)) for each in POOLED):
         if limit is not None and total(resource) > limit:
             yield "overfull", f"{node.name!r} would hold {total(resource)} of {limit} {resource}"
     for binding in placed.claim.ports:
@@ -101,11 +99,8 @@ def _check_queue(after: State, queue: str) -> Breaches:
     limits, use = after.config.queues.get(queue), after.queue_use.get(queue)
     if limits is None or use is None:
         return
-    for resource, used, limit in (
-        ("cpu", use.cpu, limits.max_cpu),
-        ("memory", use.memory_mb, limits.max_memory_mb),
-        ("disk", use.disk_mb, limits.max_disk_mb),
-        ("devices", use.devices / WHOLE_DEVICE, limits.max_devices),
-    ):
-        if limit is not None and used > limit:
-            yield "queue_limit", f"queue {queue!r} would hold {used} of {limit} {resource}"
+    for each in DIMENSIONS:
+        used, limit = getattr(use, each.field), getattr(limits, f"max_{each.field}", None)
+        if limit is not None and used > limit * each.scale:
+            held = f"{used / each.scale:.15g} of {limit} {each.word}"
+            yield "queue_limit", f"queue {queue!r} would hold {held}"

@@ -16,10 +16,10 @@ from rota.projections.model.allocations import Allocation, AllocationStatus, Des
 from rota.projections.model.evaluations import EvaluationStatus
 from rota.projections.model.job_state import JobState
 from rota.projections.model.jobs import (
-    JobType,
     reschedule_policy,
     runs_on_every_node,
     runs_to_completion,
+    traits,
 )
 from rota.projections.model.reasons import Reason
 from rota.projections.model.state import State
@@ -196,7 +196,7 @@ def _while_live(state: State, job: JobState, allocation: Allocation) -> Iterator
 def drain_clause(state: State, allocation: Allocation) -> str:
     """Why a drain has not moved it."""
     spec, drain = state.jobs[allocation.job].spec, state.nodes[allocation.node].drain
-    if spec.type is JobType.SYSTEM:
+    if traits(spec).is_daemon:
         return "system jobs " + ("are spared" if drain and drain.ignore_system_jobs else "go last")
     if runs_to_completion(spec):
         return "batch work may finish, until any deadline"
@@ -252,7 +252,7 @@ def is_stranded(state: State, allocation: Allocation) -> bool:
 def _leaves_a_gap(job: JobState, allocation: Allocation) -> bool:
     if allocation.slot is Slot.OWED:
         return True
-    is_refilled = job.spec.type is JobType.SYSTEM or not fills_slot(job, allocation)
+    is_refilled = traits(job.spec).is_daemon or not fills_slot(job, allocation)
     return is_refilled and not allocation.is_live
 
 

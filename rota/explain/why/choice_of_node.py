@@ -11,15 +11,16 @@ from rota.explain.lookup.records import position_of, submission_of
 from rota.explain.results import Finding
 from rota.explain.views import spelt_out
 from rota.explain.why.allocations import title
-from rota.explain.why.waiting import queue_figures
+from rota.explain.why.waiting import SHORT_RESOURCE, queue_figures
 from rota.explain.wording.codes import misfit_clause, score_clause
-from rota.explain.wording.words import listed
+from rota.explain.wording.words import amount, listed
 from rota.projections import events as ev
 from rota.projections.model.allocations import Allocation
 from rota.projections.model.job_state import JobState
 from rota.projections.model.jobs import Group, runs_on_every_node
 from rota.projections.model.plans import NodeScore, Placement
 from rota.projections.model.reasons import Check, Misfit, Reason
+from rota.projections.model.resources import node_limit
 from rota.projections.model.state import State
 from rota.projections.reading.log_reader import LogReader
 from rota.projections.reading.records import Record
@@ -210,17 +211,13 @@ def _try(
 
 
 def _figures(draft: DraftCluster, group: Group, node: str, misfit: Misfit) -> str:
-    spec, use, demand = draft.state.nodes[node].spec, draft.use(node), demand_of(group)
     if misfit.check is Check.QUEUE_LIMIT:
         return queue_figures(draft.state, draft.job.spec.queue, misfit.detail)
-    sizes = {
-        Check.CPU: (demand.size_on(spec).cpu, spec.cpu - use.held.cpu),
-        Check.MEMORY: (f"{demand.size.memory_mb} MB", spec.memory_mb - use.held.memory_mb),
-        Check.DISK: (f"{demand.size.disk_mb} MB", (spec.disk_mb or 0) - use.held.disk_mb),
-    }
-    return (
-        "; it needs {}, with {} free".format(*sizes[misfit.check]) if misfit.check in sizes else ""
-    )
+    if (short := SHORT_RESOURCE.get(misfit.check)) is None:
+        return ""
+    spec = draft.state.nodes[node].spec
+    needed, free = demand_of(group).size_on(spec), node_limit(spec).minus(draft.use(node).held)
+    return f"; it needs {amount(needed.of(short), short)}, with {free.of(short)} free"
 
 
 def _refusal(state: State, opening: str, refused: _Refused, facts: dict[str, str]) -> Finding:

@@ -9,10 +9,11 @@ from rota.explain.views import spelt_out
 from rota.explain.why.allocations import drain_clause, title
 from rota.explain.why.steps import StepCollector
 from rota.explain.wording.sentences import sentence
-from rota.explain.wording.words import counted, listed, moment
+from rota.explain.wording.words import MAIN_RESOURCES, amount, counted, listed, moment
 from rota.projections import events as ev
 from rota.projections.model.allocations import Allocation
 from rota.projections.model.node_state import Drain, NodeState, NodeStatus
+from rota.projections.model.resources import POOLED, node_limit, offered
 from rota.projections.model.state import State
 from rota.projections.reading.log_reader import LogReader
 from rota.projections.reading.records import Record
@@ -89,13 +90,8 @@ def _excess(state: State, node: NodeState) -> list[str]:
     """The resources of which more is held than the node has."""
     use, spec = state.use(node.name), node.spec
     counts = {device.name: device.count for device in spec.devices}
-    over = {
-        "cpu": use.held.cpu > spec.cpu,
-        "memory": use.held.memory_mb > spec.memory_mb,
-        "disk": spec.disk_mb is not None and use.held.disk_mb > spec.disk_mb,
-        "devices": any(index >= counts.get(name, 0) for name, index in use.devices),
-    }
-    return [resource for resource, is_over in over.items() if is_over]
+    over = [each.word for each in POOLED if use.held.of(each) > node_limit(spec).of(each)]
+    return over + ["devices"] * any(index >= counts.get(name, 0) for name, index in use.devices)
 
 
 def _drain(state: State, name: str, drain: Drain, started: Record) -> Iterator[Finding]:
@@ -124,11 +120,11 @@ def _holds(state: State, node: NodeState) -> Iterator[Finding]:
 
 
 def _use(state: State, node: NodeState) -> Finding:
-    use, spec, holders = state.use(node.name), node.spec, state.holders(node.name)
-    facts = {"allocations": len(holders), "cpu": use.held.cpu, "memory_mb": use.held.memory_mb}
+    held, has, holders = state.use(node.name).held, offered(node.spec), state.holders(node.name)
+    facts = {"allocations": len(holders), **{each.field: held.of(each) for each in MAIN_RESOURCES}}
     if not holders:
         return Finding("use", "Nothing runs on it.", facts=facts)
     jobs = listed(sorted({each.job for each in holders}))
-    taken = f"{use.held.cpu} of {spec.cpu} cpu and {use.held.memory_mb} of {spec.memory_mb} MB"
+    taken = listed(f"{held.of(e)} of {amount(has.of(e), e, named=True)}" for e in MAIN_RESOURCES)
     text = f"It has {counted(len(holders), 'allocation')} of {jobs}, using {taken}."
     return Finding("use", text, facts=facts)

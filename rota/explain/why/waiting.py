@@ -15,23 +15,22 @@ from rota.explain.narrator import signed
 from rota.explain.results import Finding
 from rota.explain.views import spelt_out
 from rota.explain.wording.codes import TRIGGERS, rejection_clause, shortfall_clause
-from rota.explain.wording.words import counted, listed, moment
+from rota.explain.wording.words import amount, counted, listed, moment
 from rota.projections import events as ev
 from rota.projections.model.allocations import Allocation, AllocationStatus
 from rota.projections.model.evaluations import Evaluation, EvaluationStatus, Rejection, Shortfall
 from rota.projections.model.job_state import JobState
 from rota.projections.model.jobs import (
-    WHOLE_DEVICE,
     Group,
     Job,
-    JobType,
     is_template,
     runs_on_every_node,
+    traits,
 )
 from rota.projections.model.node_state import UNUSED
 from rota.projections.model.plans import Plan
 from rota.projections.model.reasons import Check, Misfit, Trigger
-from rota.projections.model.resources import NOTHING
+from rota.projections.model.resources import CPU, DIMENSIONS, NOTHING, POOLED, queue_limit
 from rota.projections.model.state import State
 from rota.projections.reading.log_reader import LogReader
 from rota.scheduler.builtin.scheduler import NAME as BUILTIN
@@ -42,14 +41,10 @@ from rota.scheduler.rules.feasibility import requirements_of, unavailable, unsui
 from rota.scheduler.rules.fit import fit, without
 from rota.scheduler.rules.victims import PRIORITY_GAP, may_evict, may_preempt, removable
 
-_ROOM = {Check.CPU, Check.MEMORY, Check.DISK, Check.PORT, Check.DEVICES}
+SHORT_RESOURCE = {each.misfit.check: each for each in POOLED}
+_ROOM = {*SHORT_RESOURCE, Check.PORT, Check.DEVICES}
 _MOST_NODES = 20  # enough for examples of what is in the way
 _MOST_GROUPS, _MOST_CHECKS = 3, 5
-_SIZES = {
-    Check.CPU: ("cpu", ""),
-    Check.MEMORY: ("memory_mb", " MB"),
-    Check.DISK: ("disk_mb", " MB"),
-}
 
 
 async def findings(log: LogReader, state: State, job: JobState) -> list[Finding]:
@@ -143,7 +138,7 @@ def _unplaced(
 
 def _nowhere(state: State, job: JobState) -> list[Group]:
     """The groups of a system job that run nowhere, or of a sysbatch job that never ran."""
-    runs_once = job.spec.type is JobType.SYSBATCH
+    runs_once = traits(job.spec).runs_once
     placed = {each.group for each in state.allocations(job.id) if runs_once or each.is_active}
     return [group for group in job.spec.groups if group.count and group.name not in placed]
 
@@ -184,21 +179,19 @@ def _figures(state: State, job: Job, group_name: str, rejection: Rejection) -> s
     if rejection.check is Check.QUEUE_LIMIT:
         return queue_figures(state, job.queue, rejection.detail)
     group = job.group(group_name)
-    if group is None or rejection.check not in _SIZES:
+    if group is None or (short := SHORT_RESOURCE.get(rejection.check)) is None:
         return ""
-    demand, (field, unit) = demand_of(group), _SIZES[rejection.check]
-    if rejection.check is Check.CPU and demand.cores:
-        return f"; each needs {demand.size.cpu} and {counted(demand.cores, 'core')}"
-    return f"; each needs {getattr(demand.size, field)}{unit}"
+    demand = demand_of(group)
+    cores = f" and {counted(demand.cores, 'core')}" if short is CPU and demand.cores else ""
+    return f"; each needs {amount(demand.size.of(short), short)}{cores}"
 
 
 def queue_figures(state: State, queue: str, resource: str) -> str:
-    field = resource if resource in ("cpu", "devices") else f"{resource}_mb"
-    if (limit := getattr(state.config.queues.get(queue), f"max_{field}", None)) is None:
-        return ""
-    used = getattr(state.queue_use.get(queue, NOTHING), field)
-    shown = f"{used / WHOLE_DEVICE:g}" if resource == "devices" else used
-    return f"; the queue {queue} holds {shown} of {limit}"
+    """`resource` is the one whose limit the queue would pass."""
+    passed = next(each for each in DIMENSIONS if each.word == resource)
+    used = state.queue_use.get(queue, NOTHING).of(passed)
+    limit = queue_limit(state.config.queues[queue]).of(passed)
+    return f"; the queue {queue} holds {used / passed.scale:.15g} of {limit // passed.scale}"
 
 
 async def _not_preempting(state: State, job: JobState, plan: Plan) -> list[Finding]:

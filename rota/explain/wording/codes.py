@@ -10,6 +10,7 @@ from rota.projections.model.frozen import EMPTY
 from rota.projections.model.plans import NodeScore, Refusal
 from rota.projections.model.policies import Limit
 from rota.projections.model.reasons import Check, Misfit, Reason, Trigger
+from rota.projections.model.resources import POOLED
 
 # `{}` stands for the detail.
 CHECKS: Mapping[Check, str] = {
@@ -28,9 +29,7 @@ CHECKS: Mapping[Check, str] = {
     Check.DISTINCT_HOSTS: "the job is there already and wants distinct hosts",
     Check.DISTINCT_PROPERTY: "the job wants distinct values of {}",
     Check.PORT_COLLISION: "its ports collide",
-    Check.CPU: "not enough free cpu",
-    Check.MEMORY: "not enough free memory",
-    Check.DISK: "not enough free disk",
+    **{each.misfit.check: f"not enough free {each.word}" for each in POOLED},
     Check.PORT: "port {} is taken",
     Check.DYNAMIC_PORTS: "no dynamic port is free",
     Check.DEVICES: "not enough free devices {}",

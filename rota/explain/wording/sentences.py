@@ -7,7 +7,9 @@ from typing import Any, NamedTuple, TypeVar
 from rota.explain.wording import codes
 from rota.explain.wording.changes import changes_clause
 from rota.explain.wording.words import (
+    MAIN_RESOURCES,
     Names,
+    amount,
     called,
     counted,
     duration,
@@ -25,6 +27,7 @@ from rota.projections.model.evaluations import Shortfall
 from rota.projections.model.frozen import EMPTY
 from rota.projections.model.job_state import OutcomeStatus
 from rota.projections.model.reasons import Reason, Trigger
+from rota.projections.model.resources import offered
 
 E = TypeVar("E", bound=ev.Event)
 A = TypeVar("A", bound=ev.AllocationEvent)
@@ -333,7 +336,7 @@ _JOBS = (
 
 
 def _registered(e: ev.NodeRegistered, context: Context) -> str:
-    size = f"{e.spec.cpu} cpu and {e.spec.memory_mb} MB"
+    size = listed(amount(offered(e.spec).of(each), each, named=True) for each in MAIN_RESOURCES)
     return f"The node {e.node} registered, with {size}{_changed_spec(e.spec, context)}"
 
 

@@ -1,9 +1,14 @@
-"""Numbers, lists and times as they appear in sentences."""
+"""Numbers, amounts, lists and times as they appear in sentences."""
 
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime, timedelta
 
+from rota.projections.model.resources import DISK, POOLED, Dimension
+
 Names = Mapping[str, str]  # from allocations' ids to names like web.app[0]
+
+# What a summary shows of a node's size. Disk is left out, as a node need not state any.
+MAIN_RESOURCES = [each for each in POOLED if each is not DISK]
 
 _LONGEST_QUOTE = 200
 
@@ -20,12 +25,17 @@ def listed(items: Iterable[object], *, most: int = 4) -> str:
     return " and ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
 
 
+def amount(number: object, resource: Dimension, *, named: bool = False) -> str:
+    """`300 MB`. One with no unit is a bare number, or if `named` is like `500 cpu`."""
+    return f"{number} {resource.unit or resource.word * named}".rstrip()
+
+
 def duration(length: timedelta) -> str:
     """As job files spell it: `1h30m`."""
     minutes, seconds = divmod(round(length.total_seconds(), 3), 60)
     hours, minutes = divmod(minutes, 60)
     parts = ((hours, "h"), (minutes, "m"), (seconds, "s"))
-    return "".join(f"{amount:g}{unit}" for amount, unit in parts if amount) or "0s"
+    return "".join(f"{number:g}{unit}" for number, unit in parts if number) or "0s"
 
 
 def moment(time: datetime) -> str:

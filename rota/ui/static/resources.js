@@ -4,18 +4,19 @@ import { button, h } from "./dom.js";
 import { counted, number, percent } from "./format.js";
 import { select } from "./view.js";
 
-const RESOURCES = { cpu: "CPU", memory_mb: "Memory", disk_mb: "Disk", devices: "Devices" };
 const OVER = "Over 100%: new work waits for old work to end, or a node shrank.";
 
+/** A resource's name of up to three letters is an initialism. */
+export const spelt = (name) => (name.length <= 3 ? name.toUpperCase() : name);
+
 /** A meter for each resource that is on offer. `exact` gives amounts in place of shares. */
-export function meters(owner, { exact = false } = {}) {
-  const offered = Object.entries(RESOURCES).filter(([field]) => owner[field]?.[1]);
+export function meters({ resources }, { exact = false } = {}) {
   return h(
     "div.meters",
     {},
-    offered.map(([field, name]) => {
-      const [used, has] = owner[field].map((each) => (field === "devices" ? each / 1000 : each));
-      const amounts = `${number(used)} of ${number(has)}${field.endsWith("_mb") ? " MB" : ""}`;
+    resources.map(({ name: word, unit, used, has }) => {
+      const name = spelt(word).replace(/^./, (letter) => letter.toUpperCase());
+      const amounts = `${number(used)} of ${number(has)} ${unit}`.trim();
       return h(
         "div.meter",
         { title: `${name}: ${amounts}`, class: used > has && "over" },
@@ -23,7 +24,7 @@ export function meters(owner, { exact = false } = {}) {
         gauge(used / has),
       );
     }),
-    offered.some(([field]) => owner[field][0] > owner[field][1]) && h("p.faint", {}, OVER),
+    resources.some(({ used, has }) => used > has) && h("p.faint", {}, OVER),
   );
 }
 

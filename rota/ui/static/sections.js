@@ -4,6 +4,7 @@ import { button, h } from "./dom.js";
 import { clock, duration, moment, number } from "./format.js";
 import { eventLine } from "./lines.js";
 import { gauge } from "./resources.js";
+import { spelt } from "./resources.js";
 import { badge } from "./signs.js";
 import { jump, select } from "./view.js";
 
@@ -158,16 +159,16 @@ export function allocations({ allocations = [], hidden_allocations: hidden, kind
   );
 }
 
-export function claim({ cpu, memory_mb: memory, disk_mb: disk, ports, devices }) {
+export function claim({ resources, ports, devices }) {
   return section(
     "Resources",
     h(
       "p",
       {},
       [
-        `${number(cpu)} CPU`,
-        `${number(memory)} MB of memory`,
-        `${number(disk)} MB of disk`,
+        ...resources.map(
+          ({ name, unit, used }) => `${number(used)} ${unit && `${unit} of `}${spelt(name)}`,
+        ),
         ...ports.map(({ label, port }) => `${label} on port ${port}`),
         ...devices.map(({ name, index, share }) => `${share / 1000} of ${name} ${index}`),
       ].join(" · "),

@@ -57,14 +57,14 @@ class UseColumns:
         return cls(specs, memos, np.full(size, UNSTAMPED), held, devices, *flags)
 
     def copy(self) -> "UseColumns":
-        columns = [column.copy() for column in self._columns()]
+        columns = [column.copy() for column in self.arrays()]
         return UseColumns(self.specs, self.memos, *columns, device_mix=self.device_mix)
 
     def moved_to(self, specs: SpecColumns, sources: Indexes) -> "UseColumns":
         """For nodes whose rows were `sources` here. Those at -1 are left empty."""
         moved, kept = UseColumns.empty(specs, self.memos), np.flatnonzero(sources >= 0)
         origins, slots = sources[kept], min(specs.device_slots, self.specs.device_slots)
-        for new, old in zip(moved._columns(), self._columns(), strict=True):
+        for new, old in zip(moved.arrays(), self.arrays(), strict=True):
             if new is not moved.free_devices:
                 new[..., kept] = old[..., origins]
         moved.free_devices[kept, :slots] = self.free_devices[origins, :slots]
@@ -98,7 +98,7 @@ class UseColumns:
             ]
             self.free_devices[row, : len(free)] = free
 
-    def _columns(self) -> tuple[NDArray[Any], ...]:
+    def arrays(self) -> tuple[NDArray[Any], ...]:
         return (self.stamps, self.held, self.free_devices, self.takes_work, self.colliding)
 
 
