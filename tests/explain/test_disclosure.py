@@ -130,7 +130,21 @@ async def test_a_change_of_the_settings_says_what_changed(cluster):
     assert "queues.research.max_devices: null -> 4" in added
     assert lowered == "The settings changed in queues.research.max_cpu: 800 -> 650."
     assert kept == 'The settings changed in retire_after: "1h" -> "1h30m".'
-    assert "queues.research.max_cpu: 650 -> null" in removed
+    assert 'queues.research: {"weight": 1.0, "max_cpu": 650' in removed
+    assert removed.endswith("-> null.")
+
+
+async def test_why_tells_who_lowered_the_limit_that_a_job_waits_behind(cluster):
+    await cluster.start("n1", config=Config(queues={"research": Queue(max_cpu=150)}))
+    await cluster.submit(Job.single("web", count=2, queue="research"))
+    lower = {"research": Queue(max_cpu=50)}
+    await cluster.engine.configure(Config(queues=lower), actor="night-shift")
+    await cluster.engine.configure(Config(queues=lower, algorithm="spread"), actor="tuner")
+    await cluster.engine.settle()
+    text = await told(cluster, "web")
+    assert "holds 100, more than its limit of 50" in text
+    assert "max_cpu: 150 -> 50 (by night-shift)" in text
+    assert "tuner" not in text
 
 
 async def test_a_new_spec_says_what_changed_but_for_secrets(cluster):

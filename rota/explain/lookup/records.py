@@ -1,11 +1,13 @@
 """Small questions to a log, which the explanations share."""
 
 import re
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Callable, Collection
 from typing import Any, TypeVar, cast
 
 from rota.projections import events
 from rota.projections.fold import EVENT_TYPES
+from rota.projections.model.config import Config
+from rota.projections.model.state import State
 from rota.projections.reading.log_reader import LogReader, When
 from rota.projections.reading.records import Record
 
@@ -54,6 +56,16 @@ async def submission_of(log: LogReader, job: str, until: When) -> events.JobSubm
         if event.job == job:
             return event
     return None
+
+
+async def last_change(log: LogReader, state: State, setting: Callable[[Config], object]) -> Record:
+    """The record that gave a setting the value that it has, which must not be the default."""
+    found = state.position
+    async for position, event in backwards(log, state.position, events.ConfigChanged):
+        if setting(event.config) != setting(state.config):
+            break
+        found = position
+    return await log.record(found)
 
 
 def position_of(id: str) -> int:

@@ -217,7 +217,7 @@ def _figures(draft: DraftCluster, group: Group, node: str, misfit: Misfit) -> st
         return ""
     spec = draft.state.nodes[node].spec
     needed, free = demand_of(group).size_on(spec), node_limit(spec).minus(draft.use(node).held)
-    return f"; it needs {amount(needed.of(short), short)}, with {free.of(short)} free"
+    return f"; it needs {amount(needed.of(short), short)}, with {max(0, free.of(short))} free"
 
 
 def _refusal(state: State, opening: str, refused: _Refused, facts: dict[str, str]) -> Finding:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from rota.explain.lookup.records import last_position
+from rota.explain.lookup.records import last_change, last_position
 from rota.explain.results import Finding
 from rota.explain.why import allocations, choice_of_node, deployments, launches, waiting
 from rota.explain.why.allocations import is_stranded
@@ -15,6 +15,7 @@ from rota.projections.fold import EVENT_TYPES
 from rota.projections.model.allocations import Allocation, AllocationStatus, Slot
 from rota.projections.model.job_state import JobState, JobStatus
 from rota.projections.model.jobs import is_template
+from rota.projections.model.reasons import Check
 from rota.projections.model.state import State
 from rota.projections.reading.log_reader import LogReader
 
@@ -62,6 +63,8 @@ async def findings(
         *await deployments.findings(log, state, job),
     ]
     await steps.add_positions(*(e.position for e in found if e.code == "unhealthy"), pin=True)
+    if any(e.code == "turned_away" and e.facts["check"] == Check.QUEUE_LIMIT for e in found):
+        await steps.add([await last_change(log, state, lambda c: c.queues.get(job.spec.queue))])
     situations = _situations(state, job)
     for alike in situations[:_MOST_SITUATIONS]:
         found += await _example(log, state, job, alike, retired)

@@ -90,10 +90,12 @@ async def _skipped_launch(log: LogReader, state: State, job: JobState) -> list[F
         return []
     for record in await latest(log, state.position, [ev.LaunchDecided], job=job.id, after=job.life):
         if isinstance(event := record.event, ev.LaunchDecided) and event.child is None:
-            then = (await log.state_at(record.position)).job(job.id)
-            cause = "a job had its child's id already"
-            if then.spec.periodic and then.spec.periodic.prohibit_overlap and then.last_child:
-                cause = f"{then.last_child} had not ended, and the job prohibits overlap"
+            past = await log.state_at(record.position)
+            then, cause = past.job(job.id), "a job had its child's id already"
+            children = (each for each in past.jobs.values() if each.parent == job.id)
+            busy = sorted(each.id for each in children if each.outcome is None or each.live)
+            if then.spec.periodic and then.spec.periodic.prohibit_overlap and busy:
+                cause = f"{listed(busy)} had not ended, and the job prohibits overlap"
             text = f"Its launch for {moment(event.scheduled_for)} was skipped, as {cause}."
             facts = {"at": spelt_out(event.scheduled_for), "last_child": then.last_child}
             return [Finding("launch_skipped", text, record.position, facts)]

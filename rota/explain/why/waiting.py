@@ -10,7 +10,7 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from rota.explain.lookup.records import backwards, last_position, latest
+from rota.explain.lookup.records import last_change, last_position, latest
 from rota.explain.narrator import signed
 from rota.explain.results import Finding
 from rota.explain.views import spelt_out
@@ -50,7 +50,10 @@ _MOST_GROUPS, _MOST_CHECKS = 3, 5
 async def findings(log: LogReader, state: State, job: JobState) -> list[Finding]:
     found = await _without_node(log, state, job)
     if (evaluation := state.evaluations.get(job.evaluation or "")) is not None:
-        found += await _pause(log, state) if state.config.paused else []
+        if state.config.paused:
+            pause = await last_change(log, state, lambda config: config.paused)
+            text = "Scheduling is paused in the settings, so no evaluation runs."
+            found.append(Finding("paused", signed(text, pause), pause.position))
         found += _evaluation(job, evaluation)
     for id in job.follow_ups:
         follow_up = state.evaluations[id]
@@ -62,17 +65,6 @@ async def findings(log: LogReader, state: State, job: JobState) -> list[Finding]
         text = "Room is held for it: later work of no higher priority waits until it is placed."
         found.append(Finding("room_held", text, position))
     return found
-
-
-async def _pause(log: LogReader, state: State) -> list[Finding]:
-    """It is told by the change that began it. Later ones may have left it as it was."""
-    began = state.position
-    async for position, event in backwards(log, state.position, ev.ConfigChanged):
-        if not event.config.paused:
-            break
-        began = position
-    text = "Scheduling is paused in the settings, so no evaluation runs."
-    return [Finding("paused", signed(text, await log.record(began)), began)]
 
 
 def _evaluation(job: JobState, evaluation: Evaluation) -> Iterator[Finding]:
@@ -191,7 +183,8 @@ def queue_figures(state: State, queue: str, resource: str) -> str:
     passed = next(each for each in DIMENSIONS if each.word == resource)
     used = state.queue_use.get(queue, NOTHING).of(passed)
     limit = queue_limit(state.config.queues[queue]).of(passed)
-    return f"; the queue {queue} holds {used / passed.scale:.15g} of {limit // passed.scale}"
+    of = ", more than its limit of" if used > limit else " of"
+    return f"; the queue {queue} holds {used / passed.scale:.15g}{of} {limit // passed.scale}"
 
 
 async def _not_preempting(state: State, job: JobState, plan: Plan) -> list[Finding]:

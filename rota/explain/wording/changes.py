@@ -27,15 +27,11 @@ def field_changes(before: Any, after: Any, path: str = "") -> Iterator[FieldChan
 
 
 def field_clauses(change: FieldChange) -> Iterator[str]:
-    """A small value that came or went, such as a queue, is told field by field, to hide none."""
+    """A small value that came, such as a queue, is told field by field, so as to hide none."""
     path, old, new = change.path, change.before, change.after
-    whole = new if old is None else old
-    if (
-        whole
-        and isinstance(whole, dict)
-        and not any(isinstance(e, dict | list) for e in whole.values())
-    ):
-        for part in field_changes(old or {}, new or {}, path):
+    is_small = isinstance(new, dict) and not any(isinstance(e, dict | list) for e in new.values())
+    if old is None and new and is_small:
+        for part in field_changes({}, new, path):
             yield from field_clauses(part)
     elif ".sealed." in f".{path}":  # a digest says nothing more
         yield path.replace("sealed.", "")

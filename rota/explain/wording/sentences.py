@@ -46,7 +46,7 @@ class Context(NamedTuple):
 NO_CONTEXT = Context()
 # A type of event, and the function that words it, less the full stop.
 Wording = tuple[type[ev.Event], Callable[[Any, Context], str]]
-_MOST_SETTINGS, _MOST_FIELDS = 50, 6
+_MOST_SETTINGS, _MOST_FIELDS = 50, 10
 
 
 def word(kind: type[E], wording: Callable[[E], str]) -> Wording:
@@ -347,12 +347,12 @@ def _drain_started(e: ev.NodeDrainStarted) -> str:
 
 
 def _collision(e: ev.PortCollisionDetected, context: Context) -> str:
-    ports = listed(sorted({hold.port for hold in e.colliding}))
-    holders = dict.fromkeys(
-        "the node's own reservation" if hold.holder is None else called(hold.holder, context.names)
-        for hold in e.colliding
-    )
-    return f"The node {e.node} takes no new work: {listed(holders)} collide on port {ports}"
+    holders: dict[int, list[str]] = {}
+    for hold in sorted(e.colliding, key=lambda hold: hold.port):
+        who = called(hold.holder, context.names) if hold.holder else "the node's own reservation"
+        holders.setdefault(hold.port, []).append(who)
+    each = (f"{listed(dict.fromkeys(who))} collide on port {port}" for port, who in holders.items())
+    return f"The node {e.node} takes no new work: {listed(each)}"
 
 
 _NODES = (
