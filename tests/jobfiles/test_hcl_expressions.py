@@ -136,7 +136,57 @@ CALLS = {
     'timeadd("2017-11-22T00:00:00Z", "-10m")': "2017-11-21T23:50:00Z",
     '[dirname("a/b/c"), basename("a/b/")]': ["a/b", "b"],
 }
+# Corners in which Python's own habits give another answer than Nomad 1.11.3 does.
+EXACT_NUMBERS = {
+    "[floor(1000 / 3 * 3), 10 / 3 * 3, -(2 / 3) * 3, abs(-1 / 7) * 7]": [1000, 10, -2, 1],
+    "[max(1 / 3, 0) * 3 == 1, 1 / 3 > 0.3333333333333333]": [True, True],
+    '[parseint("Zz", 62), parseint("-aA", 37), range(1, 1, 0)]': [3817, -406, []],
+}
+FORMATS = {
+    'format("%.3d %#o %08.3d %.3x %#08x|%.0d", 7, 8, 7, -10, 255, 0)': (
+        "007 010      007 -00a 0x0000ff|"
+    ),
+    'format("%.1f %.0f %.20f %08.2f", 0.15, 2.5, 0.1, -1.5)': (
+        "0.2 2 0.10000000000000000000 -0001.50"
+    ),
+    'format("%g %v %v %G %#v", 100000, 1234567, -0.5, 1e-7, 1e6)': (
+        "100000 1.234567e+06 -0.5 1E-07 1000000"
+    ),
+    'format("%05s %-03s %.0s %6t", "-a", "b", "all", true)': "000-a b00 all true",
+}
+CHARACTERS = {
+    r'[strlen("q\u0301🇩🇪"), strrev("a\r\nb"), substr("👍🏽ab", 1, 1)]': [2, "b\r\na", "a"],
+    r'format("%2s", "q\u0301")': " q\u0301",
+    '[upper("straße"), lower("ΟΔΟΣ İ"), title("ßa a—b c")]': ["STRAßE", "οδοσ i", "ßa A—b C"],
+    r'trimspace("\u001fa\u00a0")': "\x1fa",
+    'regex_replace("abc", "(b)", "$01$1é")': "ac",
+}
+MIXED_TYPES = {
+    'distinct([1, "1", 2, null, true])': ["1", "2", None, "true"],
+    'distinct([[1, "x"], [2, 3]])': [[1, "x"], [2, "3"]],
+    'distinct([{a = 1}, {b = "x"}])': [{"a": "1"}, {"b": "x"}],
+    '[coalesce(null, 1, "a"), chunklist([1, "a"], 1)]': ["1", [["1"], ["a"]]],
+    '[setunion([10, 9], ["1"]), setunion([null, 10, 2])]': [["1", "10", "9"], [2, 10, None]],
+    '[setintersection([1, 2], ["2"]), setproduct([1, "a"], [2])]': [["2"], [["1", 2], ["a", 2]]],
+    'convert({a = 1, b = "x"}, map(any))': {"a": "1", "b": "x"},
+    'setproduct(setunion(["a"]), ["y", "x"])': [["a", "x"], ["a", "y"]],
+    'convert([1, "x"], list(any))': ["1", "x"],
+}
+DECODINGS = {
+    r'base64decode("aGVsbG8g\r\nd29ybGQ=\n")': "hello world",
+    r'csvdecode("a\n\"x\r\ny\"")': [{"a": "x\ny"}],
+    'yamldecode("[0x1F, 0o17, 0644, 1.10, -0x1F, 1_0]")': [31, 15, 644, 1.1, "-0x1F", "1_0"],
+    "yamldecode(\"[yes, N, OFF, tRUE, 'on', ~]\")": [True, False, False, "tRUE", "on", None],
+    '[yamldecode("{0x10: a, on: b}"), yamldecode("---")]': [{"16": "a", "true": "b"}, None],
+    'yamldecode("[2001-02-03, 2001-2-3t4:05:06.5+01:00, 2001-13-03]")': [
+        "2001-02-03T00:00:00Z",
+        "2001-02-03T04:05:06+01:00",
+        "2001-13-03",
+    ],
+    'dirname("//a/b")': "/a",
+}
 VALUES = OPERATIONS | COLLECTIONS | TEMPLATES | LEFT_FOR_LATER | CALLS
+VALUES |= EXACT_NUMBERS | FORMATS | CHARACTERS | MIXED_TYPES | DECODINGS
 
 
 @pytest.mark.parametrize("expression", VALUES)
@@ -181,6 +231,10 @@ def test_value(expression):
 def test_error(expression, cause):
     with pytest.raises(HclError, match=cause):
         evaluate(expression)
+
+
+def test_a_ratio_leaves_as_a_plain_double():
+    assert type(evaluate("{a = [1 / 3]}")["a"][0]) is float
 
 
 def test_operators_are_counted_for_each_expression():

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from rota.jobfiles.hcl.errors import HclError, located, suggestion
 from rota.jobfiles.hcl.evaluator import Evaluator, Scope
 from rota.jobfiles.hcl.syntax import BlockSyntax, Name, Node
-from rota.jobfiles.hcl.values import Value, as_texts, entries
+from rota.jobfiles.hcl.values import Value, as_texts, entries, plain
 
 _STEPS_PER_BLOCK = 5
 
@@ -31,7 +31,7 @@ def evaluate_block(block: BlockSyntax, evaluator: Evaluator, scope: Scope) -> Bl
         evaluator.budget.spend(_STEPS_PER_BLOCK)
         evaluator.budget.weigh("".join([block.type, *block.labels, *block.attributes]))
     attributes = {
-        name: Setting(evaluator.weighed(attribute.expression, scope), attribute.at)
+        name: Setting(plain(evaluator.weighed(attribute.expression, scope)), attribute.at)
         for name, attribute in block.attributes.items()
     }
     children: list[Block] = []

@@ -28,17 +28,25 @@ def _converter(constraint: Node) -> Converter:
         case Name(_, name) if name in _PRIMITIVES:
             return _PRIMITIVES[name]
         case Call(_, "list" | "set" as kind, [inner]):
-            item, collect = converter(inner), values.make_set if kind == "set" else list
+            item = converter(inner)
+            collect = values.make_set if kind == "set" else values.of_one_type
             return lambda value: collect(map(item, as_list(value)))
         case Call(_, "map", [inner]):
-            item = converter(inner)
-            return lambda value: {key: item(one) for key, one in as_object(value).items()}
+            return _map(converter(inner))
         case Call(_, "tuple", [ListOf(_, items)]):
             return _tuple([converter(one) for one in items])
         case Call(_, "object", [ObjectOf(_, pairs)]):
             fields = {str(k.value): converter(v) for k, v in pairs if isinstance(k, Literal)}
             return _object(fields)
     raise FatalError("expected a type, such as string, number, bool or list(string)", constraint.at)
+
+
+def _map(item: Converter) -> Converter:
+    def to_map(value: Value) -> Value:
+        items = values.of_one_type(map(item, as_object(value).values()))
+        return dict(zip(value, items, strict=True))
+
+    return to_map
 
 
 def _tuple(items: Sequence[Converter]) -> Converter:

@@ -15,7 +15,6 @@ from rota.jobfiles.hcl.values import (
     Value,
     as_bool,
     as_list,
-    as_number,
     as_text,
     as_whole,
     describe,
@@ -104,7 +103,7 @@ class Evaluator:
                 return self._object(pairs, scope)
             case syntax.Unary(_, sign, operand):
                 value = self.evaluate(operand, scope)
-                return -as_number(value) if sign == "-" else not as_bool(value)
+                return number(-exact(value)) if sign == "-" else not as_bool(value)
             case syntax.Binary():
                 return self._binary(node, scope)
             case syntax.Conditional(_, condition, then, otherwise):
@@ -182,7 +181,7 @@ class Evaluator:
         if node.operator in ("==", "!="):
             return (identity(left) == identity(right)) == (node.operator == "==")
         if node.operator in _ORDERINGS:
-            return _ORDERINGS[node.operator](as_number(left), as_number(right))
+            return _ORDERINGS[node.operator](exact(left), exact(right))
         try:
             return number(_ARITHMETIC[node.operator](exact(left), exact(right)))
         except ZeroDivisionError:

@@ -12,6 +12,8 @@ from rota.jobfiles.hcl.errors import HclError
 
 Value = Any  # None, bool, int, float, str, or a list or str-keyed dict of values
 
+PRECISION_BITS = 512  # of Nomad's numbers
+
 _NUMBER = re.compile(
     r"[+-]?(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40})(?:[eE][+-]?[0-9]{1,3})?"
 )
@@ -22,15 +24,59 @@ class Set(list[Value]):
     """Distinct values in order. It differs from a list in having its items as its keys."""
 
 
+class Ratio(float):
+    """A number that a double only comes near. It keeps its value, so that 1000 / 3 * 3 is 1000."""
+
+    exact: Fraction
+
+
 def make_set(items: Iterable[Value]) -> Set:
-    unique = distinct(items)
+    found = distinct(items)
+    unique, nulls = [item for item in found if item is not None], [None] * (None in found)
     numbers = all(is_number(item) for item in unique)
     texts = all(isinstance(item, str) for item in unique)
-    return Set(sorted(unique) if numbers or texts else sorted(unique, key=identity))
+    return Set((sorted(unique) if numbers or texts else sorted(unique, key=identity)) + nulls)
 
 
 def distinct(items: Iterable[Value]) -> list[Value]:
-    return list({identity(item): item for item in items}.values())
+    return list({identity(item): item for item in of_one_type(items)}.values())
+
+
+def of_one_type(values: Iterable[Value]) -> list[Value]:
+    """As HCL makes a list: where one item has text, the others' numbers and bools become text.
+
+    Collections of one shape are compared place by place, and others all through.
+    """
+    items = list(values)
+    given = [item for item in items if item is not None]
+    if not any(isinstance(item, list | dict) for item in given):
+        has_text = any(isinstance(item, str) for item in given)
+        return [as_text(item) if has_text and item is not None else item for item in items]
+    if not any(all(isinstance(item, kind) for item in given) for kind in (list, dict)):
+        return items
+    parts = [dict(enumerate(item)) if isinstance(item, list) else dict(item) for item in given]
+    if all(part.keys() == parts[0].keys() for part in parts):
+        columns = [[(part, key) for part in parts] for key in parts[0]]
+    else:
+        columns = [[(part, key) for part in parts for key in part]]
+    for column in columns:
+        converted = of_one_type(part[key] for part, key in column)
+        for (part, key), value in zip(column, converted, strict=True):
+            part[key] = value
+    rebuilt = (
+        part if isinstance(item, dict) else type(item)(part.values())
+        for item, part in zip(given, parts, strict=True)
+    )
+    return [None if item is None else next(rebuilt) for item in items]
+
+
+def plain(value: Value) -> Value:
+    """The value without the classes that only expressions need."""
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [plain(item) for item in value]
+    return float(value) if isinstance(value, Ratio) else value
 
 
 def identity(value: Value) -> str:
@@ -40,6 +86,10 @@ def identity(value: Value) -> str:
 
 def is_number(value: Value) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def is_numeral(text: str) -> bool:
+    return _NUMBER.fullmatch(text) is not None
 
 
 def describe(value: Value) -> str:
@@ -59,19 +109,29 @@ def number(value: int | float | Fraction) -> int | float:
     """The one form of a number: an int if it is whole."""
     if not -(2**63) <= value < 2**63:  # also true of NaN
         raise HclError("the number does not fit in 64 bits")
-    return int(value) if value == math.floor(value) else float(value)
+    if value == math.floor(value):
+        return int(value)
+    if not isinstance(value, Fraction) or value == Fraction(repr(float(value))):
+        return float(value)
+    if value.denominator.bit_length() > PRECISION_BITS:  # or each step could double its size
+        return number(float(value))
+    ratio = Ratio(value)
+    ratio.exact = value
+    return ratio
 
 
 def exact(value: Value) -> Fraction:
     """A number as it was written, so that 100 * 1.1 is 110."""
     converted = as_number(value)
+    if isinstance(converted, Ratio):
+        return converted.exact
     return Fraction(converted if isinstance(converted, int) else repr(converted))
 
 
 def as_number(value: Value) -> int | float:
     if is_number(value):
-        return number(value)
-    if isinstance(value, str) and _NUMBER.fullmatch(value):
+        return value if isinstance(value, Ratio) else number(value)
+    if isinstance(value, str) and is_numeral(value):
         return number(Fraction(value))
     raise mismatch("a number", value)
 

@@ -17,6 +17,7 @@ _TYPE_OF_DEFAULT: dict[type, Converter] = {
     bool: values.as_bool,
     int: values.as_number,
     float: values.as_number,
+    values.Ratio: values.as_number,
     list: values.as_list,
     dict: values.as_object,
 }

@@ -5,7 +5,15 @@ from collections.abc import Callable
 from itertools import count
 from pathlib import Path
 
-from rota.jobfiles.hcl.functions import collection, encoding, network, numeric, text, times
+from rota.jobfiles.hcl.functions import (
+    collection,
+    encoding,
+    network,
+    numeric,
+    text,
+    times,
+    yaml_values,
+)
 from rota.jobfiles.hcl.functions.files import file_functions
 from rota.jobfiles.hcl.functions.signature import Function
 
@@ -20,6 +28,7 @@ def functions_for(
         **numeric.FUNCTIONS,
         **text.FUNCTIONS,
         **times.FUNCTIONS,
+        **yaml_values.FUNCTIONS,
         **file_functions(files),
         "uuidv4": Function(_repeatable_uuids(seed, warn)),
     }

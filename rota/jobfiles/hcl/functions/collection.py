@@ -1,7 +1,7 @@
 """Functions of lists, sets and objects."""
 
 import math
-from itertools import product
+from itertools import islice, product
 
 from rota.jobfiles.hcl.functions.signature import Function
 from rota.jobfiles.hcl.limits import Budget
@@ -21,10 +21,15 @@ from rota.jobfiles.hcl.values import (
     make_set,
     mismatch,
     number,
+    of_one_type,
 )
 
 _MAX_RANGE = 1024  # as in Nomad
 _Items = list[Value]
+
+
+def _as_uniform(value: Value) -> _Items:
+    return value if isinstance(value, Set) else of_one_type(as_list(value))
 
 
 def _chunklist(items: _Items, size: int) -> _Items:
@@ -35,7 +40,7 @@ def _chunklist(items: _Items, size: int) -> _Items:
 
 
 def _coalesce(*values: Value) -> Value:
-    for value in values:
+    for value in of_one_type(values):
         if value is not None:
             return value
     raise ValueError("every argument is null")
@@ -82,6 +87,8 @@ def _merge(*objects: Value) -> dict[str, Value]:
 def _range(budget: Budget, *bounds: Value) -> _Items:
     start, stop = bounds[:2] if len(bounds) > 1 else (0, bounds[0])
     step = bounds[2] if len(bounds) == 3 else 1 if start <= stop else -1
+    if start == stop:
+        return []
     if step == 0 or (stop - start) * step < 0:
         raise ValueError("the step does not lead from the start to the end")
     length = math.ceil((stop - start) / step)
@@ -99,7 +106,9 @@ def _slice(items: _Items, start: int, end: int) -> _Items:
     return items[start:end]
 
 
-def _setintersection(first: _Items, *others: _Items) -> Set:
+def _setintersection(*lists: _Items) -> Set:
+    converted = iter(of_one_type(_concat(*lists)))
+    first, *others = [list(islice(converted, len(one))) for one in lists]
     shared = set(map(identity, first)).intersection(*[map(identity, one) for one in others])
     return make_set(item for item in first if identity(item) in shared)
 
@@ -120,7 +129,7 @@ def _concat(*lists: _Items) -> _Items:
 
 
 FUNCTIONS = {
-    "chunklist": Function(_chunklist, as_list, as_whole),
+    "chunklist": Function(_chunklist, _as_uniform, as_whole),
     "coalesce": Function(_coalesce, as_is, rest=as_is),
     "coalescelist": Function(_coalescelist, as_list, rest=as_list),
     "compact": Function(
@@ -145,9 +154,9 @@ FUNCTIONS = {
     "setintersection": Function(_setintersection, as_list, rest=as_list),
     "setproduct": Function(
         _setproduct,
-        as_list,
-        as_list,
-        rest=as_list,
+        _as_uniform,
+        _as_uniform,
+        rest=_as_uniform,
         cost=lambda *lists: len(lists) * math.prod(map(len, lists)),
     ),
     "setunion": Function(lambda *lists: make_set(_concat(*lists)), as_list, rest=as_list),

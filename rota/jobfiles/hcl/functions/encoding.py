@@ -11,8 +11,6 @@ from urllib.parse import quote_plus
 
 from rota.jobfiles.hcl.functions.signature import Function
 from rota.jobfiles.hcl.values import Value, as_is, as_number, as_text
-from rota.jobfiles.parsing import parse_document
-from rota.jobfiles.scalars import as_data
 
 # Go escapes these, so that its JSON can stand inside HTML.
 _GO_ESCAPES = {ord(character): f"\\u{ord(character):04x}" for character in "<>&\u2028\u2029"}
@@ -38,35 +36,14 @@ def _jsondecode(text: str) -> Value:
         raise ValueError("the JSON is nested too deeply") from None
 
 
-def _yamlencode(value: Value, indent: str = "") -> str:
-    """Block style with every string quoted, so that none is taken for another type."""
-    if isinstance(value, list) and value:
-        return indent.join(f"- {_yamlencode(item, indent + '  ')}" for item in value)
-    if not (isinstance(value, dict) and value):
-        return json.dumps(value, ensure_ascii=False) + "\n"
-    lines = []
-    for key, item in sorted(value.items()):
-        inner = indent + "  " if isinstance(item, dict) else indent
-        gap = f"\n{inner}" if isinstance(item, list | dict) and item else " "
-        lines.append(f"{json.dumps(key, ensure_ascii=False)}:{gap}{_yamlencode(item, inner)}")
-    return indent.join(lines)
-
-
-def _yamldecode(text: str) -> Value:
-    return _with_plain_numbers(as_data(parse_document(text, source="the YAML")))
-
-
-def _with_plain_numbers(value: Value) -> Value:
-    if isinstance(value, dict):
-        return {key: _with_plain_numbers(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_with_plain_numbers(item) for item in value]
-    return as_number(value) if isinstance(value, float) else value
+def _base64decode(text: str) -> str:
+    return base64.b64decode(text.replace("\r", "").replace("\n", ""), validate=True).decode()
 
 
 def _csvdecode(text: str) -> list[Value]:
+    lines = io.StringIO(text.replace("\r\n", "\n"))
     try:
-        header, *rows = [row for row in csv.reader(io.StringIO(text), strict=True) if row] or [[]]
+        header, *rows = [row for row in csv.reader(lines, strict=True) if row] or [[]]
     except csv.Error as error:
         raise ValueError(str(error)) from None
     if any(len(row) != len(header) for row in rows):
@@ -83,7 +60,7 @@ def _uuidv5(namespace: str, name: str) -> str:
 
 
 FUNCTIONS = {
-    "base64decode": Function(lambda text: base64.b64decode(text, validate=True).decode(), as_text),
+    "base64decode": Function(_base64decode, as_text),
     "base64encode": Function(lambda text: base64.b64encode(text.encode()).decode(), as_text),
     "csvdecode": Function(_csvdecode, as_text, cost=lambda text: len(text) // 10),
     "jsondecode": Function(
@@ -92,8 +69,6 @@ FUNCTIONS = {
     "jsonencode": Function(json_text, as_is),
     "urlencode": Function(quote_plus, as_text, cost=lambda text: len(text) // 10),
     "uuidv5": Function(_uuidv5, as_text, as_text),
-    "yamldecode": Function(_yamldecode, as_text, cost=lambda text: 20 + len(text) // 2),
-    "yamlencode": Function(_yamlencode, as_is),
     **{
         algorithm: Function(partial(_digest, algorithm), as_text)
         for algorithm in ("md5", "sha1", "sha256", "sha512")

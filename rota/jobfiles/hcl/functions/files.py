@@ -84,6 +84,10 @@ def _basename(path: str) -> str:
     return posixpath.basename(path.rstrip("/")) or path[:1] or "."
 
 
+def _dirname(path: str) -> str:
+    return posixpath.normpath(posixpath.dirname(path)).replace("//", "/")
+
+
 def _pathexpand(path: str) -> str:
     if path.startswith("~"):
         raise ValueError("~ depends on the environment, which is never read; use a variable")
@@ -101,7 +105,7 @@ def file_functions(root: Path | None) -> dict[str, Function]:
             lambda name: folder.resolve(name).as_posix(), as_text, cost=_access_cost
         ),
         "basename": Function(_basename, as_text),
-        "dirname": Function(lambda path: posixpath.normpath(posixpath.dirname(path)), as_text),
+        "dirname": Function(_dirname, as_text),
         "file": Function(folder.text, as_text, cost=_access_cost),
         "filebase64": Function(
             lambda name: base64.b64encode(folder.read(name)).decode(), as_text, cost=_access_cost

@@ -5,12 +5,23 @@ from typing import Any
 
 import re2
 
-from rota.jobfiles.hcl.functions.formatting import format_list, format_list_cost, format_text
+from rota.jobfiles.hcl.functions.formatting import (
+    characters,
+    format_cost,
+    format_list,
+    format_list_cost,
+    format_text,
+    reading_cost,
+)
 from rota.jobfiles.hcl.functions.signature import Function
 from rota.jobfiles.hcl.limits import Budget, check_items, check_text
 from rota.jobfiles.hcl.values import as_is, as_text, as_texts, as_whole, describe
 
-_GROUP_REFERENCE = re.compile(r"\$(?:\$|(\w+)|\{(\w+)\})", re.ASCII)
+_GROUP_REFERENCE = re.compile(r"\$(?:\$|(\w+)|\{(\w+)\})")
+_GROUP_NUMBER = re.compile(r"0|[1-9][0-9]{0,8}")
+# Beyond ASCII, only a space ends a word for Go.
+_WORD_START = re.compile(r"(?<![0-9A-Za-z_\x80-\U0010ffff])\w|(?<=\s)\w")
+_SPACES = "".join(filter(str.isspace, map(chr, range(0x3001)))).replace("\x1c\x1d\x1e\x1f", "")
 
 
 def _indent(spaces: int, text: str) -> str:
@@ -56,8 +67,10 @@ def _expand(replacement: str, match: Any) -> str:
 
     def group(reference: re.Match[str]) -> str:
         name = reference[1] or reference[2]
+        if not name:
+            return "$"
         try:
-            return (match.group(int(name) if name.isdigit() else name) or "") if name else "$"
+            return match.group(int(name) if _GROUP_NUMBER.fullmatch(name) else name) or ""
         except IndexError:
             return ""
 
@@ -70,32 +83,46 @@ def _split(separator: str, text: str) -> list[str]:
 
 
 def _substr(text: str, offset: int, length: int) -> str:
-    return text[offset:] if length < 0 else text[offset:][:length]
+    rest = characters(text)[offset:]
+    return "".join(rest if length < 0 else rest[:length])
+
+
+def _lower(text: str) -> str:
+    """Go changes the case of each letter by itself, and never makes two of one."""
+    return text.translate({ord(letter): letter.lower()[0] for letter in set(text)})
+
+
+def _upper(text: str) -> str:
+    return text.translate({ord(one): _single(one.upper(), one.title(), one) for one in set(text)})
+
+
+def _single(*spellings: str) -> str:
+    return next(each for each in spellings if len(each) == 1)
 
 
 def _title(text: str) -> str:
-    return re.sub(r"\b\w", lambda letter: letter[0].upper(), text)
+    return _WORD_START.sub(lambda letter: _single(letter[0].title(), letter[0]), text)
 
 
 FUNCTIONS = {
     "chomp": Function(lambda text: text.rstrip("\r\n"), as_text),
-    "format": Function(format_text, as_text, rest=as_is, cost=lambda spec, *_: spec.count("%") * 2),
+    "format": Function(format_text, as_text, rest=as_is, cost=format_cost),
     "formatlist": Function(format_list, as_text, rest=as_is, cost=format_list_cost),
     "indent": Function(_indent, as_whole, as_text),
     "join": Function(_join, as_text, as_texts, rest=as_texts),
-    "lower": Function(str.lower, as_text),
+    "lower": Function(_lower, as_text, cost=reading_cost),
     "regex_replace": Function(_regex_replace, as_text, as_text, as_text, metered=True),
     "replace": Function(_replace, as_text, as_text, as_text),
     "split": Function(_split, as_text, as_text),
-    "strlen": Function(len, as_text),
-    "strrev": Function(lambda text: text[::-1], as_text),
-    "substr": Function(_substr, as_text, as_whole, as_whole),
+    "strlen": Function(lambda text: len(characters(text)), as_text, cost=reading_cost),
+    "strrev": Function(lambda text: "".join(characters(text)[::-1]), as_text, cost=reading_cost),
+    "substr": Function(_substr, as_text, as_whole, as_whole, cost=reading_cost),
     "title": Function(_title, as_text, cost=lambda text: len(text) // 4),
     "trim": Function(
         str.strip, as_text, as_text, cost=lambda text, cut: len(text) * len(cut) // 10**4
     ),
     "trimprefix": Function(str.removeprefix, as_text, as_text),
-    "trimspace": Function(str.strip, as_text),
+    "trimspace": Function(lambda text: text.strip(_SPACES), as_text),
     "trimsuffix": Function(str.removesuffix, as_text, as_text),
-    "upper": Function(str.upper, as_text),
+    "upper": Function(_upper, as_text, cost=reading_cost),
 }
