@@ -9,7 +9,7 @@ whenever the wall clock shows a match.
 """
 
 import re
-from collections.abc import Iterator
+from bisect import bisect_left
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import NamedTuple
@@ -34,6 +34,7 @@ _LONG_NAMES = re.compile(
     "JANUARY|FEBRUARY|MARCH|APRIL|JUNE|JULY|AUGUST|SEPTEMBER|OCTOBER|NOVEMBER|DECEMBER"
     "|(?:SUN|MON|TUES|WEDNES|THURS|FRI|SATUR)DAY"
 )
+_WEEKDAYS = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
 _YEARS = re.compile(r"(?:\*|([0-9]{4})(?:-([0-9]{4}))?)(?:/([1-9][0-9]{0,2}))?")
 _FIRST_YEAR, _LAST_YEAR = 1970, 2099
 _SECOND = timedelta(seconds=1)
@@ -44,6 +45,7 @@ class Cron(NamedTuple):
 
     fields: str
     years: tuple[int, ...] | None
+    is_fixed: bool  # to an hour and a minute
 
 
 @lru_cache(maxsize=1024)
@@ -64,10 +66,19 @@ def _from_fields(fields: list[str]) -> Cron:
     second = fields.pop(0) if len(fields) == 7 else "0"
     minute, hour, day, month, weekday, year = [*fields, "*"][:6]
     # If both kinds of day are restricted, either may match. To cronsim, `*/2` is no restriction.
-    day, weekday = day.replace("*/", "1-31/"), weekday.replace("*/", "0-6/")
-    # cronsim applies its rule for daylight saving time only to five fields.
-    seconds = "" if second in ("0", "00") else f"{second} "
-    return Cron(f"{seconds}{minute} {hour} {day} {month} {weekday}", _years(year))
+    day, weekday = day.replace("*/", "1-31/"), ",".join(map(_weekdays, weekday.split(",")))
+    is_fixed = second in ("0", "00") and not minute.startswith("*") and not hour.startswith("*")
+    return Cron(f"{second} {minute} {hour} {day} {month} {weekday}", _years(year), is_fixed)
+
+
+def _weekdays(term: str) -> str:
+    """cronsim reads a name before `L` as a fault, and steps past Saturday to a second Sunday."""
+    for number, name in enumerate(_WEEKDAYS):
+        term = term.replace(name, str(number))
+    first, slash, step = term.partition("/")
+    if slash and "-" not in first:
+        return f"{0 if first in ('*', '7') else first}-6/{step}"
+    return term
 
 
 def _years(field: str) -> tuple[int, ...] | None:
@@ -98,51 +109,84 @@ def time_zone(name: str) -> ZoneInfo:
 
 def next_launch(periodic: Periodic, after: datetime) -> datetime | None:
     """The first match later than `after`, in UTC. None if there is none, or if disabled."""
-    zone, after = time_zone(periodic.time_zone), after.astimezone(UTC)
-    launches = (_next(cron, zone, after) for cron in _active_crons(periodic))
+    zone, start = time_zone(periodic.time_zone), after.astimezone(UTC).replace(microsecond=0)
+    crons = periodic.crons if periodic.enabled else ()
+    launches = (_first(parse_cron(each), zone, start + _SECOND) for each in crons)
     return min(filter(None, launches), default=None)
 
 
 def last_launch(periodic: Periodic, at: datetime) -> datetime | None:
     """The latest match at or before `at`, in UTC. None if there is none, or if disabled."""
-    zone, at = time_zone(periodic.time_zone), at.astimezone(UTC)
-    launches = (_last(cron, zone, at) for cron in _active_crons(periodic))
-    return max(filter(None, launches), default=None)
+
+    def within(seconds: int) -> bool:
+        launch = next_launch(periodic, at - seconds * _SECOND)
+        return launch is not None and launch <= at
+
+    at, reach = at.astimezone(UTC), 1
+    while not within(reach):
+        if (at - reach * _SECOND).year < _FIRST_YEAR:
+            return None
+        reach *= 2
+    shortest = bisect_left(range(reach), True, lo=reach // 2, key=within)
+    return next_launch(periodic, at - shortest * _SECOND)
 
 
-def _active_crons(periodic: Periodic) -> list[Cron]:
-    return [parse_cron(expression) for expression in periodic.crons] if periodic.enabled else []
+def _first(cron: Cron, zone: ZoneInfo, start: datetime) -> datetime | None:
+    """The first launch at or after `start`."""
+    launch = _as_the_clock_goes_on(cron, zone, start)
+    first, second = _instants(_wall(start, zone), zone)
+    if not cron.is_fixed and start == first < second:  # the clock is about to go back
+        change = _change(first, second, zone)
+        if launch is None or launch >= change:
+            return _as_the_clock_goes_on(cron, zone, change)
+    return launch
 
 
-def _next(cron: Cron, zone: ZoneInfo, after: datetime) -> datetime | None:
-    # In a repeated hour, cronsim can offer a match from the first time round.
-    return next((match for match in _matches(cron, zone, after) if match > after), None)
+def _as_the_clock_goes_on(cron: Cron, zone: ZoneInfo, start: datetime) -> datetime | None:
+    """As `_first`, among the wall times from that of `start` on."""
+    # If a gap ends at `start`, the times that it skipped are still to launch.
+    wall = min(_wall(start - _SECOND, zone), _wall(start, zone) - _SECOND)
+    while (match := _match_after(cron, wall)) is not None:
+        wall = match
+        first, second = _instants(match, zone)
+        if first > second:  # it is skipped
+            end = _change(second, first, zone)
+            if cron.is_fixed:
+                return end
+            wall = _wall(end, zone) - _SECOND
+        elif first >= start:
+            return first
+        elif not cron.is_fixed:
+            return second
+    return None
 
 
-def _last(cron: Cron, zone: ZoneInfo, at: datetime) -> datetime | None:
-    earlier = _matches(cron, zone, at + _SECOND, reverse=True)
-    latest = next((match for match in earlier if match <= at), None)
-    # Going back misses launches that daylight saving time has moved, so finish going forward.
-    while latest and (following := _next(cron, zone, latest)) and following <= at:
-        latest = following
-    return latest
+def _match_after(cron: Cron, wall: datetime) -> datetime | None:
+    """cronsim is given no zone, since it assumes that clocks move by whole hours."""
+    while (match := next(CronSim(cron.fields, wall), None)) is not None:
+        if cron.years is None or match.year in cron.years:
+            return match
+        if match.year > cron.years[-1]:
+            break
+        wall = datetime(cron.years[bisect_left(cron.years, match.year)], 1, 1) - _SECOND
+    return None
 
 
-def _matches(
-    cron: Cron, zone: ZoneInfo, start: datetime, *, reverse: bool = False
-) -> Iterator[datetime]:
-    """Matches after `start`, or before it, nearest first."""
-    local = start.astimezone(zone)
-    if cron.years is None:
-        yield from (match.astimezone(UTC) for match in CronSim(cron.fields, local, reverse))
-        return
-    for year in reversed(cron.years) if reverse else cron.years:
-        if year > local.year if reverse else year < local.year:
-            continue
-        opening = datetime(year, 1, 1, tzinfo=zone).astimezone(UTC) - _SECOND
-        closing = datetime(year + 1, 1, 1, tzinfo=zone).astimezone(UTC)
-        origin = min(start, closing) if reverse else max(start, opening)
-        for match in CronSim(cron.fields, origin.astimezone(zone), reverse):
-            if match.year != year:
-                break
-            yield match.astimezone(UTC)
+def _wall(instant: datetime, zone: ZoneInfo) -> datetime:
+    return instant.astimezone(zone).replace(tzinfo=None, fold=0)
+
+
+def _instants(wall: datetime, zone: ZoneInfo) -> tuple[datetime, datetime]:
+    """By the offset before a change, and by that after it. They differ only around one."""
+    local = wall.replace(tzinfo=zone)
+    return local.astimezone(UTC), local.replace(fold=1).astimezone(UTC)
+
+
+def _change(before: datetime, after: datetime, zone: ZoneInfo) -> datetime:
+    """The first instant that has the offset of `after`."""
+
+    def has_changed(seconds: int) -> bool:
+        return (before + seconds * _SECOND).astimezone(zone).utcoffset() == offset
+
+    offset, span = after.astimezone(zone).utcoffset(), range((after - before) // _SECOND)
+    return before + bisect_left(span, True, key=has_changed) * _SECOND
