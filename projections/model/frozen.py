@@ -33,20 +33,30 @@ class FrozenDict(dict[K, V]):
 
 EMPTY: FrozenDict[Any, Any] = FrozenDict()
 _NONE = ()
+_DEEPEST = 100  # past the limit, so what is deeper, or contains itself, is refused on submission
 _ALREADY_FROZEN = frozenset({str, int, bool, float, type(None), timedelta})
 
 
 def freeze(value: Any) -> Any:
     """A deep, immutable copy of lists and mappings. Anything else is returned as it is."""
-    if type(value) in _ALREADY_FROZEN or isinstance(value, Struct | StrEnum):
+    return _frozen(value, {}, _DEEPEST)
+
+
+def _frozen(value: Any, copies: dict[int, tuple[Any, Any]], levels: int) -> Any:
+    """What is shared stays shared, since written out it may be enormous."""
+    if type(value) in _ALREADY_FROZEN or isinstance(value, Struct | StrEnum) or not levels:
         return value
+    if known := copies.get(id(value)):
+        return known[0]
+    copy = value
     if isinstance(value, list | tuple):
-        items = tuple([freeze(item) for item in value])
+        items = tuple([_frozen(item, copies, levels - 1) for item in value])
         # Keeping the tuple itself lets msgspec see that a field is at its default.
-        return value if type(value) is tuple and all(map(is_, items, value)) else items
-    if isinstance(value, Mapping):
-        return FrozenDict({key: freeze(item) for key, item in value.items()}) if value else EMPTY
-    return value
+        copy = value if type(value) is tuple and all(map(is_, items, value)) else items
+    elif isinstance(value, Mapping):
+        copy = FrozenDict({k: _frozen(v, copies, levels - 1) for k, v in value.items()}) or EMPTY
+    copies[id(value)] = (copy, value)  # the original is kept, so that its id is not used again
+    return copy
 
 
 class Value(Struct, frozen=True, gc=False, omit_defaults=True, forbid_unknown_fields=True):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from datetime import timedelta
+from itertools import islice
 from typing import Any
 
 from msgspec import Raw
@@ -10,6 +11,7 @@ from rota.projections.errors import InvalidInputError
 from rota.scheduler.rules.limits import (
     MAX_DURATION,
     MAX_INTEGER,
+    MAX_ITEMS,
     MAX_MESSAGE_LENGTH,
     MAX_NAME_LENGTH,
 )
@@ -30,7 +32,9 @@ def names(value: object, what: str, each: str) -> list[str]:
     if isinstance(value, str) or not isinstance(value, Iterable):
         given = "one name" if isinstance(value, str) else type(value).__name__
         raise InvalidInputError(f"{what} must be a list of names, not {given}")
-    return [name(item, each) for item in value]
+    if len(items := list(islice(value, MAX_ITEMS + 1))) > MAX_ITEMS:
+        raise InvalidInputError(f"{what} has more than the limit of {MAX_ITEMS:,} entries")
+    return [name(item, each) for item in items]
 
 
 def message(value: object, what: str) -> str:

@@ -143,7 +143,7 @@ _BY_FIELD: dict[type[Struct], dict[str, Check]] = {
     Device: {"name": _name, "count": _whole(0, limits.MAX_DEVICES)},
     HostNetwork: {"name": _name, "addresses": _name, "reserved_ports": _port},
     Taint: {"key": _name},
-    Config: {"scheduler_timeout": _positive_duration},
+    Config: dict.fromkeys(("scheduler_timeout", "leader_lease"), _positive_duration),
     Queue: {
         **dict.fromkeys(("max_cpu", "max_memory_mb", "max_disk_mb", "max_devices"), _total),
         "weight": _weight,

@@ -2,16 +2,20 @@
 
 import math
 import re
+from datetime import timedelta
 from typing import Any
 
 import msgspec
 
 from rota.projections.errors import InvalidInputError
+from rota.projections.model.frozen import EMPTY
 from rota.scheduler.rules.limits import MAX_DEPTH, MAX_INTEGER, MAX_NAME_LENGTH, shown
 
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 # Control characters, line breaks, and the marks that turn the text around them backwards.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+_SCALARS = frozenset({int, bool, float, timedelta})
+_LEAST_STRUCT, _LONGEST_DEFAULT = 8, 32
 _SORTED_JSON = msgspec.json.Encoder(order="sorted")
 
 
@@ -58,6 +62,33 @@ def validate_data(value: object, *, what: str, limit: int) -> bytes:
     if not encoded or len(encoded) > limit:
         raise _refusal(what, f"is larger than the limit of {limit:,} bytes as JSON")
     return encoded
+
+
+def is_surely_larger(spec: object, limit: int) -> bool:
+    """Whether its JSON would pass `limit`. A shared part is measured once, and never written."""
+    sizes: dict[int, int] = {}
+
+    def least(value: Any, depth: int) -> int:
+        if (size := sizes.get(id(value))) is not None:
+            return size
+        # A struct leaves its defaults out, so only text that is longer than any of them counts.
+        if isinstance(value, msgspec.Struct):
+            size, parts, free = _LEAST_STRUCT, msgspec.structs.astuple(value), _LONGEST_DEFAULT
+        elif isinstance(value, dict):
+            size, parts, free = 2 * len(value), (*value, *value.values()), 0
+        elif isinstance(value, tuple):
+            size, parts, free = len(value), value, 0
+        else:
+            return len(value[:limit]) if isinstance(value, range) else 0
+        for part in parts if depth < 2 * MAX_DEPTH and size <= limit else ():
+            if isinstance(part, str):
+                size += len(part) if len(part) > free else 0
+            elif part is not None and type(part) not in _SCALARS and part is not EMPTY:
+                size += least(part, depth + 1)
+        sizes[id(value)] = size
+        return size
+
+    return least(spec, 0) > limit
 
 
 def _encoded(value: object, what: str) -> bytes:

@@ -16,8 +16,11 @@ from rota.projections.model.nodes import Node
 from rota.scheduler.rules.limits import MAX_SPEC_BYTES, shown
 from rota.scheduler.validation.fields import checked_fields
 from rota.scheduler.validation.jobs import Path, check_job, check_unique, refuse
+from rota.scheduler.validation.plain_data import is_surely_larger
 
 S = TypeVar("S", Job, Node, Config)
+
+_TOO_LARGE = f"is larger than the limit of {MAX_SPEC_BYTES:,} bytes as JSON"
 
 
 def validate_job(job: Job) -> Job:
@@ -34,9 +37,11 @@ def validate_config(config: Config) -> Config:
 
 def _validated(value: S, cls: type[S], check: Callable[[S], None] | None = None) -> S:
     try:
+        if is_surely_larger(value, MAX_SPEC_BYTES):
+            refuse(_TOO_LARGE)
         canonical = checked_fields(value, cls)
         if len(msgspec.json.encode(canonical)) > MAX_SPEC_BYTES:
-            refuse(f"is larger than the limit of {MAX_SPEC_BYTES:,} bytes as JSON")
+            refuse(_TOO_LARGE)
         if check:
             check(canonical)
     except InvalidInputError as error:

@@ -264,3 +264,47 @@ def doubled(times):
 def test_bad_data(make, cause):
     with pytest.raises(InvalidInputError, match=cause):
         validate_data(make(), what="result", limit=10_000)
+
+
+def cycles():
+    value = []
+    value += [value, value]
+    return value
+
+
+SHARED = {
+    "lists": lambda: Job.single("j", payload=doubled(60)),
+    "text": lambda: Job.single("j", meta=dict.fromkeys(map(str, range(9000)), "x" * 2**20)),
+    "tasks": lambda: Job("j", groups=[Group("g", tasks=[Task("t")] * 9000)] * 9000),
+    "configs": lambda: Job("j", groups=[Group("g", tasks=[Task("t", config=TEXT)] * 9000)]),
+    "ports": lambda: Node(
+        "n", host_networks=[HostNetwork("h", reserved_ports=range(1, 60_000))] * 9000
+    ),
+}
+TEXT = {"a": ["x" * 2**10] * 2**10}
+
+
+@pytest.mark.parametrize("make", SHARED.values(), ids=SHARED)
+def test_shared_values_are_measured_without_being_written_out(make):
+    """Each would take gigabytes, or hours."""
+    value = make()
+    with pytest.raises(InvalidInputError, match="larger than the limit"):
+        (validate_job if isinstance(value, Job) else validate_node)(value)
+
+
+def test_a_job_just_within_the_limit_passes():
+    tasks = [Task(f"t{i}") for i in range(100)]
+    meta = dict.fromkeys("abcdefgh", "x" * (2**20 - 300))
+    whole = Job("j", groups=[Group("g", tasks=tasks)], meta=meta)
+    assert validate_job(whole) == whole
+
+
+@pytest.mark.parametrize("make", [cycle, cycles, lambda: [*doubled(5000)][:1]])
+def test_a_payload_without_an_end_is_refused(make):
+    with pytest.raises(InvalidInputError, match=r"contains itself|larger than"):
+        validate_job(Job.single("j", payload=make()))
+
+
+def test_a_leader_lease_of_zero_is_refused():
+    with pytest.raises(InvalidInputError, match="leader_lease: must be longer than 0s"):
+        validate_config(Config(leader_lease=timedelta(0)))
