@@ -4,12 +4,15 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from rota.projections import events
 from rota.projections.errors import ConflictError
 from rota.projections.model.receipts import Receipt, RememberedKey
 from rota.scheduler.commands.command import UserCommand
 from rota.scheduler.commands.decide import decide
+from rota.scheduler.commands.jobs import Submit
+from rota.scheduler.commands.nodes import RegisterNode
 from rota.scheduler.transaction import Command, Transaction
 
 _encode = msgspec.json.Encoder(order="deterministic").encode
@@ -40,7 +43,7 @@ class Call(Struct, frozen=True):
         fingerprint = tx.digest(canonical(self.command))
         known = tx.state.keys.get(key)
         if known is not None and tx.now < known.expires_at:
-            if known.fingerprint != fingerprint:
+            if known.fingerprint not in (fingerprint, tx.digest(_spelt_out(self.command))):
                 raise ConflictError(f"the key {key!r} was already used for a different call")
             return known.receipt
         first = decide(tx, self.decision)
@@ -69,6 +72,16 @@ def canonical(command: UserCommand) -> bytes:
         ordered = {field: others.pop(field) for field in news if field in others}
         values.append(msgspec.Raw(msgspec.json.encode(ordered)))
     return _encode([name, *values, others] if others else [name, *values])
+
+
+def _spelt_out(command: UserCommand) -> bytes:
+    """The first release wrote these two defaults into the fingerprint, if the caller gave them."""
+    match command:
+        case Submit(job=job):
+            command = replace(command, job=replace(job, datacenters=[*job.datacenters]))
+        case RegisterNode(node=node):
+            command = replace(command, node=replace(node, dynamic_ports=[*node.dynamic_ports]))
+    return canonical(command)
 
 
 def _plain(value: Any) -> Any:

@@ -182,7 +182,7 @@ def _struct(cls: type[Struct]) -> Check:
             if given is default:
                 continue
             checked = _within(name, check_field, given)
-            if type(checked) is not tuple and checked == default:
+            if checked == default:
                 checked = default  # msgspec leaves a field out only if it is that very object
             if checked is not given:
                 changes[name] = checked

@@ -1,4 +1,5 @@
 import asyncio
+import pickle
 from datetime import timedelta
 
 import pytest
@@ -189,3 +190,19 @@ async def test_an_engine_that_is_not_open_says_so():
     for call in (waiting, engine.submit(batch("etl")), engine.settle()):
         with pytest.raises(ClosedError):
             await call
+
+
+async def test_an_equal_value_under_the_same_key_gets_the_first_receipt(cluster):
+    engine = await cluster.start()
+    for call, value, spelt_out in [
+        (engine.submit, Job.single("web"), Job.single("web", datacenters=["*"], priority=50)),
+        (engine.register_node, Node("n1"), Node("n1", dynamic_ports=[20000, 32000])),
+        (engine.configure, Config(paused=True), Config(paused=True, queues={})),
+    ]:
+        forms = [value, spelt_out, pickle.loads(pickle.dumps(value))]
+        for index, form in enumerate(forms):
+            key = f"{call.__name__} {index}"
+            first = await call(form, key=key)
+            assert [await call(each, key=key) for each in forms] == [first] * 3
+    with pytest.raises(ConflictError, match="different call"):
+        await engine.submit(Job.single("web", datacenters=["dc1"]), key="submit 0")
