@@ -2,18 +2,13 @@
 
 from collections.abc import Awaitable, Callable, Collection, Iterable
 from contextlib import aclosing, suppress
+from dataclasses import dataclass, field
 
 from anyio.lowlevel import checkpoint
 
 from rota.audit.attachments import AttachmentCheck
 from rota.audit.chain import ChainCheck, check_subjects, read_in_order
-from rota.audit.findings import (
-    Fault,
-    FaultFoundError,
-    Level,
-    Verification,
-    parse_anchor,
-)
+from rota.audit.findings import Fault, FaultFoundError, Level, Verification, parse_anchor
 from rota.audit.invariants import Invariants
 from rota.audit.plans import PlanCheck
 from rota.audit.snapshots import SnapshotCheck
@@ -57,21 +52,16 @@ async def verify(
     return audit.result(end, None)
 
 
+@dataclass
 class _Audit:
-    def __init__(
-        self,
-        levels: tuple[Level, ...],
-        chain: ChainCheck,
-        attachments: AttachmentCheck,
-        snapshots: SnapshotCheck,
-        plans: PlanCheck,
-    ) -> None:
-        self._levels = levels
-        self._chain, self._attachments = chain, attachments
-        self._snapshots, self._plans = snapshots, plans
-        self._invariants = Invariants()
-        self._state = State()
-        self._commits = 0
+    _levels: tuple[Level, ...]
+    _chain: ChainCheck
+    _attachments: AttachmentCheck
+    _snapshots: SnapshotCheck
+    _plans: PlanCheck
+    _invariants: Invariants = field(default_factory=Invariants)
+    _state: State = field(default_factory=State)
+    _commits: int = 0
 
     async def run(self, store: EventStore, end: int, progress: Progress | None) -> None:
         if Level.CHAIN in self._levels:

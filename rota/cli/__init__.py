@@ -11,14 +11,14 @@ from rota.cli import agent, audit, explore, jobs, serve, simulate
 from rota.cli.output import complain
 from rota.eventstore import RotaError
 
-# Each module's `register` adds its commands, with an async `run` that returns the exit status.
+# Each module's `register` adds its commands.
 _MODULES = (simulate, jobs, explore, audit, serve, agent)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = build_parser().parse_args(arguments)
     try:
-        status: int = asyncio.run(options.run(options))
+        status: int = asyncio.run(options.run(options)) or 0
         sys.stdout.flush()
     except RotaError as error:
         complain(str(error))

@@ -105,7 +105,7 @@ def _print_verification(found: Verification) -> None:
         say(f"anchor      {found.anchor}")
 
 
-async def _export(options: Namespace) -> int:
+async def _export(options: Namespace) -> None:
     """Write the store as JSON Lines, as a backup or for another kind of store."""
     to_file = options.output not in (None, "-")
     async with History(options.store) as history:
@@ -117,16 +117,14 @@ async def _export(options: Namespace) -> int:
             )
     if to_file:
         _print_transfer("Exported", done, options)
-    return 0
 
 
-async def _import(options: Namespace) -> int:
+async def _import(options: Namespace) -> None:
     """Fill a new store from an export, all or nothing."""
     with progress("Importing") as report:
         file = sys.stdin.buffer if options.file == "-" else options.file
         done = await History.restore(options.store, file, progress=report)
     _print_transfer("Imported", done, options)
-    return 0
 
 
 def _print_transfer(verb: str, done: Transfer, options: Namespace) -> None:
@@ -138,7 +136,7 @@ def _print_transfer(verb: str, done: Transfer, options: Namespace) -> None:
         say(f"anchor {done.anchor}")
 
 
-async def _whatif(options: Namespace) -> int:
+async def _whatif(options: Namespace) -> None:
     """Replay the recorded inputs against a change, and compare. The output is provisional."""
     settings = [*options.set, *([f"algorithm={options.algorithm}"] if options.algorithm else [])]
     changed, recorded = options.scheduler, options.recorded_scheduler
@@ -161,7 +159,6 @@ async def _whatif(options: Namespace) -> int:
         print_json(found)
     else:
         _print_comparison(found, options.reschedule)
-    return 0
 
 
 async def _copies(history: History, text: str) -> list[Node]:

@@ -74,7 +74,7 @@ def _add_range(parser: ArgumentParser) -> None:
     parser.add_argument("--until", metavar="WHEN", help="end with this point")
 
 
-async def _state(options: Namespace) -> int:
+async def _state(options: Namespace) -> None:
     """Show the whole state, now or at any past point."""
     async with History(options.store) as history:
         state = await _reach(history, options.at)
@@ -83,10 +83,9 @@ async def _state(options: Namespace) -> int:
         print_json(views.state_json(state, job=options.job, node=options.node))
     else:
         text.print_state(state, options.job, options.node)
-    return 0
 
 
-async def _log(options: Namespace) -> int:
+async def _log(options: Namespace) -> None:
     """List events, oldest first. With --json, each is one line."""
     if options.last is not None and options.last < 0:
         raise InvalidInputError("--last must not be negative")
@@ -102,10 +101,9 @@ async def _log(options: Namespace) -> int:
                 say(text.log_line(record, sentence))
             if options.follow:
                 sys.stdout.flush()
-    return 0
 
 
-async def _diff(options: Namespace) -> int:
+async def _diff(options: Namespace) -> None:
     """Show what changed between two points, field by field."""
     async with History(options.store) as history:
         await _check_scope(history, options)
@@ -113,27 +111,24 @@ async def _diff(options: Namespace) -> int:
         after = (await _reach(history, options.after)).position
         diff = await history.diff(before, after, job=options.job, node=options.node)
     (print_json if options.json else text.print_diff)(diff)
-    return 0
 
 
-async def _why(options: Namespace) -> int:
+async def _why(options: Namespace) -> None:
     """Explain how a job, an allocation or a node came to stand as it does."""
     async with History(options.store) as history:
         at = (await _reach(history, options.at)).position
         answer = await history.why(options.name, at=at, not_on=options.not_on, steps=options.steps)
     (print_json if options.json else text.print_explanation)(answer)
-    return 0
 
 
-async def _runs(options: Namespace) -> int:
+async def _runs(options: Namespace) -> None:
     """List every run that a job ever had, with its cause, outcome and budgets."""
     async with History(options.store) as history:
         runs = await history.runs(options.job, at=options.at)
     (print_json if options.json else text.print_runs)(runs)
-    return 0
 
 
-async def _bisect(options: Namespace) -> int:
+async def _bisect(options: Namespace) -> None:
     """Find where a condition on the state became true."""
     holds, after, until = _load_condition(options.condition), options.after, options.until
     async with History(options.store) as history:
@@ -142,7 +137,7 @@ async def _bisect(options: Namespace) -> int:
                 found = history.scan(holds, after=after, until=until, progress=report)
                 spans = [span async for span in found]
             (print_json if options.json else text.print_spans)(spans)
-            return 0
+            return
         with progress("Bisecting") as report:
             position = await history.bisect(holds, after=after, until=until, progress=report)
         record = await history.record(position) if position else None
@@ -159,7 +154,6 @@ async def _bisect(options: Namespace) -> int:
             say(f"The condition is true at position {position} already, where the range begins.")
         else:
             say(f"It became true at position {position}: {sentence}")
-    return 0
 
 
 async def _reach(history: History, at: str | None) -> State:

@@ -55,17 +55,16 @@ def _load(options: Namespace) -> list[Job]:
     )
 
 
-async def _inspect(options: Namespace) -> int:
+async def _inspect(options: Namespace) -> None:
     """Show what Rota reads from a job file."""
     from rota.jobfiles.summary import summarize
 
     summaries = [summarize(job) for job in _load(options)]
     if options.json:
         print_json(summaries)
-        return 0
+        return
     headings = ("Job", "Type", "Priority", "Group", "Count", "Cpu", "Memory", "Ports", "Reschedule")
     print_table(headings, (_row(job, group) for job in summaries for group in job["groups"]))
-    return 0
 
 
 def _row(job: dict[str, Any], group: dict[str, Any]) -> list[object]:
@@ -86,7 +85,7 @@ def _retries(group: dict[str, Any]) -> str:
     return f"{limit}, {policy['delay_function']} from {policy['delay_s']}s"
 
 
-async def _submit(options: Namespace) -> int:
+async def _submit(options: Namespace) -> None:
     """Submit a file's jobs, and wait until they are placed or blocked."""
     jobs = _load(options)
     async with Engine(options.store, lead=not options.detach) as engine:
@@ -100,13 +99,12 @@ async def _submit(options: Namespace) -> int:
     rows = [_submitted(engine.state, receipt) for receipt in receipts]
     if options.json:
         print_json(rows)
-        return 0
+        return
     for row in rows:
         what = "submitted as" if row["changed"] else "unchanged at"
         say(f"{row['job']}: {what} version {row['version']}, {row['status']}")
         for shortfall in engine.state.job(row["job"]).shortfalls:
             say(f"  {shortfall_sentence(shortfall)}")
-    return 0
 
 
 async def _until_evaluated(engine: Engine, ids: Sequence[str]) -> None:
@@ -129,7 +127,7 @@ def _submitted(state: State, receipt: Receipt) -> dict[str, Any]:
     return {**asdict(receipt), "status": job.status, "unplaced": job.unplaced}
 
 
-async def _plan(options: Namespace) -> int:
+async def _plan(options: Namespace) -> None:
     """Show what submitting a file's jobs would place, stop and preempt. Append nothing."""
     jobs = _load(options)
     async with History(options.store) as history:
@@ -137,10 +135,9 @@ async def _plan(options: Namespace) -> int:
         previews = await preview_in_turn(state, jobs, BuiltinScheduler(), now, salt)
     if options.json:
         print_json([_preview_json(each) for each in previews])
-        return 0
+        return
     for preview in previews:
         _print_preview(preview)
-    return 0
 
 
 def _preview_json(preview: Preview) -> dict[str, Any]:

@@ -11,13 +11,13 @@ from rota.projections.errors import InvalidInputError
 from rota.scheduler.user_code import describe_error, only_exceptions
 
 Commands: TypeAlias = "_SubParsersAction[ArgumentParser]"
-Run = Callable[[Namespace], Coroutine[Any, Any, int]]
+Run = Callable[[Namespace], Coroutine[Any, Any, int | None]]
 
 
 def add_command(
     commands: Commands, name: str, run: Run, *, store: bool = True, json: bool = True
 ) -> ArgumentParser:
-    """`run`'s docstring is the command's help."""
+    """`run`'s docstring is the command's help. It returns an exit status if that may not be 0."""
     parser = commands.add_parser(
         name, help=run.__doc__, description=run.__doc__, allow_abbrev=False
     )

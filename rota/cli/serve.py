@@ -32,7 +32,7 @@ def register(commands: Commands) -> None:
     )
 
 
-async def _serve(options: Namespace) -> int:
+async def _serve(options: Namespace) -> None:
     """Run the scheduler on a store, and serve its HTTP API and its page."""
     from rota.server import Role, Token, create_app
     from rota.server.running import listen, serve, url_of
@@ -57,7 +57,6 @@ async def _serve(options: Namespace) -> int:
                 say(f"the admin token is in {kept}")
             sys.stdout.flush()
             await serve(app, listener)
-    return 0
 
 
 def _keep(secret: str, exits: ExitStack) -> Path:
@@ -72,7 +71,7 @@ def _keep(secret: str, exits: ExitStack) -> Path:
     return Path(file.name)
 
 
-async def _ui(options: Namespace) -> int:
+async def _ui(options: Namespace) -> None:
     """Look through a store's history in the browser. It only reads, so the store may be in use."""
     from rota.server import Role, Token, create_app
     from rota.server.running import listen, serve, url_of
@@ -89,7 +88,6 @@ async def _ui(options: Namespace) -> int:
             if not options.no_open and _may_have_browser():
                 _open(address)
             await serve(app, listener)
-    return 0
 
 
 def _may_have_browser() -> bool:

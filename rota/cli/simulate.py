@@ -39,7 +39,7 @@ def register(commands: Commands) -> None:
     parser.add_argument("--allow-files", action="store_true", help="let job files read others")
 
 
-async def _simulate(options: Namespace) -> int:
+async def _simulate(options: Namespace) -> None:
     """Play a scenario on the real engine, with simulated nodes and time."""
     scenario = load_scenario(options.scenario or EXAMPLE, allow_files=options.allow_files)
     for warning in scenario.warnings:
@@ -48,13 +48,12 @@ async def _simulate(options: Namespace) -> int:
     observations = await play_and_observe(scenario, store)
     if options.json:
         print_json({each.label: each.jobs for each in observations})
-        return 0
+        return
     if scenario.description:
         say(" ".join(scenario.description.split()))
         say()
     async with History(store) as history:
         await _print_account(history, observations)
-    return 0
 
 
 async def _print_account(history: History, observations: Sequence[Observation]) -> None:

@@ -85,8 +85,7 @@ class Explainer(LogReader):
         predicate that raises `NotFoundError` counts as false.
         """
         low, high = await range_of(self, after, until)
-        snapshots = await self._store.snapshot_positions()
-        return await conditions.bisect(self, predicate, low, high, snapshots, progress)
+        return await conditions.bisect(self, predicate, low, high, progress)
 
     async def scan(
         self,

@@ -13,7 +13,7 @@ from rota.explain.results import Span
 from rota.projections.errors import InvalidInputError, NotFoundError
 from rota.projections.fold import fold
 from rota.projections.model.state import State
-from rota.projections.reading.log_reader import LogReader, Progress
+from rota.projections.reading.log_reader import LogReader, Progress, store_of
 
 Predicate = Callable[[State], object]
 
@@ -21,12 +21,7 @@ _BETWEEN_PAUSES = 64
 
 
 async def bisect(
-    log: LogReader,
-    predicate: Predicate,
-    low: int,
-    high: int,
-    snapshots: Sequence[int],
-    progress: Progress | None,
+    log: LogReader, predicate: Predicate, low: int, high: int, progress: Progress | None
 ) -> int | None:
     _check(predicate)
     rounds, done = (high - low).bit_length() + 2, 0
@@ -44,6 +39,7 @@ async def bisect(
         return None
     if await holds_at(low):
         return low
+    snapshots = await store_of(log).snapshot_positions()
     before = await _last_false(holds_once_committed, low, high, snapshots)
     # The next commit made it true. Which of its events?
     return 1 + await _last_false(holds_at, before, await _end_of_commit(log, before + 1, high), ())
