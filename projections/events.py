@@ -187,7 +187,10 @@ class NodeRemoved(NodeEvent, frozen=True):
 
 
 class PortCollisionDetected(NodeEvent, frozen=True, kw_only=True):
-    """Ports on the node are taken twice, so it gets no new work until that clears."""
+    """Ports on the node are taken twice, so it gets no new work until that clears.
+
+    `colliding` is all that collides now. Each change to that is another of these events.
+    """
 
     spec: Node
     allocations: tuple[str, ...]

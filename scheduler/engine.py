@@ -16,7 +16,7 @@ from rota.projections.model.jobs import Job
 from rota.projections.model.node_state import NodeStatus
 from rota.projections.model.receipts import Receipt
 from rota.projections.model.state import State
-from rota.projections.reading.records import Record, decode_record, to_microseconds
+from rota.projections.reading.records import Record, decode_record
 from rota.scheduler.builtin.scheduler import schedulers_by_type
 from rota.scheduler.clock import Clock, SystemClock
 from rota.scheduler.commands.calls import USER, Calls
@@ -28,7 +28,6 @@ from rota.scheduler.contract import Scheduler
 from rota.scheduler.queries.node_work import NodeWork, work_of
 from rota.scheduler.queries.outcome import Outcome, last_outcome
 from rota.scheduler.queries.preview import Preview, preview
-from rota.scheduler.runtime.heartbeats import Beats
 from rota.scheduler.runtime.runtime import Runtime, recover
 from rota.scheduler.transaction import Command, Transaction
 from rota.scheduler.validation import arguments as check
@@ -74,7 +73,7 @@ class EngineCore(Calls):
             runtime = Runtime(
                 self._store, self._clock, self._schedulers, await recover(self._store)
             )
-            self._opened, self._beats = runtime, Beats(self._store)
+            self._opened = runtime
             runtime.writer.on_append = self._tell_commit_watchers
             exits.push_async_callback(runtime.stop)
             runtime.start_writing()
@@ -128,7 +127,7 @@ class EngineCore(Calls):
         known = self._runtime.journal.head.nodes.get(name)
         if known is None or known.status is not NodeStatus.READY:
             await self._decide(HearFrom(name).decide, name)
-        await self._beats.note(name, to_microseconds(self._clock.now()))
+        await self._runtime.heartbeat(name)
 
     async def node_work(self, node: str, *, after: int = 0, timeout: float = 30) -> NodeWork:
         """The node's live allocations, once they or the node have changed past `after`.

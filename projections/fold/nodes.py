@@ -50,12 +50,14 @@ def _removed(state: State, event: events.NodeRemoved) -> State:
 @folds(events.PortCollisionDetected)
 def _collision_detected(state: State, event: events.PortCollisionDetected) -> State:
     ports = tuple(sorted({hold.port for hold in event.colliding}))
-    return change_node(state, event.node, colliding_ports=ports)
+    return change_node(state, event.node, colliding_ports=ports, collisions=event.colliding)
 
 
 @folds(events.PortCollisionCleared)
 def _collision_cleared(state: State, event: events.PortCollisionCleared) -> State:
-    return change_node(state, event.node, colliding_ports=(), opened_position=state.position)
+    return change_node(
+        state, event.node, colliding_ports=(), collisions=(), opened_position=state.position
+    )
 
 
 def _swap(state: State, name: str, new: NodeState | None) -> State:

@@ -26,6 +26,15 @@ class Drain(Value, frozen=True):
     ignore_system_jobs: bool = False
 
 
+class PortHold(Value, frozen=True):
+    """`holder` is an allocation's id, or None where the node reserves the port."""
+
+    port: int
+    address: str
+    holder: str | None
+    shared: bool = False
+
+
 class NodeState(Value, frozen=True, kw_only=True):
     """`opened_position` is the last event that may have made room on it."""
 
@@ -35,6 +44,7 @@ class NodeState(Value, frozen=True, kw_only=True):
     eligible: bool = True
     drain: Drain | None = None
     colliding_ports: tuple[int, ...] = ()
+    collisions: tuple[PortHold, ...] = ()  # who holds those ports, and on which addresses
     notes: Notes = NO_NOTES
 
     @property
@@ -48,15 +58,6 @@ class NodeState(Value, frozen=True, kw_only=True):
     @property
     def takes_work(self) -> bool:
         return self.status is NodeStatus.READY and self.eligible
-
-
-class PortHold(Value, frozen=True):
-    """`holder` is an allocation's id, or None where the node reserves the port."""
-
-    port: int
-    address: str
-    holder: str | None
-    shared: bool = False
 
 
 class NodeUse(Struct, frozen=True, gc=False):

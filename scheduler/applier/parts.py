@@ -6,7 +6,7 @@ from rota.projections import events
 from rota.projections.model.allocations import Allocation, AllocationStatus, DesiredStatus, Slot
 from rota.projections.model.deployments import DeploymentReason, DeploymentStatus
 from rota.projections.model.job_state import JobState
-from rota.projections.model.jobs import runs_on_every_node
+from rota.projections.model.jobs import runs_on_every_node, traits
 from rota.projections.model.plans import Rollout, Stop
 from rota.projections.model.policies import HealthCheck
 from rota.projections.model.reasons import Check, Misfit, Reason, Trigger
@@ -148,4 +148,6 @@ def _is_needed(tx: Transaction, job: JobState, slots: SlotTable, allocation: All
     if runs_on_every_node(job.spec):
         node = tx.state.nodes.get(allocation.node)
         return node is not None and may_stay(requirements_of(job.spec, group), node.spec)
+    if traits(job.spec).finishes and allocation.index >= group.count:
+        return False
     return allocation.canary or slots.filled(group.name) <= group.count

@@ -1,4 +1,4 @@
-"""Noticing that a node's ports collide, once, and that they no longer do."""
+"""Recording each change to the collisions among a node's ports."""
 
 from rota.projections import events
 from rota.scheduler.reactions.triggers import evaluate_for_node
@@ -9,7 +9,7 @@ from rota.scheduler.transaction import Transaction
 def review_ports(tx: Transaction, name: str) -> None:
     node, use = tx.state.nodes[name], tx.state.use(name)
     colliding = collisions(node.spec, use)
-    if colliding and not node.colliding_ports:
+    if colliding and colliding != node.collisions:
         tx.emit(
             events.PortCollisionDetected(
                 name,

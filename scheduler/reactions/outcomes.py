@@ -48,7 +48,11 @@ def _judge(job: JobState, last: list[Allocation]) -> tuple[OutcomeStatus, str, s
     wanted = sum(group.count for group in job.spec.groups)
     if not wanted:
         return OutcomeStatus.STOPPED, Reason.SURPLUS, ""
-    if len(last) < (1 if traits(job.spec).per_node else wanted):
+    counts = {group.name: group.count for group in job.spec.groups}
+    done = sum(
+        each.index < counts.get(each.group, 0) for each in last
+    )  # no shard stands for another
+    if done < (1 if traits(job.spec).per_node else wanted):
         return OutcomeStatus.FAILED, Reason.NOT_PLACED, ""
     if not traits(job.spec).finishes:  # it has no work that could be done
         return OutcomeStatus.STOPPED, Reason.COMPLETED, ""

@@ -60,7 +60,8 @@ def collisions(node: Node, use: NodeUse) -> tuple[PortHold, ...]:
     index = port_index(node, use)
     reserved = {(hold.port, hold.address) for hold in index if hold.holder is None}
     held = {(hold.port, hold.address) for hold in index if hold.holder is not None}
-    return tuple(hold for hold in index if (hold.port, hold.address) in reserved & held)
+    twice = reserved & held
+    return tuple(hold for hold in index if (hold.port, hold.address) in twice)
 
 
 def _bind(

@@ -17,11 +17,15 @@ class Rules(Struct, frozen=True, kw_only=True):
 
     # A gang that does not fit largest member first is searched for in other arrangements.
     backtracks_gangs: bool = False
+    # A batch group that shrinks keeps the indexes below its count, and not whichever happen to run.
+    keeps_low_shards: bool = False
+    # A node that is back gets no more of a group while one of the group is still `unknown` there.
+    awaits_returned_nodes: bool = False
 
 
 VERSIONS = {
     1: Rules(),
-    2: Rules(backtracks_gangs=True),
+    2: Rules(backtracks_gangs=True, keeps_low_shards=True, awaits_returned_nodes=True),
 }
 LATEST = max(VERSIONS)
 

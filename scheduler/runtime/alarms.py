@@ -19,6 +19,7 @@ from rota.scheduler.transaction import Command
 
 ACTOR = "timer"
 _KINDS = tuple(Kind)  # an enum is slow to iterate
+_CLOCK_CHECK_SECONDS = 1.0
 _SWEEP_SIZE = 250
 _SWEEPS_IN_A_RETENTION = 60  # so that retirement comes in batches, at most this much late
 
@@ -34,7 +35,7 @@ class Alarms:
             clock,
         )
         self._deadlines, self._retirements = Agenda(timers.deadline), Agenda(timers.retirement)
-        self._silences = Silences()
+        self.silences = Silences()
         self._no_sweep_before: datetime | None = None
         self._nap: anyio.CancelScope | None = None
         self._nap_until: datetime | None = None
@@ -43,21 +44,20 @@ class Alarms:
 
     @property
     def is_idle(self) -> bool:
-        due = self._next_time()
         if not self._leadership.leads:
             return (deadline := self._deadlines.next_time()) is None or deadline > self._now()
         asleep = self._nap is not None and not self._nap.cancel_called
-        overdue = any(each is not None and each <= self._now() for each in (due, self._nap_until))
-        return asleep and not overdue
+        overslept = self._nap_until is not None and self._nap_until <= self._clock.now()
+        return asleep and not overslept and not self._is_due()
 
     def observe(self, touched: Touched) -> None:
         state = self._journal.head
         all_moved = state.config.retire_after != self._retire_after
         self._review(timers.all_subjects(state) if all_moved else _subjects(touched))
         if touched.nodes:
-            self._silences.review(state, touched.nodes, self._clock.now())
+            self.silences.review(state, touched.nodes, self._clock.now())
         if touched.rewound_to is not None:
-            self._silences.recall_lapses(touched.rewound_to, self._clock.now())
+            self.silences.recall_lapses(touched.rewound_to, self._clock.now())
         if self._nap is not None and (due := self._next_time()) is not None:
             sooner = self._nap_until is None or due < self._nap_until or due <= state.time
             if sooner and self._leadership.leads:
@@ -71,29 +71,33 @@ class Alarms:
 
     def take_charge(self) -> None:
         """A new leader has heard from nobody yet, and holds that against nobody."""
-        self._silences.review(self._journal.head, self._journal.head.nodes, self._clock.now())
-        self._silences.forgive(self._clock.now())
+        self.silences.review(self._journal.head, self._journal.head.nodes, self._clock.now())
+        self.silences.forgive(self._clock.now())
         self.observe(Touched())
 
     async def run(self) -> None:
         while True:
-            due = self._next_time() if self._leadership.leads else None
-            if due is None or due > self._now():
-                await self._sleep(due)
+            if not self._leadership.leads:
+                await self._sleep(None)
+            elif not self._is_due():
+                await self._sleep(self._next_time())
             elif self._journal.takes_proposals:
                 await self._ring()
             else:  # behind the workers, it would get no turn until their backlog ends
                 await self._journal.changed.wait(first=True)
 
     async def _sleep(self, until: datetime | None) -> None:
-        with anyio.CancelScope() as self._nap:
+        watching = until is not None and self.silences.next_look is not None
+        with anyio.move_on_after(_CLOCK_CHECK_SECONDS if watching else None) as self._nap:
             self._nap_until = until
             self._journal.changed.notify()
             await (anyio.sleep_forever() if until is None else self._clock.sleep_until(until))
         self._nap = None
+        if watching:
+            self.silences.notice_step_back(self._clock.now())
 
     async def _ring(self) -> None:
-        now, look = self._now(), self._silences.next_look
+        now, look = self._now(), self.silences.next_look
         self._journal.prompts += 1
         if look is not None and look <= self._clock.now():
             await self._look_at_heartbeats()
@@ -105,15 +109,15 @@ class Alarms:
 
     async def _look_at_heartbeats(self) -> None:
         try:
-            if self._silences.suspects_any(self._clock.now()):
+            if self.silences.suspects_any(self._clock.now()):
                 # A store that is locked or full can be read, but notes no heartbeat. This write
                 # then fails or makes the look late, and either way nobody is blamed.
                 await self._store.probe_write()
             beats = await self._store.heartbeats()
         except StoreError:  # nodes could not have been heard either
-            self._silences.forgive(self._clock.now())
+            self.silences.forgive(self._clock.now())
             return
-        for name in self._silences.look(beats, self._clock.now(), self._journal.head.position):
+        for name in self.silences.look(beats, self._clock.now(), self._journal.head.position):
             self._propose(TakeDown(name).decide)
 
     def _sweep(self, now: datetime) -> None:
@@ -129,14 +133,19 @@ class Alarms:
     def _now(self) -> datetime:
         return max(self._clock.now(), self._journal.head.time)
 
+    def _is_due(self) -> bool:
+        """Deadlines go by the log's time, which never runs back. Silence goes by the clock's."""
+        timer, look = self._next_timer(), self.silences.next_look
+        return bool((timer and timer <= self._now()) or (look and look <= self._clock.now()))
+
     def _next_time(self) -> datetime | None:
+        return min(filter(None, (self._next_timer(), self.silences.next_look)), default=None)
+
+    def _next_timer(self) -> datetime | None:
         sweep = self._retirements.next_time()
         if sweep is not None and self._no_sweep_before is not None:
             sweep = max(sweep, self._no_sweep_before)
-        look = self._silences.next_look
-        if look is not None and look > self._clock.now():
-            look = max(look, self._journal.head.time + timedelta.resolution)
-        return min(filter(None, (self._deadlines.next_time(), sweep, look)), default=None)
+        return min(filter(None, (self._deadlines.next_time(), sweep)), default=None)
 
 
 def _subjects(touched: Touched) -> Iterator[Subject]:

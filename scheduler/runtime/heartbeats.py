@@ -1,49 +1,76 @@
 """Which nodes have been silent for too long.
 
 Silence counts only while this process was able to listen. It looks at short intervals, and if a
-look comes late (a stalled loop, a jump of the clock), every node gets a fresh grace period.
+look comes late (a stalled loop, a jump of the clock), each node for whose limit that matters gets
+a fresh grace period.
 """
 
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-import anyio
+from anyio.lowlevel import checkpoint
 
-from rota.eventstore import EventStore
+from rota.eventstore import EventStore, StoreError
+from rota.eventstore.tasks import Signal
 from rota.projections.model.node_state import NodeStatus
-from rota.projections.model.state import State
+from rota.projections.model.state import BEGINNING, State
 from rota.projections.reading.records import from_microseconds
 
 _LOOKS_IN_A_TTL = 4
+_SHORTEST_TTL = timedelta(milliseconds=100)  # so that no node can make the looks continuous
 
 
-class Beats:
-    """Notes heartbeats in the store. Those that arrive during one write share the next."""
+@dataclass(slots=True)
+class _Write:
+    beats: dict[str, int] = field(default_factory=dict)
+    done: bool = False
+    error: StoreError | None = None
+
+
+class HeartbeatWriter:
+    """Those that arrive during one write share the next, and are answered in one turn."""
 
     def __init__(self, store: EventStore) -> None:
         self._store = store
-        self._unwritten: dict[str, int] = {}
-        self._writing = anyio.Lock()
+        self._next = _Write()
+        self._is_writing = False
+        self._written = Signal()
 
     async def note(self, name: str, time_us: int) -> None:
-        self._unwritten[name] = time_us
-        async with self._writing:
-            if name in self._unwritten:
-                group, self._unwritten = self._unwritten, {}
-                try:
-                    await self._store.beat(group)
-                except BaseException:
-                    self._unwritten = group | self._unwritten
-                    raise
+        write = self._next
+        write.beats[name] = time_us
+        await checkpoint()  # for the others that are ready to run to join
+        while not write.done:
+            await (self._written.wait() if self._is_writing else self._write(write))
+        if write.error is not None:
+            raise write.error
+
+    async def _write(self, write: _Write) -> None:
+        """If its caller is cancelled, another who waits for it takes over."""
+        self._is_writing = True
+        if write is self._next:
+            self._next = _Write()
+        try:
+            await self._store.beat(write.beats)
+        except StoreError as error:
+            write.error = error
+        finally:
+            self._is_writing = False
+            self._written.notify()
+        write.done = True
 
 
 class Silences:
+    """When each node that promises heartbeats was last heard, and when to look next."""
+
     def __init__(self) -> None:
         self._ttls: dict[str, timedelta] = {}
         self._heard: dict[str, datetime] = {}
         self._lapsed: dict[str, tuple[datetime, int]] = {}
         self._beats: Mapping[str, int] = {}
         self._looked_at: datetime | None = None
+        self._latest = BEGINNING
         self.next_look: datetime | None = None
 
     def review(self, state: State, names: Iterable[str], now: datetime) -> None:
@@ -53,10 +80,22 @@ class Silences:
             if node is None or node.status is not NodeStatus.READY or not node.spec.heartbeat_ttl:
                 self._ttls.pop(name, None)
                 self._heard.pop(name, None)
-            elif self._ttls.get(name) != (ttl := node.spec.heartbeat_ttl):
+            elif self._ttls.get(name) != (ttl := max(node.spec.heartbeat_ttl, _SHORTEST_TTL)):
                 self._ttls[name], self._heard[name] = ttl, now
+                self._latest = max(self._latest, now)
                 soon = now + ttl / _LOOKS_IN_A_TTL
                 self.next_look = min(self.next_look or soon, soon)
+
+    def hear(self, name: str, now: datetime) -> None:
+        """A heartbeat to this process counts at once, however long the store takes to note it."""
+        if name in self._heard:
+            self._heard[name] = now
+
+    def notice_step_back(self, now: datetime) -> None:
+        """After the clock is set back, the next look would be as far off as the step was long."""
+        if now < self._latest:
+            self.forgive(now)
+        self._latest = max(self._latest, now)
 
     def recall_lapses(self, rewound_to: int, now: datetime) -> None:
         """Where the write of a lapse was lost, the node's silence does not start afresh."""
@@ -69,16 +108,17 @@ class Silences:
         return any(heard + self._ttls[name] / 2 < now for name, heard in self._heard.items())
 
     def forgive(self, now: datetime) -> None:
-        self._lapsed = {}
+        self._lapsed, self._looked_at, self._latest = {}, None, now
         self._heard = dict.fromkeys(self._heard, now)
         self._plan_next_look(now)
 
     def look(self, beats: Mapping[str, int], now: datetime, position: int) -> list[str]:
         """The nodes that have lapsed. `beats` may come from processes whose clocks are off."""
-        if self._ttls and self.next_look and now - self.next_look > self._interval():
-            self.forgive(now)
+        late = now - (self.next_look or now)
         for name in self._heard:
-            if (beat := beats.get(name)) is not None and beat != self._beats.get(name):
+            if late * _LOOKS_IN_A_TTL > self._ttls[name]:
+                self._heard[name] = now
+            elif (beat := beats.get(name)) is not None and beat != self._beats.get(name):
                 floor = max(self._heard[name], self._looked_at or self._heard[name])
                 self._heard[name] = min(now, max(floor, from_microseconds(beat)))
         self._beats, self._looked_at = beats, now

@@ -11,6 +11,7 @@ from rota.projections.errors import ClosedError, NotSettledError
 from rota.projections.events import Event
 from rota.projections.model.jobs import JobType
 from rota.projections.model.state import State
+from rota.projections.reading.records import to_microseconds
 from rota.projections.reading.replay import nearest_snapshot, replay
 from rota.projections.reading.snapshots import save_snapshot, snapshot_gap
 from rota.scheduler.changes import Touched
@@ -19,6 +20,7 @@ from rota.scheduler.contract import Scheduler
 from rota.scheduler.runtime.alarms import Alarms
 from rota.scheduler.runtime.background import Background
 from rota.scheduler.runtime.broker import Broker
+from rota.scheduler.runtime.heartbeats import HeartbeatWriter
 from rota.scheduler.runtime.journal import Journal
 from rota.scheduler.runtime.leadership import Leadership
 from rota.scheduler.runtime.turns import Turns
@@ -47,7 +49,7 @@ class Runtime:
         recovered: tuple[State, Tip, int],
     ) -> None:
         state, tip, self._snapshot_position = recovered
-        self._store = store
+        self._store, self._clock, self._heartbeats = store, clock, HeartbeatWriter(store)
         turns = Turns(store, tip.position)
         self.journal = journal = Journal(store, clock, turns, state, tip)
         self.writer, self.waiters = Writer(store, journal, turns), Waiters()
@@ -91,6 +93,10 @@ class Runtime:
                     f"job {job!r} is planned over and over without coming to rest"
                 )
             await journal.changed.wait()
+
+    async def heartbeat(self, node: str) -> None:
+        self._alarms.silences.hear(node, now := self._clock.now())
+        await self._heartbeats.note(node, to_microseconds(now))
 
     def _on_head(self, touched: Touched) -> None:
         if touched.rewound_to is not None:

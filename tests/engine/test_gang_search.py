@@ -88,7 +88,7 @@ async def test_it_prefers_an_arrangement_to_preemption_and_preempts_for_one_if_i
 
 
 async def test_a_running_gang_grows_into_an_arrangement():
-    first = gang([{"gpus": size} for size in MIXED[:5]] + [{"gpus": 1}])
+    first = gang([{"gpus": 1, "constraints": [Constraint("${node.unique.name}", value="a")]}] * 6)
     second = gang([{"gpus": size, "release": "2"} for size in MIXED])
     assert len(await nodes_used([node("a"), node("b")], first, second)) == 6
 

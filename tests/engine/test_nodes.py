@@ -144,3 +144,20 @@ async def test_batch_work_that_finished_while_cut_off_is_not_run_to_the_end_agai
         ("stop", "pending"),
     ]
     assert (await engine.wait("etl")).result == 42
+
+
+@pytest.mark.parametrize(("news", "runs"), [("running", 1), ("failed", 2), (None, 2)])
+async def test_a_node_that_returns_gets_no_copy_of_work_that_it_may_still_run(cluster, news, runs):
+    engine = await cluster.start("n1")
+    patient = Group("app", tasks=[Task("main")], disconnect=Disconnect(lost_after=seconds(3600)))
+    await cluster.submit(Job("gauge", groups=[patient]))
+    await cluster.report("gauge", "running")
+    await engine.mark_down("n1")
+    await cluster.advance(300)
+    await engine.heartbeat("n1")
+    await engine.settle()
+    assert len(cluster.state.allocations("gauge")) == 1
+    if news is not None:
+        await cluster.report("gauge", news)
+    await cluster.advance(3400)
+    assert (len(cluster.state.allocations("gauge")), len(cluster.active("gauge"))) == (runs, 1)

@@ -86,3 +86,27 @@ async def test_ignore_collision_shares_a_static_port(cluster):
         Job.single("web", count=2, ports=[Port("p", static=80, ignore_collision=True)])
     )
     assert [each.ports["p"] for each in cluster.active("web")] == [80, 80]
+
+
+async def test_each_change_to_what_collides_is_recorded_and_shown(cluster):
+    engine = await cluster.start("n1")
+    shared = [Port("http", static=80, ignore_collision=True)]
+    await cluster.submit(*(Job.single(id, ports=shared) for id in "ab"), wants("db", 5432))
+    names = {each.id: each.job for each in cluster.state.allocations()}
+
+    async def colliding():
+        last = (await cluster.events(events.PortCollisionDetected))[-1].colliding
+        node = cluster.state.node("n1")
+        assert (node.collisions, set(node.colliding_ports)) == (last, {e.port for e in last})
+        return sorted(names[hold.holder] for hold in last if hold.holder)
+
+    for reserved, holders in [([80], ["a", "b"]), ([5432], ["db"]), ([80, 5432], ["a", "b", "db"])]:
+        await engine.register_node(Node("n1", reserved_ports=reserved))
+        assert await colliding() == holders
+    for job, holders in [("a", ["b", "db"]), ("b", ["db"])]:
+        await engine.stop_job(job)
+        await cluster.report(job, "complete")
+        assert await colliding() == holders
+    assert len(await cluster.events(events.PortCollisionDetected)) == 5
+    await engine.mark_down("n1")
+    assert cluster.state.node("n1").collisions == ()

@@ -32,6 +32,7 @@ class DraftCluster:
         self._placed = 0
         self._live: dict[str | None, Floats] = {}
         self._active: dict[str | None, Floats] = {}
+        self.unheard = defaultdict[str, list[int]](list)  # by group, the rows where one is unknown
         self._tally(allocations)
 
     def live(self, group: str | None) -> Floats:
@@ -99,7 +100,9 @@ class DraftCluster:
         rows = defaultdict[tuple[str, bool], list[int]](list)
         for each in allocations:
             if (active := each.is_active) or each.is_live:
-                rows[each.group, active].append(self.specs.rows[each.node])
+                rows[each.group, active].append(row := self.specs.rows[each.node])
+                if active and each.lost_at is not None:
+                    self.unheard[each.group].append(row)
         for (group, active), found in rows.items():
             counts = np.bincount(found, minlength=len(self.specs))
             for scope in (group, None):

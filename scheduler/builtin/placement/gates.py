@@ -13,8 +13,10 @@ from rota.scheduler.builtin.placement.rejections import RejectionCount
 from rota.scheduler.rules.distinct import DistinctRule, distinct_rules
 from rota.scheduler.rules.feasibility import requirements_of, unavailable
 from rota.scheduler.rules.queues import gangs_ahead_of
+from rota.scheduler.rules.versions import rules_in_force
 
 Gate = tuple[Misfit, Mask]
+_NOT_HEARD = Misfit(Check.NOT_READY, "it has yet to report on its unknown work")
 
 
 class Gates:
@@ -30,6 +32,10 @@ class Gates:
         self._suitability = draft.specs.suitability(requirements_of(job, group))
         self._rules = distinct_rules(job, group)
         self._fixed = [*_filters(draft, job, group, extensions), *_holds(draft)]
+        if (rows := draft.unheard.get(group.name)) and rules_in_force(
+            draft.state
+        ).awaits_returned_nodes:
+            self._fixed.append((_NOT_HEARD, ~np.isin(np.arange(len(draft.specs)), rows)))
         if within is not None:
             self._fixed.append(within)
         self._open = draft.load.takes_work & self._suitability.mask

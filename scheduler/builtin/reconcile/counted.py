@@ -8,7 +8,7 @@ from operator import attrgetter
 
 from rota.projections.model.allocations import Allocation, AllocationStatus
 from rota.projections.model.job_state import JobState
-from rota.projections.model.jobs import Group
+from rota.projections.model.jobs import Group, traits
 from rota.projections.model.plans import Stop
 from rota.projections.model.reasons import Reason
 from rota.projections.model.state import State
@@ -16,6 +16,7 @@ from rota.scheduler.builtin.reconcile.changes import Changes, Want
 from rota.scheduler.builtin.reconcile.rollout import Pace, pace_of, rollouts_for
 from rota.scheduler.builtin.reconcile.updates import sort_outdated
 from rota.scheduler.rules.slots import wants_replacement
+from rota.scheduler.rules.versions import rules_in_force
 
 _by_index = attrgetter("index")
 _MOVED = (Reason.DRAINED, Reason.REQUESTED)
@@ -26,7 +27,11 @@ def reconcile_counted(
 ) -> Changes:
     """`members` are the allocations that fill the group's slots, canaries included."""
     canaries = [each for each in members if each.canary]
-    staying, vacant, surplus = _fit_to_count(job, group, members, now)
+    # A shard's index is its work, so one beyond the count cannot stand in for one within it.
+    by_index = traits(job.spec).finishes and rules_in_force(state).keeps_low_shards
+    beyond = [each for each in members if each.index >= group.count] if by_index else []
+    within = [each for each in members if each.index < group.count] if beyond else members
+    staying, vacant, surplus = _fit_to_count(job, group, within, now)
     in_place, destructive = sort_outdated(state, job, group, staying)
     canaries_if_new = group.update.canary if group.update and destructive else 0
     settled_canaries = [each for each in canaries if not wants_replacement(job, each, now)]
@@ -47,7 +52,7 @@ def reconcile_counted(
     outstanding = len(in_place) + len(destructive) + len(vacant) + len(missing)
     return Changes(
         wants=wants,
-        stops=[Stop(each.id, Reason.SURPLUS) for each in surplus],
+        stops=[Stop(each.id, Reason.SURPLUS) for each in (*surplus, *beyond)],
         updates=[each.id for each in in_place],
         rollouts=rollouts_for(job, group.name, group.update, outstanding, pace),
         rolled_out=not outstanding and pace.healthy and not pace.halted,

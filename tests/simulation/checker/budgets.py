@@ -36,7 +36,7 @@ def check_release(ledger, run):
         unwanted = node is None or not room.suits(job.spec, group, node.spec, staying=True)
     else:
         seats = sum(name == run.group and not canary for name, _, canary in job.seats)
-        unwanted = seats > group.count
+        unwanted = seats > group.count or (run.is_finite and run.index >= group.count)
     rerun = run.version != job.version and run.is_finite and not run.is_active
     exited = run.fate == "finished" and not run.is_finite
     rule = "finished work" if run.fate == "finished" else "forgotten budget"

@@ -1,6 +1,6 @@
 description: >-
   Scaling a batch job runs its ended allocations again, without the reschedule delay. Scaling down
-  keeps the lowest live index, even above the count.
+  runs the indexes within the count, where Nomad keeps a live one above it.
 steps:
   - add_node: {name: n1}
   - submit:
