@@ -49,6 +49,16 @@ class PlacementApplier:
         self._per_node = runs_on_every_node(job.spec)
         self._shapes: dict[tuple[str, int], _Shape] = {}
         self._named: set[str] = set()  # allocations whose room this plan has asked for so far
+        self._updated: set[str] = set()
+
+    def stop_outdated(self, placements: Sequence[Placement]) -> None:
+        """A gang is replaced whole or not at all, so each member may use any old one's room."""
+        for each in placements:
+            old = self._slots.occupant(self._slots.key(each.group, each.index, each.node, False))
+            if old is not None and old.is_active and old.version != self._job.version:
+                self._stop_predecessor(old, updated=True)
+                self._slots.note_stopped(old, released=False)
+                self._updated.add(old.id)
 
     def apply(self, placement: Placement) -> Misfit | None:
         key = self._slots.key(placement.group, placement.index, placement.node, placement.canary)
@@ -215,7 +225,10 @@ class PlacementApplier:
             if each.job != job.id:
                 self._evict(each.id)
         # An update starts a new line. Everything else hands both budgets on.
-        line = previous if previous and wants_replacement(job, previous, tx.now) else None
+        goes_on = previous and previous.id not in self._updated
+        line = (
+            previous if previous and goes_on and wants_replacement(job, previous, tx.now) else None
+        )
         if previous is not None:
             self._stop_predecessor(previous, updated=line is None)
         id = tx.next_id("a")

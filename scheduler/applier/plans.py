@@ -113,6 +113,8 @@ def _apply_parts(tx: Transaction, job: JobState, plan: Plan) -> tuple[_Tally, Sl
     for id in plan.updates:
         tally.updated += tally.note(apply_update(tx, job, id), id)
     applier = PlacementApplier(tx, job, slots)
+    if job.spec.gang is not None:
+        applier.stop_outdated(plan.placements)
     for each in plan.placements:
         if (misfit := applier.apply(each)) is None:
             tally.placed += 1

@@ -17,6 +17,8 @@ class Rules(Struct, frozen=True, kw_only=True):
 
     # A gang that does not fit largest member first is searched for in other arrangements.
     backtracks_gangs: bool = False
+    # A gang that is updated can use the room of all its old members, and not of each in turn.
+    updates_gangs_at_once: bool = False
     # A batch group that shrinks keeps the indexes below its count, and not whichever happen to run.
     keeps_low_shards: bool = False
     # A node that is back gets no more of a group while one of the group is still `unknown` there.
@@ -25,7 +27,12 @@ class Rules(Struct, frozen=True, kw_only=True):
 
 VERSIONS = {
     1: Rules(),
-    2: Rules(backtracks_gangs=True, keeps_low_shards=True, awaits_returned_nodes=True),
+    2: Rules(
+        backtracks_gangs=True,
+        updates_gangs_at_once=True,
+        keeps_low_shards=True,
+        awaits_returned_nodes=True,
+    ),
 }
 LATEST = max(VERSIONS)
 

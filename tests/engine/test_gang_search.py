@@ -5,7 +5,19 @@ from itertools import product
 
 import pytest
 
-from rota import Config, Constraint, Device, Engine, Gang, Job, ManualClock, Node, Port, Preemption
+from rota import (
+    Config,
+    Constraint,
+    Device,
+    Engine,
+    Gang,
+    Job,
+    ManualClock,
+    Node,
+    Port,
+    Preemption,
+    Queue,
+)
 from rota.scheduler.builtin.placement import arranging
 from tests.compatibility.write_plans import group, obey
 
@@ -35,6 +47,7 @@ async def nodes_used(nodes, *jobs, config=None):
         assert (await engine.history.verify(strict=True)).fault is None
         assert not [each async for each in engine.history.records(types=["PlanRejected"])]
         active = [each for each in engine.state.allocations("gang") if each.is_active]
+        assert {each.version for each in active} <= {engine.state.job("gang").version}
         return [each.node for each in sorted(active, key=lambda each: each.group)]
 
 
@@ -87,10 +100,12 @@ async def test_it_prefers_an_arrangement_to_preemption_and_preempts_for_one_if_i
     assert set(await nodes_used(nodes[:2], low, of_gpus(MIXED), config=config)) == {"a", "b"}
 
 
-async def test_a_running_gang_grows_into_an_arrangement():
-    first = gang([{"gpus": 1, "constraints": [Constraint("${node.unique.name}", value="a")]}] * 6)
-    second = gang([{"gpus": size, "release": "2"} for size in MIXED])
-    assert len(await nodes_used([node("a"), node("b")], first, second)) == 6
+@pytest.mark.parametrize("before", [[1, 3, 1, 2, 1, 2], [3, 3, 1, 2, 2, 3], MIXED[::-1]])
+async def test_an_update_can_use_the_room_of_all_the_old_members(before):
+    nodes, config = [node("a"), node("b")], Config(queues={"default": Queue(max_devices=16)})
+    after = gang([{"gpus": size, "release": "2"} for size in MIXED])
+    used = await nodes_used(nodes, of_gpus(before), after, config=config)
+    assert sum(size for size, name in zip(MIXED, used, strict=True) if name == "a") == 8
 
 
 async def test_many_members_and_many_nodes():

@@ -71,7 +71,6 @@ class Arranger:
     def _begin(self, draft: DraftCluster, within: Gate | None) -> bool:
         """Find the nodes that come into question. Say whether they have the room in all."""
         self._draft, spec = draft, draft.job.spec
-        leaving = [w.previous for w in self._wants if w.previous and draft.vacate(w.previous)]
         groups = {want.group for want in self._wants}
         self._kinds = {
             each.name: _Kind(demand_of(each), Gates(draft, spec, each, self._extensions, within))
@@ -82,9 +81,7 @@ class Arranger:
             kind.rows = self._candidates(kind)
         rows = sorted({row for kind in self._kinds.values() for row in kind.rows})
         self._free = {row: _free_on(draft, row) for row in rows}
-        self._kinship = self._kinships(rows, {draft.specs.rows[each.node] for each in leaving})
-        for each in leaving:
-            draft.restore(each)
+        self._kinship = self._kinships(rows)
         self._numbers: dict[Hashable, int] = {}
         self._looks = {row: self._look(row) for row in rows}
         self._census = Counter(self._looks.values())
@@ -108,7 +105,7 @@ class Arranger:
                 rows.append(row)
         return rows
 
-    def _kinships(self, rows: list[int], unique: set[int]) -> dict[int, Hashable]:
+    def _kinships(self, rows: list[int]) -> dict[int, Hashable]:
         """All that tells each node from others, apart from what is held on it."""
         takers = [set(kind.rows) for kind in self._kinds.values()]
         has_ports = any(kind.demand.ports for kind in self._kinds.values())
@@ -118,7 +115,7 @@ class Arranger:
                 tuple([row in each for each in takers]),
                 tuple(nodes[row].devices),
                 core_cpu(nodes[row]),
-                row if has_ports or row in unique else None,
+                row if has_ports else None,
             )
             for row in rows
         }
@@ -143,7 +140,6 @@ class Arranger:
             return
         self._dead_ends.add(situation)  # the search never comes back to one that led anywhere
         draft, kind = self._draft, self._kinds[want.group]
-        vacated = want.previous if want.previous and draft.vacate(want.previous) else None
         allowed, tried = kind.gates.passing(), set[int]()
         for row in kind.rows:
             if self._looks[row] in tried:
@@ -155,8 +151,6 @@ class Arranger:
                     if isinstance(claim := self._fit(kind, row, device), Claim):
                         pinned = replace(want, node=draft.specs.names[row], device=device)
                         yield from self._holding(pinned, row, claim)
-        if vacated is not None:
-            draft.restore(vacated)
 
     def _holding(self, want: Want, row: int, claim: Claim) -> Iterator[Want]:
         free, spare, look = self._free[row], self._spare, self._looks[row]

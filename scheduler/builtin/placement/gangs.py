@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -33,8 +34,11 @@ def place_gang(
     sizes = {group.name: demand_of(group).size for group in draft.job.spec.groups}
     ordered = sorted(wants, key=lambda w: (-(s := sizes[w.group]).devices, -s.cpu, -s.memory_mb))
     domains = _domains(draft, wants)
+    rules = rules_in_force(draft.state)
+    if rules.updates_gangs_at_once:
+        new_draft = partial(_without_predecessors, new_draft, wants)
     # Where the members are all alike, no other arrangement fits more of them.
-    searches = rules_in_force(draft.state).backtracks_gangs and len({w.group for w in wants}) > 1
+    searches = rules.backtracks_gangs and len({w.group for w in wants}) > 1
     arranger = Arranger(ordered, extensions, avoid)
 
     def attempt(members: Sequence[Want], within: Gate | None, preempting: bool) -> Placed:
@@ -57,6 +61,16 @@ def place_gang(
                 if not placed.unplaced:
                     return placed
     return Placed(unplaced=_shortfalls(wants, max(attempts, key=lambda e: len(e.placements))))
+
+
+def _without_predecessors(
+    new_draft: Callable[[], DraftCluster], wants: Sequence[Want]
+) -> DraftCluster:
+    draft = new_draft()
+    for want in wants:
+        if want.previous is not None:
+            draft.vacate(want.previous)
+    return draft
 
 
 def _without_victims(draft: DraftCluster, within: Gate | None) -> DraftCluster:
