@@ -12,6 +12,7 @@ from rota import (
     Node,
     Parameterized,
     Periodic,
+    Port,
     Preemption,
     PreemptionRetry,
     Queue,
@@ -155,6 +156,20 @@ async def test_a_new_spec_says_what_changed_but_for_secrets(cluster):
     assert "changed" not in first
     assert second.endswith("changed in groups[main].tasks[main].env and priority: 50 -> 80.")
     assert "reserved_ports: [] -> [22]" in (await logged(cluster, "NodeRegistered"))[-1]
+
+
+async def test_why_names_the_ports_that_collide_now_each_with_its_holder(cluster):
+    await cluster.start("n1")
+    for job, port in (("web", 8080), ("db", 5432)):
+        await cluster.submit(Job.single(job, ports=[Port("main", static=port)]))
+    await cluster.engine.register_node(Node("n1", reserved_ports=[8080, 5432]))
+    await cluster.engine.stop_job("web")
+    await cluster.report("web", "complete")
+    assert (await found(cluster, "n1", "port_collision")).facts == {"ports": [5432]}
+    both, left = await logged(cluster, "PortCollisionDetected")
+    of_db, of_web = both.split("on port 5432")
+    assert ("db.main" in of_db, "web.main" in of_web, "web.main" in of_db) == (True, True, False)
+    assert "8080" not in left
 
 
 # Exits
