@@ -20,10 +20,9 @@ from rota.projections.model.resources import Claim, claimed
 from rota.projections.model.state import State
 from rota.scheduler.applier.slot_table import SlotTable
 from rota.scheduler.reactions.retries import about, charge_preemption, dismiss, policy_of
-from rota.scheduler.rules.demand import Demand, demand_of
 from rota.scheduler.rules.distinct import DistinctRule, distinct_rules
 from rota.scheduler.rules.feasibility import Requirements, requirements_of, unavailable, unsuitable
-from rota.scheduler.rules.fit import fit, without
+from rota.scheduler.rules.fit import Demand, demand_of, fit, without
 from rota.scheduler.rules.in_place import is_destructive
 from rota.scheduler.rules.queues import held_back, over_limit
 from rota.scheduler.rules.rescheduling import handed_on

@@ -9,8 +9,7 @@ from rota.projections.model.node_state import NodeState, NodeUse
 from rota.projections.model.reasons import Check, Misfit
 from rota.projections.model.resources import Resources, claimed, total
 from rota.projections.model.state import State
-from rota.scheduler.rules.demand import Demand
-from rota.scheduler.rules.fit import fit, without
+from rota.scheduler.rules.fit import Demand, fit, without
 
 PRIORITY_GAP = 10
 _CROWDING_PENALTY = 50

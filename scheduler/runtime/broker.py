@@ -10,10 +10,9 @@ from rota.projections.model.resources import NOTHING, Resources, total
 from rota.projections.model.state import State
 from rota.scheduler.builtin.scheduler import PLAN_SIZE
 from rota.scheduler.changes import Touched
-from rota.scheduler.rules.demand import demand_of
+from rota.scheduler.rules.fit import demand_of
 from rota.scheduler.rules.queues import weighted_share
-from rota.scheduler.runtime.line import Line
-from rota.scheduler.runtime.waitlist import Opening, Waitlist
+from rota.scheduler.runtime.waitlist import Line, Opening, Waitlist
 
 # A job's place in its queue, a ticket number, and the job or line of blocked jobs that holds it.
 _Entry = tuple[int, int, int, str | Line]

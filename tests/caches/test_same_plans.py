@@ -27,9 +27,8 @@ from rota import (
 )
 from rota.projections.model.reasons import Misfit
 from rota.scheduler.builtin.scheduler import BuiltinScheduler
-from rota.scheduler.rules.demand import demand_of
 from rota.scheduler.rules.feasibility import requirements_of, unavailable, unsuitable
-from rota.scheduler.rules.fit import fit
+from rota.scheduler.rules.fit import demand_of, fit
 
 
 class WarmAndCold:

@@ -10,7 +10,7 @@ from rota.scheduler import BuiltinScheduler, DeviceScores
 from rota.scheduler.builtin.columns.device_mix import Tally
 from rota.scheduler.builtin.columns.use import ColumnCache
 from rota.scheduler.builtin.devicepack import mix
-from rota.scheduler.builtin.devicepack.gaps import FINE, worth_of_gaps
+from rota.scheduler.builtin.devicepack.mix import FINE, worth_of_gaps
 from tests.packing.gpus import PACKING, cards, job, node, teach
 from tests.support import Cluster, Scripted
 

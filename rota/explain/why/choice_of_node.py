@@ -30,9 +30,8 @@ from rota.scheduler.builtin.placement.draft import DraftCluster
 from rota.scheduler.builtin.placement.placer import Placer
 from rota.scheduler.builtin.reconcile.changes import Want
 from rota.scheduler.builtin.scheduler import NAME as BUILTIN
-from rota.scheduler.rules.demand import demand_of
 from rota.scheduler.rules.feasibility import label_target
-from rota.scheduler.rules.fit import fit
+from rota.scheduler.rules.fit import demand_of, fit
 from rota.scheduler.rules.operators import resolve
 from rota.scheduler.rules.victims import may_preempt
 

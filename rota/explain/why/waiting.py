@@ -36,9 +36,8 @@ from rota.projections.reading.log_reader import LogReader
 from rota.scheduler.builtin.scheduler import NAME as BUILTIN
 from rota.scheduler.builtin.scheduler import BuiltinScheduler
 from rota.scheduler.contract import PlanRequest
-from rota.scheduler.rules.demand import demand_of
 from rota.scheduler.rules.feasibility import requirements_of, unavailable, unsuitable
-from rota.scheduler.rules.fit import fit, without
+from rota.scheduler.rules.fit import demand_of, fit, without
 from rota.scheduler.rules.victims import PRIORITY_GAP, may_evict, may_preempt, removable
 
 SHORT_RESOURCE = {each.misfit.check: each for each in POOLED}

@@ -1,6 +1,6 @@
 """How full the nodes are, as columns that follow the state from one evaluation to the next."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import reduce
 from itertools import count
@@ -17,11 +17,46 @@ from rota.projections.model.reasons import Misfit
 from rota.projections.model.resources import CPU, MEMORY, POOLED
 from rota.projections.model.state import State
 from rota.scheduler.builtin.columns.device_mix import NO_DEVICES, DeviceMix, MixCache
-from rota.scheduler.builtin.columns.memos import UNSTAMPED, Memos
-from rota.scheduler.builtin.columns.spec_answers import Indexes
-from rota.scheduler.builtin.columns.specs import Floats, Mask, SpecColumns
+from rota.scheduler.builtin.columns.specs import Floats, Indexes, Mask, Recent, SpecColumns
 from rota.scheduler.changes import ChangeLog, Mark, Touched
-from rota.scheduler.rules.demand import Demand
+from rota.scheduler.rules.fit import Demand
+
+UNSTAMPED = np.nan  # equal to no stamp, not even itself
+
+_KEPT = 32
+
+
+class Memo:
+    """Findings about each node that outlive a plan, and the stamp that it had at the time."""
+
+    def __init__(self, size: int, width: int) -> None:
+        self.stamps = np.full(size, UNSTAMPED)
+        self.numbers: Floats = np.zeros((width, size))
+        self.objects: NDArray[np.object_] = np.empty(size, object)
+
+    def copy_from(self, other: "Memo", rows: Mask) -> None:
+        np.copyto(self.numbers, other.numbers, where=rows)
+        np.copyto(self.objects, other.objects, where=rows)
+
+    def align(self, stamps: Floats) -> None:
+        """Nodes have come or gone, so move each finding to the row that has its stamp now."""
+        order = np.argsort(self.stamps)
+        rows = order[np.searchsorted(self.stamps[order], stamps).clip(max=len(order) - 1)]
+        self.stamps, self.objects = self.stamps[rows], self.objects[rows]
+        self.numbers = self.numbers[:, rows]
+
+
+class Memos:
+    def __init__(self) -> None:
+        self._memos = Recent[Memo](_KEPT)
+
+    def get(self, key: Hashable, stamps: Floats, width: int) -> Memo:
+        """A finding holds where the memo's stamp equals that in `stamps`, which is not empty."""
+        memo = self._memos.get(key, lambda: Memo(len(stamps), width))
+        if len(memo.stamps) != len(stamps):
+            memo.align(stamps)
+        return memo
+
 
 _CPU_ROW, _MEMORY_ROW = POOLED.index(CPU), POOLED.index(MEMORY)
 

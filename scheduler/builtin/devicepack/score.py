@@ -8,10 +8,9 @@ import numpy as np
 from rota.projections.model.jobs import WHOLE_DEVICE, DeviceRequest
 from rota.scheduler.builtin.columns.device_mix import DeviceMix
 from rota.scheduler.builtin.columns.specs import Floats, Mask
-from rota.scheduler.builtin.devicepack.gaps import FINE, Integers
-from rota.scheduler.builtin.devicepack.mix import Forecast, Mix
+from rota.scheduler.builtin.devicepack.mix import FINE, Forecast, Integers, Mix
 from rota.scheduler.builtin.extensions import Candidates, DeviceScores
-from rota.scheduler.rules.demand import Demand, core_cpu, demand_of
+from rota.scheduler.rules.fit import Demand, core_cpu, demand_of
 
 # Tables of nodes by shapes are made in blocks of this many cells. Larger ones leave the processor's
 # cache, and have their memory mapped afresh each time.

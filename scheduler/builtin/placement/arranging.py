@@ -27,8 +27,7 @@ from rota.scheduler.builtin.extensions import Extensions
 from rota.scheduler.builtin.placement.draft import DraftCluster
 from rota.scheduler.builtin.placement.gates import Gate, Gates
 from rota.scheduler.builtin.reconcile.changes import Want
-from rota.scheduler.rules.demand import Demand, core_cpu, demand_of
-from rota.scheduler.rules.fit import fit
+from rota.scheduler.rules.fit import Demand, core_cpu, demand_of, fit
 
 MOST_TRIES = 2000  # beyond one for each member
 

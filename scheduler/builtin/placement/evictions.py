@@ -3,11 +3,11 @@
 import numpy as np
 
 from rota.projections.model.allocations import Allocation
-from rota.scheduler.builtin.columns.memos import Memo
 from rota.scheduler.builtin.columns.specs import Floats, Mask
+from rota.scheduler.builtin.columns.use import Memo
 from rota.scheduler.builtin.placement.draft import DraftCluster
 from rota.scheduler.builtin.placement.terms import preemption_term
-from rota.scheduler.rules.demand import Demand
+from rota.scheduler.rules.fit import Demand
 from rota.scheduler.rules.victims import choose_victims, net_priority, removable
 
 _NUMBERS = 5

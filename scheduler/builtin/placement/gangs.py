@@ -15,8 +15,8 @@ from rota.scheduler.builtin.placement.draft import DraftCluster
 from rota.scheduler.builtin.placement.gates import Gate
 from rota.scheduler.builtin.placement.placer import Placed, Placer
 from rota.scheduler.builtin.reconcile.changes import Want
-from rota.scheduler.rules.demand import demand_of
 from rota.scheduler.rules.feasibility import label_target
+from rota.scheduler.rules.fit import demand_of
 from rota.scheduler.rules.versions import rules_in_force
 from rota.scheduler.rules.victims import net_priority, removable
 

@@ -1,19 +1,46 @@
-"""Which nodes a group may use, whatever room they have, and what turned the others away."""
+"""Which nodes a group may use, and how many each check was the first to turn away."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from rota.projections.model.evaluations import Rejection
 from rota.projections.model.jobs import Group, Job
 from rota.projections.model.reasons import Check, Misfit
 from rota.scheduler.builtin.columns.specs import Mask
 from rota.scheduler.builtin.extensions import Extensions
 from rota.scheduler.builtin.placement.draft import DraftCluster
-from rota.scheduler.builtin.placement.rejections import RejectionCount
 from rota.scheduler.rules.distinct import DistinctRule, distinct_rules
 from rota.scheduler.rules.feasibility import requirements_of, unavailable
 from rota.scheduler.rules.queues import gangs_ahead_of
 from rota.scheduler.rules.versions import rules_in_force
+
+
+class RejectionCount:
+    """`left` marks the nodes that have passed every check so far."""
+
+    def __init__(self, left: Mask) -> None:
+        self.left = left
+        self._counts = Counter[tuple[Check, str]]()
+
+    def keep(self, passing: Mask, misfit: Misfit) -> None:
+        """Turn away all other nodes, for one reason."""
+        self._counts[misfit.check, misfit.detail] += int(np.count_nonzero(self.left & ~passing))
+        self.left = self.left & passing
+
+    def judge(self, suspects: Mask, verdict: Callable[[int], object]) -> None:
+        """Look at these nodes one by one, and turn away those whose verdict is a misfit."""
+        for row in np.flatnonzero(self.left & suspects).tolist():
+            if isinstance(misfit := verdict(row), Misfit):
+                self._counts[misfit.check, misfit.detail] += 1
+                self.left[row] = False
+
+    def rejections(self) -> tuple[Rejection, ...]:
+        """Most first."""
+        ordered = sorted(self._counts.items(), key=lambda item: (-item[1], item[0]))
+        return tuple(Rejection(check, nodes, detail) for (check, detail), nodes in ordered if nodes)
+
 
 Gate = tuple[Misfit, Mask]
 _NOT_HEARD = Misfit(Check.NOT_READY, "it has yet to report on its unknown work")

@@ -20,7 +20,7 @@ from rota.scheduler.builtin.placement.terms import (
     fixed_terms,
     spread_term,
 )
-from rota.scheduler.rules.demand import Demand
+from rota.scheduler.rules.fit import Demand
 
 # Scores are compared in millionths, because processors differ in the last bits of exp.
 _PRECISION = 1e6

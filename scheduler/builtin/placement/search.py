@@ -9,17 +9,15 @@ from rota.projections.model.allocations import Allocation
 from rota.projections.model.evaluations import Rejection
 from rota.projections.model.jobs import Group, Job
 from rota.projections.model.plans import NodeScore
-from rota.projections.model.reasons import Misfit
+from rota.projections.model.reasons import Check, Misfit
 from rota.projections.model.resources import Claim
 from rota.scheduler.builtin.columns.specs import Mask
 from rota.scheduler.builtin.extensions import Extensions
 from rota.scheduler.builtin.placement.draft import DraftCluster
 from rota.scheduler.builtin.placement.evictions import Evictions, lowest_first
-from rota.scheduler.builtin.placement.gates import Gate, Gates
+from rota.scheduler.builtin.placement.gates import Gate, Gates, RejectionCount
 from rota.scheduler.builtin.placement.ranking import Ranking
-from rota.scheduler.builtin.placement.rejections import RejectionCount, count_full_nodes
-from rota.scheduler.rules.demand import demand_of
-from rota.scheduler.rules.fit import fit, without
+from rota.scheduler.rules.fit import demand_of, fit, without
 
 SCORES_KEPT = 3
 
@@ -104,7 +102,16 @@ class Search:
         asked = np.full(len(self._draft.specs), rows is None)
         asked[list(rows or ())] = True
         self._gates.count_rejections(rejected := RejectionCount(asked))
-        count_full_nodes(rejected, self._draft.load, self.demand, self._fit)
+        # Count as `fit` would answer, but ask it only where the columns cannot tell.
+        load, demand = self._draft.load, self.demand
+        rejected.judge(load.colliding, self._fit)
+        for misfit, enough in load.has_room(demand):
+            rejected.keep(enough, misfit)
+        if len(demand.devices) == 1 and not demand.ports:
+            [(_, request)] = demand.devices
+            rejected.keep(load.may_serve(request), Misfit(Check.DEVICES, request.name))
+        if demand.ports or demand.devices:
+            rejected.judge(rejected.left, self._fit)
         return rejected.rejections()
 
     def _allowed(self, only: int | None) -> Mask:

@@ -12,8 +12,7 @@ from rota.projections.model.jobs import Group, traits
 from rota.projections.model.plans import Stop
 from rota.projections.model.reasons import Reason
 from rota.projections.model.state import State
-from rota.scheduler.builtin.reconcile.changes import Changes, Want
-from rota.scheduler.builtin.reconcile.rollout import Pace, pace_of, rollouts_for
+from rota.scheduler.builtin.reconcile.changes import Changes, Pace, Want, pace_of, rollouts_for
 from rota.scheduler.builtin.reconcile.updates import sort_outdated
 from rota.scheduler.rules.slots import wants_replacement
 from rota.scheduler.rules.versions import rules_in_force
