@@ -26,7 +26,7 @@ from rota.scheduler.commands.keys import Call
 from rota.scheduler.commands.nodes import HearFrom
 from rota.scheduler.contract import Scheduler
 from rota.scheduler.queries.node_work import NodeWork, work_of
-from rota.scheduler.queries.outcome import Outcome, last_outcome
+from rota.scheduler.queries.outcome import Outcome, has_ended, last_outcome
 from rota.scheduler.queries.preview import Preview, preview
 from rota.scheduler.runtime.runtime import Runtime, recover
 from rota.scheduler.transaction import Command, Transaction
@@ -158,12 +158,16 @@ class EngineCore(Calls):
         changes, scheduler = self._runtime.journal.durable_changes, self._schedulers[job.type]
         return await preview(changes, job, scheduler, self._clock.now(), self._store.salt)
 
-    async def wait(self, job: str) -> Outcome:
-        """How the job ends, or how it did, even if it has been retired since."""
+    async def wait(self, job: str, *, exited: bool = False) -> Outcome:
+        """How the job ends, or how it did, even if it has been retired since.
+
+        With `exited`, it also waits until the tasks that were told to stop have ended.
+        """
+        check.flag(exited, "exited")
         id, runtime = check.name(job, "the job's id"), self._runtime
         finishing = runtime.waiters.finishing(id)
         await self.refresh()
-        while (current := self.state.jobs.get(id)) is not None and current.outcome is None:
+        while not has_ended(self.state, id, exited):
             runtime.journal.check_open()
             await finishing.wait()
         return await last_outcome(self._store, id, self.state.position)

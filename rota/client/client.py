@@ -80,9 +80,11 @@ class Client(Calls, Reading):
         answer = await self._connection.post("v1/plan", wire.PlanJob(validate_job(job)))
         return decode(answer, Preview)
 
-    async def wait(self, job: str, *, results: bool = True) -> Outcome:
+    async def wait(self, job: str, *, exited: bool = False, results: bool = True) -> Outcome:
         """How the job ends. Results are for admins, so a reader passes `results=False`."""
         query = {"job": check.name(job, "the job's id"), "results": check.flag(results, "results")}
+        if check.flag(exited, "exited"):
+            query["exited"] = True
         while True:
             if answer := await self._connection.get("v1/wait", query, held=True):
                 return decode(answer, Outcome)

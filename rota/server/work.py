@@ -10,7 +10,7 @@ from rota.client.errors import AccessError
 from rota.engine import Engine
 from rota.projections.model.jobs import Job
 from rota.scheduler.queries.node_work import NodeWork
-from rota.scheduler.queries.outcome import Outcome
+from rota.scheduler.queries.outcome import Outcome, has_ended
 from rota.server.access import AGENTS, READERS, Rights
 from rota.server.bodies import Call
 from rota.server.holds import Holds
@@ -53,18 +53,21 @@ def agent_routes(engine: Engine, holds: Holds) -> list[HTTPRouteHandler]:
 def wait_route(engine: Engine, holds: Holds) -> HTTPRouteHandler:
     @get("/v1/wait", opt=READERS)
     async def wait(
-        request: Call, job: Name, results: Flag = False, timeout: Seconds = wire.HOLD_SECONDS
+        request: Call,
+        job: Name,
+        results: Flag = False,
+        exited: Flag = False,
+        timeout: Seconds = wire.HOLD_SECONDS,
     ) -> Response[Outcome | None]:
         """How the job ended, or 204 if it has not within `timeout`. Results are for admins."""
         if results and request.user.role is not Role.ADMIN:
             raise AccessError("only an admin gets a job's results; ask without them")
-        current = (await engine.refresh()).jobs.get(job)
         outcome = None
-        if current is None or current.outcome is not None:  # even a timeout of 0 gets this answer
-            outcome = await engine.wait(job)
+        if has_ended(await engine.refresh(), job, exited):  # even a timeout of 0 gets this answer
+            outcome = await engine.wait(job, exited=exited)
         else:
             with holds.holding(min(timeout, wire.HOLD_SECONDS)):
-                outcome = await engine.wait(job)
+                outcome = await engine.wait(job, exited=exited)
         if outcome is None:
             return Response(None, status_code=204)
         return Response(outcome if results else replace(outcome, results={}))

@@ -10,6 +10,7 @@ from rota.projections import events
 from rota.projections.errors import NotFoundError
 from rota.projections.model.frozen import Value
 from rota.projections.model.job_state import OutcomeStatus
+from rota.projections.model.state import State
 from rota.projections.reading.records import decode_event
 
 
@@ -27,6 +28,12 @@ class Outcome(Value, frozen=True, kw_only=True, omit_defaults=False):
     def result(self) -> Any:
         """The result of a job that has just one, else None."""
         return next(iter(self.results.values())) if len(self.results) == 1 else None
+
+
+def has_ended(state: State, id: str, exited: bool) -> bool:
+    """A job that is not in the state has been retired, or never was."""
+    job = state.jobs.get(id)
+    return job is None or (job.outcome is not None and not (exited and job.live))
 
 
 async def last_outcome(store: EventStore, job: str, until: int) -> Outcome:

@@ -167,6 +167,20 @@ async def test_wait_outlasts_the_servers_hold(admin, http, engine, monkeypatch):
     assert (await http.get("/v1/wait?job=sum&timeout=0")).json()["status"] == "succeeded"
 
 
+async def test_wait_can_last_until_the_stopped_tasks_have_exited(admin, http, engine):
+    await engine.register_node(Node("n1"))
+    await engine.submit(Job.single("web", count=2))
+    await engine.settle()
+    await engine.stop_job("web")
+    waiting = [asyncio.create_task(each.wait("web", exited=True)) for each in (admin, engine)]
+    for each in engine.state.allocations():
+        assert (await admin.wait("web")).status == "stopped"
+        assert (await http.get("/v1/wait?job=web&exited=true&timeout=0")).status_code == 204
+        assert not any(task.done() for task in waiting)
+        await engine.report(each.id, "complete")
+    assert await asyncio.gather(*waiting) == [await engine.wait("web")] * 2
+
+
 async def test_node_work_is_held_until_there_is_news(connect, engine):
     agent = await connect("n1")
     await agent.register_node(Node("n1"))
