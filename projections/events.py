@@ -104,11 +104,15 @@ class JobRetired(JobEvent, frozen=True):
 
 
 class LaunchDecided(JobEvent, frozen=True, kw_only=True):
-    """A periodic job's time came. There is no `child` if the launch was skipped."""
+    """A periodic job's time came. There is no `child` if the launch was skipped.
+
+    `erased` says that it was skipped because the job's content is gone.
+    """
 
     scheduled_for: datetime
     child: str | None = None
     next_launch: datetime | None = None
+    erased: bool = False
 
 
 class RoomHeld(JobEvent, frozen=True):

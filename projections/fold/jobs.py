@@ -6,10 +6,10 @@ from msgspec.structs import replace
 
 from rota.projections import events
 from rota.projections.fold.registry import folds
-from rota.projections.fold.tables import change_allocation, change_job, drop_allocations
+from rota.projections.fold.tables import change_allocation, change_job, drop_allocations, put_job
 from rota.projections.model.deployments import Deployment, DeploymentStatus, GroupProgress
 from rota.projections.model.job_state import JobState, JobVersion
-from rota.projections.model.jobs import Job, traits
+from rota.projections.model.jobs import Job, digests_of, traits
 from rota.projections.model.state import State
 
 
@@ -40,13 +40,20 @@ def _submitted(state: State, event: events.JobSubmitted) -> State:
             changed_position=position,
             stopped=False,
             redacted=False,
+            erased=old.erased and _still_erased(old, event),
             next_launch=event.next_launch,
             outcome=None,
             finished_at=None,
         )
     if traits(event.spec).is_daemon and id not in state.system_jobs:
         state = replace(state, system_jobs=(*state.system_jobs, id))
-    return replace(state, jobs=state.jobs.insert(id, job))
+    return put_job(state, id, job)
+
+
+def _still_erased(old: JobState, event: events.JobSubmitted) -> tuple[str, ...]:
+    """A submission brings its content, and the same content has the same digest."""
+    back = digests_of(event.spec) if event.origin is events.Origin.SUBMIT else ()
+    return tuple(each for each in old.erased if each not in back)
 
 
 def _yields_more(new: Job, old: Job) -> bool:
@@ -83,7 +90,10 @@ def _finished(state: State, event: events.JobFinished) -> State:
 
 @folds(events.JobRedacted)
 def _redacted(state: State, event: events.JobRedacted) -> State:
-    return change_job(state, event.job, redacted=True) if event.job in state.jobs else state
+    if (job := state.jobs.get(event.job)) is None:
+        return state
+    erased = sorted({digest for each in job.versions for digest in digests_of(each.spec)})
+    return change_job(state, event.job, redacted=True, erased=tuple(erased))
 
 
 @folds(events.JobRetired)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from rpds import HashTrieMap, HashTrieSet
 
 from rota.projections.model.allocations import Allocation
+from rota.projections.model.job_state import JobState, is_under_way
 from rota.projections.model.node_state import UNUSED
 from rota.projections.model.paged_allocations import NO_ALLOCATIONS
 from rota.projections.model.resources import NOTHING, Resources, claimed
@@ -18,7 +19,22 @@ _NO_IDS: HashTrieSet[str] = HashTrieSet()
 
 
 def change_job(state: State, id: str, /, **changes: Any) -> State:
-    return replace(state, jobs=state.jobs.insert(id, replace(state.jobs[id], **changes)))
+    return put_job(state, id, replace(state.jobs[id], **changes))
+
+
+def put_job(state: State, id: str, job: JobState) -> State:
+    state = replace(state, jobs=state.jobs.insert(id, job))
+    return state if job.parent is None else index_child(state, job)
+
+
+def index_child(state: State, job: JobState) -> State:
+    index, parent = state.children_under_way, str(job.parent)
+    ids = index.get(parent, _NO_IDS)
+    if (job.id in ids) == is_under_way(job):
+        return state
+    ids = ids.insert(job.id) if is_under_way(job) else ids.remove(job.id)
+    index = index.insert(parent, ids) if ids else index.remove(parent)
+    return replace(state, children_under_way=index)
 
 
 def change_node(state: State, name: str, /, **changes: Any) -> State:

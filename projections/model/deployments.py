@@ -19,6 +19,7 @@ class DeploymentReason(StrEnum):
     PROGRESS_DEADLINE = "progress_deadline"
     SUPERSEDED = "superseded"
     JOB_STOPPED = "job_stopped"
+    REDACTED = "redacted"
 
 
 class GroupProgress(Value, frozen=True, kw_only=True):

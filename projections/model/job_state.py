@@ -8,7 +8,7 @@ from rota.projections.model.allocations import NO_NOTES, Notes
 from rota.projections.model.deployments import Deployment
 from rota.projections.model.evaluations import Shortfall
 from rota.projections.model.frozen import FrozenDict, Value
-from rota.projections.model.jobs import Job, is_template, traits
+from rota.projections.model.jobs import Job, digests_of, is_template, traits
 
 
 class JobStatus(StrEnum):
@@ -42,6 +42,7 @@ class JobState(Value, frozen=True, kw_only=True):
     changed_position: int
     stopped: bool = False
     redacted: bool = False
+    erased: tuple[str, ...] = ()  # the digests in `versions` whose content is gone
     parent: str | None = None
     deployment: Deployment | None = None
     evaluation: str | None = None
@@ -93,3 +94,16 @@ class JobState(Value, frozen=True, kw_only=True):
             if each.version == version:
                 return each.spec
         raise KeyError(version)
+
+
+def is_erased(job: JobState, version: int | None = None) -> bool:
+    """Whether a version, by default the current one, has lost content and so can never start."""
+    if not job.erased:
+        return False
+    spec = job.spec if version is None else job.spec_of(version)
+    return not digests_of(spec).isdisjoint(job.erased)
+
+
+def is_under_way(job: JobState) -> bool:
+    """Whether it has no outcome yet, or has tasks that have not exited."""
+    return job.outcome is None or job.live > 0

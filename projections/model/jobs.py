@@ -5,7 +5,7 @@ attachment, and `sealed` maps the field's name to its digest. A change to `setup
 allocations, and a change to `extras` updates them in place.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import timedelta
 from enum import StrEnum
 from typing import Any, NamedTuple, Self
@@ -228,3 +228,15 @@ def is_template(job: Job) -> bool:
 def reschedule_policy(job: Job, group: Group) -> Reschedule | None:
     default = TRAITS[job.type].reschedule
     return default and (group.reschedule or default)
+
+
+def carriers(job: Job) -> Iterator[Job | Group | Task]:
+    """Each part of the job that can have sealed content."""
+    yield job
+    for group in job.groups:
+        yield group
+        yield from group.tasks
+
+
+def digests_of(job: Job) -> set[str]:
+    return {digest for each in carriers(job) for digest in each.sealed.values()}

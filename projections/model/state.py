@@ -50,6 +50,7 @@ class State(Struct, frozen=True, gc=False, kw_only=True):
     queue_use: HashTrieMap[str, Resources] = HashTrieMap()
     allocations_by_job: HashTrieMap[str, PagedAllocations] = HashTrieMap()  # by job
     ended_on: HashTrieMap[str, HashTrieSet[str]] = HashTrieMap()  # by node; `node_use` has the rest
+    children_under_way: HashTrieMap[str, HashTrieSet[str]] = HashTrieMap()  # by parent
 
     def __repr__(self) -> str:
         return (

@@ -24,6 +24,7 @@ from rpds import HashTrieMap, HashTrieSet
 from rota.eventstore.contract import EventStore
 from rota.eventstore.entry import Tip
 from rota.eventstore.errors import StoreFormatError
+from rota.projections.fold.tables import index_child
 from rota.projections.model.allocations import Allocation
 from rota.projections.model.config import Config
 from rota.projections.model.evaluations import Evaluation
@@ -161,6 +162,7 @@ def _rows(state: State, table: str) -> Iterator[object]:
 
 async def _decode(chunks: Sequence[bytes]) -> State:
     scalars = msgspec.json.decode(zlib.decompress(chunks[0]), type=_Scalars)
+    state = State(**msgspec.structs.asdict(scalars))
     tables: dict[str, HashTrieMap[str, Any]] = dict.fromkeys(_KEYS, HashTrieMap())
     by_job: defaultdict[str, list[Allocation]] = defaultdict(list)
     by_node: defaultdict[str, list[Allocation]] = defaultdict(list)
@@ -170,11 +172,12 @@ async def _decode(chunks: Sequence[bytes]) -> State:
             by_job[each.job].append(each)
             by_node[each.node].append(each)
         jobs = [each.whole() for each in chunk.jobs]
+        for job in jobs:
+            state = state if job.parent is None else index_child(state, job)
         for table, key in _KEYS.items():
             if rows := jobs if table == "jobs" else getattr(chunk, table):
                 tables[table] = tables[table].update({getattr(row, key): row for row in rows})
         await checkpoint()
-    state = State(**msgspec.structs.asdict(scalars))
     state = replace(state, **tables)
     return await _indexed_by_node(await _indexed_by_job(state, by_job), by_node)
 

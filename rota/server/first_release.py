@@ -16,7 +16,9 @@ from rota.client.wire import RELEASE_HEADER
 Send = Callable[[Any], Awaitable[None]]
 
 # For each enum, the values that came later, and the old one that comes closest to each.
-SUBSTITUTES: Mapping[str, Mapping[str, str]] = {}
+SUBSTITUTES: Mapping[str, Mapping[str, str]] = {
+    "DeploymentReason": {"redacted": "superseded"},
+}
 
 PINNED = msgspec.json.decode(files(__package__).joinpath("first_release.json").read_bytes())
 _STRUCTS: Mapping[str, Mapping[str, str]] = PINNED["structs"]

@@ -21,13 +21,22 @@ from rota.simulator.scenario import (
     Scenario,
 )
 
+
 # The steps that are one call of the engine's. Any other step `verb` is the method `_do_verb`.
+async def _force_reschedule(engine: Engine, job: str) -> None:
+    """Where force cannot act the engine refuses, and Nomad only evaluates."""
+    try:
+        await engine.evaluate(job, force_reschedule=True)
+    except ConflictError:
+        await engine.evaluate(job)
+
+
 _CALLS: Mapping[str, Callable[[Engine, Any], Awaitable[object]]] = {
     "stop_job": Engine.stop_job,
     "scale": lambda engine, call: engine.scale(call.job, call.group, call.count),
     "revert": lambda engine, call: engine.revert(call.job, call.version),
     "promote": Engine.promote,
-    "force_reschedule": partial(Engine.evaluate, force_reschedule=True),
+    "force_reschedule": _force_reschedule,
     "dispatch": lambda engine, call: engine.dispatch(
         call.job, payload=call.payload, meta=call.meta
     ),

@@ -10,7 +10,7 @@ from rota.projections.errors import ConflictError
 from rota.projections.events import Origin, Verdict
 from rota.projections.model.node_state import NodeStatus
 from rota.projections.reading.records import Record
-from rota.scheduler.commands import jobs, nodes, platform
+from rota.scheduler.commands import jobs, nodes, platform, redaction
 from rota.scheduler.reactions.triggers import evaluate_for_node
 from rota.scheduler.reactions.versions import add_version
 from rota.scheduler.transaction import Transaction
@@ -118,7 +118,7 @@ def _call_on_job(tx: Transaction, event: events.JobEvent) -> None:
         case events.JobStopped():
             jobs.StopJob(event.job).decide(tx)
         case events.JobRedacted():
-            tx.emit(event)  # its content was gone before the copy was made
+            redaction.Erase(event.job).decide(tx)
         case events.DeploymentPromoted():
             jobs.Promote(event.job, event.groups).decide(tx)
         case events.RescheduleDecided():

@@ -11,7 +11,7 @@ from rota.projections.model.allocations import (
     DesiredStatus,
     Slot,
 )
-from rota.projections.model.job_state import JobState
+from rota.projections.model.job_state import JobState, is_erased
 from rota.projections.model.jobs import Group, runs_on_every_node
 from rota.projections.model.node_state import NodeState
 from rota.projections.model.plans import Placement
@@ -87,6 +87,8 @@ class PlacementApplier:
         if version != job.version and (previous is None or version != previous.version):
             return Misfit(Check.JOB_VERSION, str(version))
         if (shape := self._shapes.get((placement.group, version))) is None:
+            if is_erased(job, version):
+                return Misfit(Check.JOB_VERSION, f"{version}, which was redacted")
             spec = job.spec_of(version)
             group = spec.group(placement.group)
             if group is None or job.spec.group(placement.group) is None:

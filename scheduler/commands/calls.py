@@ -14,7 +14,7 @@ from rota.projections.model.frozen import EMPTY
 from rota.projections.model.jobs import Job
 from rota.projections.model.nodes import Node
 from rota.projections.model.receipts import Receipt
-from rota.scheduler.commands import jobs, launches, nodes, platform, reports
+from rota.scheduler.commands import jobs, launches, nodes, platform, redaction, reports
 from rota.scheduler.commands.command import UserCommand
 
 USER = "user"
@@ -95,8 +95,8 @@ class Calls(ABC):
         return await self._call(launches.Dispatch(job, payload, meta), actor, key)
 
     async def redact(self, job: str, *, actor: str = USER, key: str | None = None) -> Receipt:
-        """Erase the job's attachments for good, on record. It works on a retired job too."""
-        return await self._call(jobs.Redact(job), actor, key)
+        """Erase the attachments of a job and its children for good, on record. Retired ones too."""
+        return await self._call(redaction.Redact(job), actor, key)
 
     # Allocations
 

@@ -5,25 +5,24 @@ from typing import Annotated
 
 from msgspec.structs import replace
 
-from rota.eventstore import EventStore
 from rota.projections import events
 from rota.projections.errors import ConflictError, InvalidInputError, NotFoundError
 from rota.projections.events import Origin, Verdict
-from rota.projections.model.allocations import AllocationStatus, DesiredStatus, Slot
+from rota.projections.model.allocations import Allocation, AllocationStatus, DesiredStatus, Slot
 from rota.projections.model.config import ARMADA_CLASSES, Config
 from rota.projections.model.deployments import DeploymentReason, DeploymentStatus
 from rota.projections.model.job_state import JobState
 from rota.projections.model.jobs import Job, is_template, reschedule_policy
 from rota.projections.model.reasons import Reason, Trigger
-from rota.scheduler.commands.command import IfVersion, JobId, Refresh, UserCommand
+from rota.scheduler.commands.command import IfVersion, JobId, UserCommand
 from rota.scheduler.commands.sealing import check_digests, check_not_erased, seal_job
 from rota.scheduler.reactions.deployments import groups_short_of_canaries, promote_groups
 from rota.scheduler.reactions.retries import about, dismiss, displace, has_had_its_turn
-from rota.scheduler.reactions.triggers import evaluate
+from rota.scheduler.reactions.triggers import cancel_evaluations, evaluate
 from rota.scheduler.reactions.versions import add_version, end_deployment
 from rota.scheduler.rules.rescheduling import decide_reschedule
 from rota.scheduler.rules.slots import fills_slot
-from rota.scheduler.transaction import Command, Transaction
+from rota.scheduler.transaction import Transaction
 from rota.scheduler.validation import arguments as check
 from rota.scheduler.validation.specs import validate_job
 
@@ -67,7 +66,7 @@ class Scale(UserCommand, frozen=True, tag="scale"):
             raise ConflictError(f"job {job.id!r} is stopped; submit it again instead of scaling it")
         if job.spec.group(self.group) is None:
             raise NotFoundError(f"job {job.id!r} has no group {self.group!r}")
-        check_not_erased(job, job.spec)
+        check_not_erased(job)
         groups = [
             replace(each, count=self.count) if each.name == self.group else each
             for each in job.spec.groups
@@ -90,7 +89,7 @@ class Revert(UserCommand, frozen=True, tag="revert"):
                 f"job {job.id!r} has no version {self.version!r} to revert to; it has {kept}"
             )
         spec = job.spec_of(self.version)
-        check_not_erased(job, spec)
+        check_not_erased(job, self.version)
         if job.stopped or spec != job.spec:
             add_version(tx, spec, Origin.REVERT)
         return job.id
@@ -113,10 +112,7 @@ class StopJob(UserCommand, frozen=True, tag="stop_job"):
             elif each.is_live or each.desired is not DesiredStatus.RUN or job.spec.gang:
                 dismiss(tx, each, Reason.JOB_STOPPED)
         end_deployment(tx, id, DeploymentStatus.CANCELLED, DeploymentReason.JOB_STOPPED)
-        for evaluation in filter(None, (job.evaluation, *job.follow_ups)):
-            tx.emit(events.EvaluationCanceled(id, evaluation))
-        if id in tx.state.holds:
-            tx.emit(events.RoomReleased(id))
+        cancel_evaluations(tx, id)
         return id
 
 
@@ -128,8 +124,10 @@ class Evaluate(UserCommand, frozen=True, tag="evaluate"):
         id, job = self.job, tx.state.job(self.job)
         if is_template(job.spec):
             raise ConflictError(f"job {id!r} only launches children, so it has nothing to evaluate")
-        if self.force_reschedule and not job.stopped:
-            _force(tx, job)
+        if not job.stopped:
+            check_not_erased(job)
+            if self.force_reschedule:
+                _force(tx, job)
         evaluate(tx, id, Trigger.REQUESTED)
         return id
 
@@ -156,45 +154,48 @@ class Promote(UserCommand, frozen=True, tag="promote"):
         return id
 
 
-class Redact(UserCommand, frozen=True, tag="redact"):
-    job: JobId
-
-    async def informed(self, store: EventStore, refresh: Refresh) -> Command:
-        await refresh()
-        if not await store.read(subject=f"job:{self.job}", limit=1):
-            raise NotFoundError(f"there is no job {self.job!r}")
-        return self.decide
-
-    def decide(self, tx: Transaction) -> str:
-        tx.emit(events.JobRedacted(self.job))
-        tx.erased.append(self.job)
-        return self.job
-
-
 def _force(tx: Transaction, job: JobState) -> None:
     """Skip the delay and the limit of each failure that has no replacement yet."""
-    failures = [
-        each
-        for each in tx.state.allocations(job.id)
-        if fills_slot(job, each)
-        and each.reason not in _PREEMPTION_DENIALS
-        and (each.slot is Slot.DENIED or each.attempt_delay is not None)
-        and each.status is not AllocationStatus.UNKNOWN
-    ]
-    for each in failures:
+    obstacle, forced = None, False
+    for each in tx.state.allocations(job.id):
         group = job.spec.group(each.group)
-        policy = group and reschedule_policy(job.spec, group)
-        if policy and policy.attempts != 0:
+        if group is None or not _is_unreplaced_failure(job, each):
+            continue
+        policy, deployment = reschedule_policy(job.spec, group), job.current_deployment
+        if policy is None:
+            obstacle = "a sysbatch job runs once on each node"
+        elif policy.attempts == 0:
+            obstacle = f"group {group.name!r} has a reschedule policy of 0 attempts"
+        elif (
+            deployment is not None
+            and deployment.id == each.deployment
+            and deployment.status is DeploymentStatus.FAILED
+        ):
+            obstacle = "its deployment has failed"
+        else:
             decision = decide_reschedule(policy, each.tracker, each.ended_at or tx.now)
-            tx.emit(
-                events.RescheduleDecided(
-                    *about(each),
-                    verdict=Verdict.FORCED,
-                    used=decision.used,
-                    limit=policy.attempts,
-                    delay=decision.delay,
-                )
+            verdict = events.RescheduleDecided(
+                *about(each),
+                verdict=Verdict.FORCED,
+                used=decision.used,
+                limit=policy.attempts,
+                delay=decision.delay,
             )
+            tx.emit(verdict)
+            forced = True
+    if obstacle and not forced:
+        raise ConflictError(
+            f"no failure of job {job.id!r} can be rescheduled, as {obstacle}; submit a new version"
+        )
+
+
+def _is_unreplaced_failure(job: JobState, each: Allocation) -> bool:
+    if not fills_slot(job, each) or each.reason in _PREEMPTION_DENIALS:
+        return False
+    if has_had_its_turn(job, each):
+        return each.status is AllocationStatus.FAILED
+    judged = each.slot is Slot.DENIED or each.attempt_delay is not None
+    return judged and each.status is not AllocationStatus.UNKNOWN
 
 
 def _job_at(tx: Transaction, id: str, version: int | None) -> JobState:

@@ -10,7 +10,7 @@ from rota.projections import events
 from rota.projections.errors import ConflictError, InvalidInputError
 from rota.projections.events import Origin
 from rota.projections.model.frozen import EMPTY
-from rota.projections.model.job_state import JobState
+from rota.projections.model.job_state import JobState, is_erased
 from rota.projections.model.policies import Parameterized, PayloadRule
 from rota.scheduler.commands.command import JobId, UserCommand
 from rota.scheduler.commands.sealing import check_not_erased, seal_job
@@ -28,15 +28,18 @@ def launch_periodic(tx: Transaction, job: JobState) -> None:
         return
     scheduled_for = max(job.next_launch, last_launch(periodic, tx.now) or job.next_launch)
     child = f"{job.id}/periodic-{int(scheduled_for.timestamp())}"
-    previous = tx.state.jobs.get(job.last_child or "")
-    overlaps = previous is not None and (previous.outcome is None or previous.live > 0)
-    skipped = child in tx.state.jobs or (periodic.prohibit_overlap and overlaps)
+    overlaps = periodic.prohibit_overlap and job.id in tx.state.children_under_way
+    erased = is_erased(job)
+    # The first release set a time for a parameterized job too, which is dropped here.
+    dispatched = job.spec.parameterized is not None
+    skipped = child in tx.state.jobs or overlaps or erased or dispatched
     tx.emit(
         events.LaunchDecided(
             job.id,
             scheduled_for=scheduled_for,
             child=None if skipped else child,
-            next_launch=next_launch(periodic, tx.now),
+            next_launch=None if dispatched else next_launch(periodic, tx.now),
+            erased=erased,
         )
     )
     if not skipped:
@@ -55,7 +58,7 @@ class Dispatch(UserCommand, frozen=True, tag="dispatch"):
             raise ConflictError(f"job {id!r} is not parameterized, so it cannot be dispatched")
         if job.stopped:
             raise ConflictError(f"job {id!r} is stopped, so it cannot be dispatched")
-        check_not_erased(job, job.spec)
+        check_not_erased(job)
         _check_arguments(id, job.spec.parameterized, payload, self.meta)
         merged = {**job.spec.meta, **self.meta}
         spec = validate_job(replace(job.spec, parameterized=None, payload=payload, meta=merged))

@@ -1,6 +1,5 @@
 """Moving what Rota only carries out of a job and into attachments."""
 
-from collections.abc import Iterator
 from typing import TypeVar
 
 import msgspec
@@ -8,8 +7,8 @@ from msgspec.structs import replace
 
 from rota.projections.errors import ConflictError, InvalidInputError
 from rota.projections.model.frozen import EMPTY
-from rota.projections.model.job_state import JobState
-from rota.projections.model.jobs import Group, Job, Task
+from rota.projections.model.job_state import JobState, is_erased
+from rota.projections.model.jobs import Group, Job, Task, carriers, digests_of
 from rota.scheduler.transaction import Transaction
 
 Carrier = TypeVar("Carrier", Job, Group, Task)
@@ -33,9 +32,10 @@ def seal_job(tx: Transaction, job: Job) -> Job:
 
 def check_digests(job: Job, old: JobState | None) -> None:
     """A submitted digest must stand for content that this very job still has, and for no other."""
-    kept = () if old is None or old.redacted else old.versions
-    known = {d for each in kept for part in _carriers(each.spec) for d in part.sealed.values()}
-    for carrier in _carriers(job):
+    known: set[str] = set()
+    if old is not None:
+        known = {d for each in old.versions for d in digests_of(each.spec)} - set(old.erased)
+    for carrier in carriers(job):
         blanks = _CARRIED[type(carrier)]
         for field, digest in carrier.sealed.items():
             if field in blanks and getattr(carrier, field) != blanks[field]:
@@ -50,17 +50,11 @@ def check_digests(job: Job, old: JobState | None) -> None:
             )
 
 
-def check_not_erased(job: JobState, spec: Job) -> None:
-    """`spec` is one of the job's versions, which is about to be used again."""
-    if job.redacted and any(each.sealed for each in _carriers(spec)):
-        raise ConflictError(f"job {job.id!r} was redacted, so its content is gone; submit it again")
-
-
-def _carriers(job: Job) -> Iterator[Job | Group | Task]:
-    yield job
-    for group in job.groups:
-        yield group
-        yield from group.tasks
+def check_not_erased(job: JobState, version: int | None = None) -> None:
+    """One of the job's versions, by default the current one, is about to be used again."""
+    if is_erased(job, version):
+        what = f"job {job.id!r}" if version is None else f"version {version} of job {job.id!r}"
+        raise ConflictError(f"{what} was redacted, so its content is gone; submit it again")
 
 
 def _seal(tx: Transaction, owner: str, carrier: Carrier) -> Carrier:

@@ -7,7 +7,7 @@ from rota.projections import events
 from rota.projections.events import Origin
 from rota.projections.model.allocations import Allocation
 from rota.projections.model.deployments import Deployment, DeploymentReason, DeploymentStatus
-from rota.projections.model.job_state import JobState
+from rota.projections.model.job_state import JobState, is_erased
 from rota.projections.model.jobs import runs_on_every_node
 from rota.projections.model.policies import Update
 from rota.projections.model.reasons import Reason, Trigger
@@ -67,7 +67,8 @@ def fail_deployment(
     """Fail it on account of `groups`, and go back to the last stable version if they ask for it."""
     job = tx.state.jobs[job_id]
     end_deployment(tx, job_id, DeploymentStatus.FAILED, reason)
-    stable = next((each.spec for each in reversed(job.versions) if each.stable), job.spec)
+    usable = (each for each in reversed(job.versions) if not is_erased(job, each.version))
+    stable = next((each.spec for each in usable if each.stable), job.spec)
     if stable != job.spec and any(update_policy(job, group).auto_revert for group in groups):
         add_version(tx, stable, Origin.AUTO_REVERT)
     else:

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from rota.projections import events
 from rota.projections.model.allocations import Slot
 from rota.projections.model.evaluations import EvaluationStatus
+from rota.projections.model.job_state import is_erased
 from rota.projections.model.jobs import Job, is_template
 from rota.projections.model.reasons import Check, Trigger
 from rota.scheduler.rules.distinct import distinct_rules
@@ -17,7 +18,7 @@ _SAME_INCIDENT = timedelta(seconds=1)
 def evaluate(tx: Transaction, job_id: str, trigger: Trigger, *causes: int) -> None:
     """Create the job's current evaluation, or wake it, or merge into it."""
     job = tx.state.jobs[job_id]
-    if job.stopped or is_template(job.spec):
+    if job.stopped or is_template(job.spec) or is_erased(job):
         return
     if job.evaluation is None:
         tx.emit(events.EvaluationCreated(job_id, tx.next_id("e"), trigger=trigger), *causes)
@@ -49,7 +50,7 @@ def evaluate_at(
     tx: Transaction, job_id: str, when: datetime | None, trigger: Trigger, *causes: int
 ) -> None:
     """Make sure of a follow-up at `when`. None means now."""
-    if when is None:
+    if when is None or is_erased(tx.state.jobs[job_id]):
         evaluate(tx, job_id, trigger, *causes)
         return
     waiting = (tx.state.evaluations[id] for id in tx.state.jobs[job_id].follow_ups)
@@ -67,6 +68,15 @@ def cancel_idle_follow_ups(tx: Transaction, job_id: str) -> None:
     for id in follow_ups:
         if tx.state.evaluations[id].wait_until not in awaited:
             tx.emit(events.EvaluationCanceled(job_id, id))
+
+
+def cancel_evaluations(tx: Transaction, job_id: str) -> None:
+    """Nothing more of the job is to be placed, so no room is held for it either."""
+    job = tx.state.jobs[job_id]
+    for id in filter(None, (job.evaluation, *job.follow_ups)):
+        tx.emit(events.EvaluationCanceled(job_id, id))
+    if job_id in tx.state.holds:
+        tx.emit(events.RoomReleased(job_id))
 
 
 def review_neighbours(tx: Transaction, job_id: str, *causes: int) -> None:

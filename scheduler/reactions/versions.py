@@ -1,10 +1,12 @@
 """Making a new version of a job."""
 
+from datetime import datetime
+
 from rota.projections import events
 from rota.projections.events import Origin
 from rota.projections.model.allocations import Slot
 from rota.projections.model.deployments import DeploymentReason, DeploymentStatus
-from rota.projections.model.job_state import JobState
+from rota.projections.model.job_state import JobState, is_erased
 from rota.projections.model.jobs import Job, runs_on_every_node
 from rota.projections.model.reasons import Reason, Trigger
 from rota.projections.model.state import State
@@ -19,7 +21,6 @@ _TRIGGERS = {Origin.SCALE: Trigger.JOB_SCALING, Origin.PERIODIC: Trigger.PERIODI
 
 def add_version(tx: Transaction, spec: Job, origin: Origin, parent: str | None = None) -> None:
     old = tx.state.jobs.get(spec.id)
-    periodic = spec.periodic
     position = tx.emit(
         events.JobSubmitted(
             spec.id,
@@ -28,17 +29,26 @@ def add_version(tx: Transaction, spec: Job, origin: Origin, parent: str | None =
             life=old.life if old else tx.state.position + 1,
             origin=origin,
             parent=parent,
-            next_launch=next_launch(periodic, tx.now) if periodic and periodic.enabled else None,
+            next_launch=_next_launch(spec, old, tx.now),
             forgets=_unneeded_versions(tx.state, old) if old else (),
         )
     )
     end_deployment(tx, spec.id, DeploymentStatus.CANCELLED, DeploymentReason.SUPERSEDED)
     evaluate(tx, spec.id, _TRIGGERS.get(origin, Trigger.JOB_REGISTER), position)
-    if old is not None and old.stopped:
+    if old is not None and (old.stopped or is_erased(old)):
         _abandon_canaries(tx, spec.id, position)
-        for each in tx.state.allocations(spec.id):  # stopping it cancelled its follow-ups
+        for each in tx.state.allocations(spec.id):  # its follow-ups were cancelled
             if each.slot is Slot.OWED and each.due_at is not None and each.due_at > tx.now:
                 evaluate_at(tx, spec.id, each.due_at, Trigger.ALLOC_RESCHEDULE, position)
+
+
+def _next_launch(spec: Job, old: JobState | None, now: datetime) -> datetime | None:
+    """A launch that is due stays due. Of a parameterized job, only the children launch."""
+    if spec.periodic is None or not spec.periodic.enabled or spec.parameterized:
+        return None
+    if old is not None and old.next_launch is not None and old.next_launch <= now:
+        return old.next_launch
+    return next_launch(spec.periodic, now)
 
 
 def end_deployment(

@@ -23,6 +23,8 @@ class Rules(Struct, frozen=True, kw_only=True):
     keeps_low_shards: bool = False
     # A node that is back gets no more of a group while one of the group is still `unknown` there.
     awaits_returned_nodes: bool = False
+    # While canaries wait, an allocation of a redacted version gets no replacement of that version.
+    skips_erased_versions: bool = False
 
 
 VERSIONS = {
@@ -32,6 +34,7 @@ VERSIONS = {
         updates_gangs_at_once=True,
         keeps_low_shards=True,
         awaits_returned_nodes=True,
+        skips_erased_versions=True,
     ),
 }
 LATEST = max(VERSIONS)

@@ -142,7 +142,9 @@ async def test_work_for_other_drivers_is_not_placed_on_the_node(engine):
 
 
 async def test_a_redacted_job_fails_instead_of_running_without_its_secrets(engine):
+    await engine.register_node(Node("n1"))
     await engine.submit(Job.single("web", env={"KEY": "x"}, reschedule=NEVER))
+    await engine.settle()
     await engine.redact("web")
     async with agent(engine, driver := Forever()):
         await advance(engine)

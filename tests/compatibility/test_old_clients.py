@@ -7,7 +7,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from rota import Engine, Job, Node
+from rota import Engine, Job, Node, Update
 from rota.server import create_app, first_release
 from rota.server.first_release import PINNED, SUBSTITUTES, fit_answer
 from tests.compatibility.wire_types import describe
@@ -20,6 +20,10 @@ async def use_newer_features(engine):
     """Each feature that shows on the wire belongs here, so that the old client meets it."""
     await engine.register_node(Node("spare", drivers=["idle"]))
     await engine.submit(Job.single("web", driver="idle", env={"A": "b"}))
+    await engine.submit(Job.single("erased", driver="idle", env={"A": "b"}, update=Update()))
+    await engine.settle()
+    await engine.redact("erased")  # a new reason for a deployment's end
+    await engine.report(engine.state.allocations("erased")[0].id, "failed")
     await engine.settle()
 
 

@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from rota import Config, Job, Node, Reschedule, events
+from rota import Config, ConflictError, Job, Node, Reschedule, Update, events
 from rota.projections import Slot
 from rota.scheduler import Placement, Stop
 from tests.support import Scripted, batch, seconds
@@ -154,3 +154,20 @@ async def test_completions_survive_retirement(cluster):
     await cluster.engine.settle()
     assert [each.index for each in cluster.active("etl")] == [1]
     assert cluster.state.allocation(done.id).slot is Slot.HELD
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"reschedule": Reschedule(attempts=0)}, "0 attempts"),
+        ({"type": "sysbatch"}, "once on each node"),
+        ({"update": Update(progress_deadline=timedelta(0))}, "deployment has failed"),
+    ],
+)
+async def test_a_forced_reschedule_that_cannot_act_is_refused(cluster, options, cause):
+    engine = await cluster.start("n1")
+    await cluster.submit(Job.single("j", **options))
+    await engine.evaluate("j", force_reschedule=True)  # nothing has failed yet
+    await cluster.report("j", "failed")
+    with pytest.raises(ConflictError, match=cause):
+        await engine.evaluate("j", force_reschedule=True)

@@ -8,7 +8,7 @@ from rota.audit.invariants.placements import reserved_ports
 from rota.audit.invariants.transition import Breaches, Transition
 from rota.projections import events
 from rota.projections.model.allocations import AllocationStatus, Slot
-from rota.projections.model.job_state import JobState
+from rota.projections.model.job_state import JobState, is_erased
 from rota.projections.model.jobs import runs_on_every_node
 from rota.projections.model.node_state import NodeStatus
 from rota.projections.model.resources import POOLED
@@ -61,7 +61,7 @@ def _check_outcome(
     elif isinstance(event, _RETRY_VERDICTS):
         allocation, job = state.allocations_by_id.get(event.allocation), state.jobs.get(event.job)
         owed = allocation is not None and allocation.slot is Slot.OWED
-        if owed and job and not (job.evaluation or job.follow_ups):
+        if owed and job and not (job.evaluation or job.follow_ups or is_erased(job)):
             yield "forgotten", f"{event.allocation} is owed a replacement that nothing will place"
     elif isinstance(event, events.NodeRegistered):
         yield from _check_collisions(state, event.node)

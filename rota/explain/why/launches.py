@@ -94,7 +94,9 @@ async def _skipped_launch(log: LogReader, state: State, job: JobState) -> list[F
             then, cause = past.job(job.id), "a job had its child's id already"
             children = (each for each in past.jobs.values() if each.parent == job.id)
             busy = sorted(each.id for each in children if each.outcome is None or each.live)
-            if then.spec.periodic and then.spec.periodic.prohibit_overlap and busy:
+            if event.erased:
+                cause = "the job was redacted"
+            elif then.spec.periodic and then.spec.periodic.prohibit_overlap and busy:
                 cause = f"{listed(busy)} had not ended, and the job prohibits overlap"
             text = f"Its launch for {moment(event.scheduled_for)} was skipped, as {cause}."
             facts = {"at": spelt_out(event.scheduled_for), "last_child": then.last_child}

@@ -111,6 +111,7 @@ DEPLOYMENT_REASONS: Mapping[DeploymentReason, str] = {
     DeploymentReason.PROGRESS_DEADLINE: "it made no progress by its deadline",
     DeploymentReason.SUPERSEDED: "a newer version took over",
     DeploymentReason.JOB_STOPPED: "the job was stopped",
+    DeploymentReason.REDACTED: "the job was redacted",
 }
 
 POLICY_SOURCES: Mapping[PolicySource, str] = {

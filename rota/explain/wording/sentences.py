@@ -282,6 +282,8 @@ def _finished(e: ev.JobFinished) -> str:
 
 def _launch(e: ev.LaunchDecided) -> str:
     launch = f"The launch of {e.job} for {moment(e.scheduled_for)}"
+    if e.erased:
+        return f"{launch} was skipped, as the job was redacted"
     return (
         f"{launch} made {e.child}"
         if e.child

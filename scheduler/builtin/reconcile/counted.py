@@ -7,7 +7,7 @@ from itertools import count as naturals
 from operator import attrgetter
 
 from rota.projections.model.allocations import Allocation, AllocationStatus
-from rota.projections.model.job_state import JobState
+from rota.projections.model.job_state import JobState, is_erased
 from rota.projections.model.jobs import Group, traits
 from rota.projections.model.plans import Stop
 from rota.projections.model.reasons import Reason
@@ -39,6 +39,8 @@ def reconcile_counted(
     free = _free_indexes(staying + vacant)
     missing = list(islice(free, max(0, group.count - len(staying) - len(vacant))))
     replacements = [_replacement(job, each, pace) for each in vacant]
+    if job.erased and rules_in_force(state).skips_erased_versions:
+        replacements = [each for each in replacements if not is_erased(job, each.version)]
     wants = [
         *(
             Want(group.name, e.index, job.version, e)

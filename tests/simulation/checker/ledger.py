@@ -40,6 +40,7 @@ class JobBook:
     version: int = 0
     stopped: bool = False
     finished: bool = False
+    erased: set = field(default_factory=set)  # digests
     queued_at: int = 0
     planned_at: int = 0  # the state that its last concluded plan had seen
     runs: list = field(default_factory=list)
@@ -52,6 +53,9 @@ class JobBook:
     @property
     def spec(self):
         return self.specs[self.version]
+
+    def is_erased(self, spec):
+        return bool(self.erased & digests(spec))
 
     @property
     def per_node(self):
@@ -197,6 +201,12 @@ class Ledger:
             job.queued_at = self.position
         self._new_version(job, event.version, event.spec)
         job.stopped = job.finished = False
+        if event.origin == "submit":
+            job.erased -= digests(event.spec)
+
+    def _JobRedacted(self, event):
+        if job := self.jobs.get(event.job):
+            job.erased = set().union(*map(digests, job.specs.values()))
 
     def _JobStopped(self, event):
         job = self.jobs[event.job]
@@ -283,6 +293,7 @@ class Ledger:
 
     def _AllocationPlaced(self, event):
         run = self.runs[event.allocation] = self.live[event.allocation] = self.run_of(event)
+        require(not run.book.is_erased(run.spec), "erased", f"{run} has lost its content")
         run.book.runs.append(run)
         run.book.seats[run.slot] = run
 
@@ -363,6 +374,11 @@ class Ledger:
         run = self.runs[event.allocation]
         run.denied, run.charge = event.verdict != "retry", None
         run.charged_preemptions, run.not_before = event.count, event.due_at
+
+
+def digests(spec):
+    parts = [spec, *spec.groups, *(task for group in spec.groups for task in group.tasks)]
+    return {digest for part in parts for digest in part.sealed.values()}
 
 
 def is_update(previous, run):

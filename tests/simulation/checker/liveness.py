@@ -29,7 +29,7 @@ def check_rest(ledger, is_silent):
 def is_excused(job):
     """Whether the job may have work left that only its next evaluation would find."""
     lagging = any(_awaits_evaluation(job, run) for run in job.runs)
-    return lagging or job.spec.type == "sysbatch"
+    return lagging or job.spec.type == "sysbatch" or job.is_erased(job.spec)
 
 
 def _check_drain(ledger, name, node):
@@ -48,12 +48,14 @@ def _check_job(ledger, job, waiting):
     idle = not (job.wanted or waiting or job.spec.type == "system")
     over = job.finished or job.deployment_status == "running"
     require(over or not idle, "outcome", f"{job.id} has none")
+    if job.is_erased(job.spec):
+        return
     for run in job.wanted:
         require(job.spec.group(run.group), "surplus", f"{run} is of no group")
     wants = []
     for group in job.spec.groups:
         find = _wanted_on_nodes if job.per_node else _wanted_of_count
-        wants += find(ledger, job, group)
+        wants += [want for want in find(ledger, job, group) if not job.is_erased(want.spec)]
     if job.spec.gang:
         _check_gang(ledger, job, wants)
     else:
