@@ -1,8 +1,4 @@
-"""Resources as one vector. Only this file and the specs name them one by one.
-
-To add one, give it a field and a row here, a term in each function here, and a field on `Node`
-and on `Task` or `Group`.
-"""
+"""Resources as one vector. Only this file and the specs name them one by one."""
 
 from collections.abc import Iterable
 from typing import NamedTuple

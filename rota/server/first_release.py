@@ -12,12 +12,14 @@ from typing import Any
 import msgspec
 
 from rota.client.wire import RELEASE_HEADER
+from rota.projections.model.resources import DISK, POOLED
 
 Send = Callable[[Any], Awaitable[None]]
 
 # For each enum, the values that came later, and the old one that comes closest to each.
 SUBSTITUTES: Mapping[str, Mapping[str, str]] = {
     "DeploymentReason": {"redacted": "superseded"},
+    "Check": {each.misfit.check: "devices" for each in POOLED[POOLED.index(DISK) + 1 :]},
 }
 
 PINNED = msgspec.json.decode(files(__package__).joinpath("first_release.json").read_bytes())

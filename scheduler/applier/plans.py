@@ -131,7 +131,7 @@ def _broken_whole(tx: Transaction, job: JobState, slots: SlotTable, tally: _Tall
     if job.spec.gang is not None:
         if tally.refusals:
             return Misfit(Check.GANG)
-        changed = tally.placed or tally.stopped
+        changed = tally.placed or tx.state.jobs[job.id].active < job.active
         return check_gang(tx, job, slots, grew=tally.placed > 0) if changed else None
     return Misfit(Check.ALL_AT_ONCE) if job.spec.all_at_once and tally.refusals else None
 

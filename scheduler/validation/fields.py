@@ -24,6 +24,7 @@ from rota.projections.model.jobs import WHOLE_DEVICE, DeviceRequest, Group, Job,
 from rota.projections.model.nodes import Device, HostNetwork, Node
 from rota.projections.model.policies import Gang, Parameterized, Periodic, Update
 from rota.projections.model.preferences import Affinity, Constraint, Spread, Taint
+from rota.projections.model.resources import DIMENSIONS
 from rota.scheduler.rules import limits
 from rota.scheduler.validation.plain_data import (
     described,
@@ -145,7 +146,7 @@ _BY_FIELD: dict[type[Struct], dict[str, Check]] = {
     Taint: {"key": _name},
     Config: dict.fromkeys(("scheduler_timeout", "leader_lease"), _positive_duration),
     Queue: {
-        **dict.fromkeys(("max_cpu", "max_memory_mb", "max_disk_mb", "max_devices"), _total),
+        **dict.fromkeys([f"max_{each.field}" for each in DIMENSIONS], _total),
         "weight": _weight,
     },
     PriorityClass: {"priority": _priority},

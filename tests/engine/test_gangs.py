@@ -168,3 +168,16 @@ async def test_a_drain_moves_a_whole_gang_at_no_cost(cluster):
     await cluster.acknowledge()
     assert sorted((a.node, a.preemptions) for a in cluster.active("g")) == [("n1", 0), ("n2", 0)]
     assert len(cluster.state.allocations("g")) == 4
+
+
+async def test_a_partly_placed_job_that_becomes_a_gang_waits_without_a_refusal(cluster):
+    await cluster.start(Node("n1", cpu=1500))
+    await cluster.submit(batch("work", count=4, cpu=500))
+    await cluster.engine.configure(Config(paused=True))
+    await cluster.report("work", "complete")
+    await cluster.engine.stop_allocation(cluster.active("work")[0].id)
+    await cluster.submit(batch("work", count=4, cpu=500, gang=Gang()))
+    await cluster.engine.configure(Config())
+    await cluster.engine.settle()
+    assert await cluster.events(events.PlanRejected) == []
+    assert cluster.state.job("work").unplaced == {"main": 4}
