@@ -110,8 +110,8 @@ def _growth(bench: Bench) -> Iterator[Row]:
 def _postgres(bench: Bench) -> Iterator[Row]:
     from tests.postgres import ThrowawayServer, find_binaries
 
-    if (binaries := find_binaries()) is None or not find_spec("asyncpg"):
-        print("PostgreSQL is not run: it needs initdb and asyncpg", file=sys.stderr)
+    if (binaries := find_binaries()) is None or not find_spec("psycopg"):
+        print("PostgreSQL is not run: it needs initdb and psycopg", file=sys.stderr)
         return
     server = ThrowawayServer(binaries, fsync=True)
     try:

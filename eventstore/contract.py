@@ -8,8 +8,8 @@ from rota.eventstore.entry import Attachment, Entry, Tip
 
 PAGE_SIZE = 500
 
-# Where a store with no other place for them keeps a turn and a probe. No node has such a name.
-TURN_ROW, PROBE_ROW = "\tturn", "\tprobe"
+# A store with no other place for its notes keeps them among the heartbeats. No node is named so.
+TURN_ROW, PROBE_ROW, UNCONFIRMED_ROW = NOTE_ROWS = "\tturn", "\tprobe", "\tunconfirmed"
 
 
 class EventStore(ABC):
@@ -58,7 +58,7 @@ class EventStore(ABC):
 
         In the same transaction, the attachments of the owners in `erase` are destroyed, and then
         `attachments` are stored. `AppendConflictError` means that nothing was written. After any
-        other error, reading the last position back tells whether the entries landed.
+        other error, reading the last position back tells whether the entries landed, or fails.
 
         A digest that is already stored keeps its first owner and content.
         """
@@ -160,6 +160,10 @@ class EventStore(ABC):
     @abstractmethod
     async def heartbeats(self) -> dict[str, int]:
         """The last time noted for each name, by any process. A crash may lose recent ones."""
+
+    async def forget_heartbeats(self, names: Collection[str]) -> None:
+        """Drop what is noted for these names. A store that cannot may keep it."""
+        return
 
     async def probe_write(self) -> None:
         """Write something of no meaning, and so raise if a heartbeat could not be noted now."""

@@ -170,6 +170,11 @@ class MemoryStore(EventStore):
         await checkpoint()
         return dict(self._heartbeats)
 
+    async def forget_heartbeats(self, names: Collection[str]) -> None:
+        await checkpoint()
+        for name in names:
+            self._heartbeats.pop(name, None)
+
     async def probe_write(self) -> None:
         await self.beat({})
 

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from rota.eventstore.checks import HASH_BYTES, LARGEST_INTEGER, SEPARATOR
-from rota.eventstore.contract import PROBE_ROW, TURN_ROW
+from rota.eventstore.contract import NOTE_ROWS
 from rota.eventstore.entry import Entry, Tip
 from rota.eventstore.errors import StoreFormatError
 
@@ -145,7 +145,7 @@ def encode_heartbeats(beats: Mapping[str, int]) -> str:
 
 def decode_heartbeats(text: str) -> dict[str, int]:
     times = msgspec.json.decode(text, type=dict[str, int])
-    for row in (TURN_ROW, PROBE_ROW):
+    for row in NOTE_ROWS:
         times.pop(row, None)
     return {unescape(name): time_us for name, time_us in times.items()} if "\\" in text else times
 

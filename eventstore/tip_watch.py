@@ -14,7 +14,7 @@ class TipWatch:
 
     def __init__(self, tip: Callable[[], Awaitable[Tip]], poll_seconds: float) -> None:
         self._tip = tip
-        self._poll_seconds = poll_seconds
+        self.poll_seconds = poll_seconds
         self._position = 0
         self._polling = False
         self._nudged = False
@@ -57,7 +57,7 @@ class TipWatch:
                 if stale:
                     self.reached((await self._tip()).position)
                 if self._position <= after and not self._nudged:
-                    with anyio.move_on_after(self._poll_seconds):
+                    with anyio.move_on_after(self.poll_seconds):
                         await self._changed.wait()
         finally:
             self._polling = False

@@ -13,6 +13,7 @@ CHANNEL = "rota"
 
 _TABLES = f"""
 CREATE TABLE rota.store (format integer NOT NULL, salt bytea NOT NULL);
+ALTER TABLE rota.store REPLICA IDENTITY FULL;
 INSERT INTO rota.store
 VALUES ({FORMAT_VERSION}, sha256(
     uuid_send(gen_random_uuid()) || uuid_send(gen_random_uuid()) || uuid_send(gen_random_uuid())));
@@ -44,6 +45,7 @@ CREATE TABLE rota.snapshots (position bigint PRIMARY KEY, chunks bytea[] NOT NUL
 ALTER TABLE rota.snapshots ALTER chunks SET STORAGE EXTERNAL;
 
 CREATE TABLE rota.lease (holder text, token bigint, expires timestamptz);
+ALTER TABLE rota.lease REPLICA IDENTITY FULL;
 INSERT INTO rota.lease DEFAULT VALUES;
 
 CREATE TABLE rota.heartbeats (name text COLLATE "C" PRIMARY KEY, time_us bigint NOT NULL);
@@ -100,15 +102,19 @@ SELECT current_setting('server_encoding'),
        ARRAY(SELECT relname::text FROM pg_class WHERE relnamespace = {_SCHEMA_OID})
 """
 
-# A page should walk an index and stop, also before a young table has statistics.
-READER_SETTINGS = "SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_sort = off"
-
-APPEND = f"SELECT rota.append({', '.join(f'${number}' for number in range(1, 16))})"
-
-TIP = """
-SELECT salt, position, hash FROM rota.store
-LEFT JOIN (SELECT position, hash FROM rota.entries ORDER BY position DESC LIMIT 1) AS tip ON true
+# A page should walk an index and stop, also before a young table has statistics. With that, a plan
+# can be kept, but for a page, whose filters differ too much.
+READER_SETTINGS = """
+SELECT set_config(name, 'off', false), set_config('plan_cache_mode', 'auto', false)
+FROM unnest(ARRAY['enable_seqscan', 'enable_bitmapscan', 'enable_sort']) AS name
 """
+
+_APPEND_TYPES = (
+    "bigint bytea bigint[] bigint[] text[] text[] text[] text[] boolean[] text[] bytea[]"
+    " text[] text[] bytea[] text[]"
+)
+_APPEND_PARAMETERS = (f"${n}::{type}" for n, type in enumerate(_APPEND_TYPES.split(), 1))
+APPEND = f"SELECT rota.append({', '.join(_APPEND_PARAMETERS)})"
 
 _APART = f"chr({ord(SEPARATOR)})"
 PAGE = f"""
@@ -150,39 +156,44 @@ INSERT INTO rota.heartbeats SELECT key, value::bigint FROM json_each_text($1::js
 ON CONFLICT (name) DO UPDATE SET time_us = excluded.time_us
 """
 
+FORGET_HEARTBEATS = """
+DELETE FROM rota.heartbeats WHERE name IN (
+    SELECT name FROM rota.heartbeats WHERE name IN (SELECT json_array_elements_text($1::json))
+    FOR UPDATE SKIP LOCKED)
+"""
+
 
 def append_arguments(
     after: Tip, entries: Sequence[Entry], attachments: Sequence[Attachment], erase: Collection[str]
 ) -> tuple[object, ...]:
     rows = [(*columns(entry), entry.payload.decode(), entry.hash) for entry in entries]
-    return (
-        after.position,
-        after.hash,
-        *(zip(*rows, strict=True) if rows else [()] * len(Entry.__struct_fields__)),
+    lists = (
+        *(map(list, zip(*rows, strict=True)) if rows else [[]] * len(Entry.__struct_fields__)),
         [escape(attachment.digest) for attachment in attachments],
         [escape(attachment.owner) for attachment in attachments],
         [attachment.content for attachment in attachments],
         [escape(owner) for owner in erase],
     )
+    return (after.position, after.hash, *(each or None for each in lists))  # [] has no type
 
 
-def select_page(*, by_subject: bool, by_type: bool, newest_first: bool) -> str:
-    """The query for a page. Its arguments are after, until, limit, and then each filter used."""
-    in_range = "position > $1 AND position <= $2"
+def select_page(until: str, *, by_subject: bool, by_type: bool, newest_first: bool) -> str:
+    """The query for a page. $1 is after, $3 the limit, and each filter used follows from $5."""
+    in_range = f"position > $1 AND position <= {until}"
     direction = "DESC" if newest_first else "ASC"
     first = f"ORDER BY position {direction} LIMIT $3"
     if by_subject:
         # OFFSET 0 makes it look each entry up, whatever the planner believes about the tables.
         return f"""
             SELECT entry.* FROM (SELECT position AS place FROM rota.subjects
-                                 WHERE subject = $4 AND {in_range}) AS chosen,
+                                 WHERE subject = $5 AND {in_range}) AS chosen,
             LATERAL (SELECT * FROM rota.entries WHERE position = place OFFSET 0) AS entry
-            {"WHERE type = ANY ($5::text[])" if by_type else ""}
+            {"WHERE type = ANY ($6::text[])" if by_type else ""}
             ORDER BY place {direction} LIMIT $3
         """
     if by_type:
         return f"""
-            SELECT entry.* FROM unnest($4::text[]) AS wanted,
+            SELECT entry.* FROM unnest($5::text[]) AS wanted,
             LATERAL (SELECT * FROM rota.entries WHERE type = wanted AND {in_range} {first}) AS entry
             {first}
         """

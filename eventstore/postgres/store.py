@@ -1,12 +1,14 @@
 """The store contract on a PostgreSQL database."""
 
 import asyncio
+import os
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
-from operator import methodcaller
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from rota.eventstore.checks import (
     LARGEST_INTEGER,
+    Batch,
     check_append,
     checked_batches,
     conflict,
@@ -16,7 +18,8 @@ from rota.eventstore.contract import PAGE_SIZE, TURN_ROW, EventStore
 from rota.eventstore.entry import Attachment, Entry, Tip
 from rota.eventstore.errors import StoreError
 from rota.eventstore.extras import advice
-from rota.eventstore.postgres import sql
+from rota.eventstore.forks import inherited
+from rota.eventstore.postgres import sql, standby
 from rota.eventstore.postgres.url import public_name
 from rota.eventstore.rows import (
     ATTACHMENTS_PER_PAGE,
@@ -28,17 +31,15 @@ from rota.eventstore.rows import (
     encode_heartbeats,
     escape,
     in_order,
+    to_json,
     unescape,
 )
 from rota.eventstore.tasks import to_the_end
 from rota.eventstore.tip_watch import TipWatch
 
 if TYPE_CHECKING:
-    from rota.eventstore.postgres.link import Connection
+    from rota.eventstore.postgres.connection import Connection
     from rota.eventstore.postgres.session import Session
-
-# Notifications do the waking. The poll only finds a connection that died in silence.
-_POLL_SECONDS = 2.0
 
 
 class PostgresStore(EventStore):
@@ -51,7 +52,7 @@ class PostgresStore(EventStore):
     def __init__(
         self, url: str, *, read_only: bool = False, create: bool = True, timeout: float = 10.0
     ) -> None:
-        if missing := advice("postgres", "asyncpg"):
+        if missing := advice("postgres", "psycopg"):
             raise StoreError(f"PostgreSQL needs {missing}")
         self._url = url
         self._name = public_name(url)
@@ -59,15 +60,16 @@ class PostgresStore(EventStore):
         self._create = create
         self._timeout = timeout
         self._current: Session | None = None
+        self._pid = os.getpid()
         self._opening = asyncio.Lock()
         self._salt: bytes | None = None
-        self._watch = TipWatch(self.tip, _POLL_SECONDS)
+        self._watch = TipWatch(self.tip, 0)  # the session says how often to poll
 
     def __repr__(self) -> str:
         return f"PostgresStore({self._name!r})"
 
     async def open(self) -> None:
-        from rota.eventstore.postgres.session import Session  # this imports asyncpg
+        from rota.eventstore.postgres.session import Session  # this imports psycopg
 
         async with self._opening:
             if self._current is not None:
@@ -77,7 +79,7 @@ class PostgresStore(EventStore):
                 self._name,
                 timeout=self._timeout,
                 read_only=self._read_only,
-                nudge=self._watch.nudge,
+                watch=self._watch,
             )
             try:
                 await session.open(create=self._create)
@@ -85,12 +87,12 @@ class PostgresStore(EventStore):
             except BaseException:
                 await to_the_end(session.close())
                 raise
-            self._current = session
+            self._current, self._pid = session, os.getpid()
             self._watch.reset()
 
     async def close(self) -> None:
         session, self._current = self._current, None
-        if session is not None:
+        if session is not None and self._pid == os.getpid():
             self._watch.reset()
             await to_the_end(session.close())
 
@@ -98,13 +100,15 @@ class PostgresStore(EventStore):
     def _session(self) -> "Session":
         if self._current is None:
             raise StoreError(f"{self._name} is not open")
+        if self._pid != os.getpid():
+            raise inherited(self._name)
         return self._current
 
     async def _select(self, query: str, *values: object) -> list[Any]:
-        return list(await self._session.read(lambda db: db.fetch(query, *values)))
+        return list(await self._session.read(lambda db: db.rows(query, *values)))
 
     async def _change(self, statement: str, *values: object) -> None:
-        await self._session.write(lambda db: db.execute(statement, *values))
+        await self._session.write(lambda db: db.rows(statement, *values))
 
     @property
     def salt(self) -> bytes:
@@ -117,7 +121,10 @@ class PostgresStore(EventStore):
 
     async def _tip_from(self, session: "Session") -> Tip:
         # The salt comes along, since another process may have restored into this store.
-        self._salt, tip = decode_tip(self._name, await session.read(lambda db: db.fetch(sql.TIP)))
+        rows = await session.read(lambda db: db.rows(standby.TIP, session.shown))
+        self._salt, tip = decode_tip(self._name, [row[:3] for row in rows])
+        session.shown = max(session.shown, tip.position)
+        session.saw_mark(rows[0][3])
         return tip
 
     async def append(
@@ -131,21 +138,29 @@ class PostgresStore(EventStore):
         check_append(entries, after)
         arguments = sql.append_arguments(after, entries, attachments, erase)
         end = entries[-1].tip if entries else after
-        sent = False
+        session, sent = self._session, False
 
         async def attempt(db: "Connection") -> bool:
             nonlocal sent
+            if after.position > session.shown:  # a new mark must not uncover what an old one hid
+                await standby.confirm(db)
             is_repeat, sent = sent, True
-            if await db.fetchval(sql.APPEND, *arguments):
+            [(appended, has_standbys)] = await db.rows(standby.APPEND, *arguments)
+            if appended:
+                if has_standbys and entries:
+                    await standby.unmark(db, after.position)
                 return True
             if is_repeat and end == after:
                 raise StoreError(f"{self._name} was lost during a write that may have landed")
+            if has_standbys:  # the caller is about to read what it lost to
+                await standby.confirm(db)
             # If the connection dropped during an earlier attempt, that one may be the conflict.
             query = "SELECT hash FROM rota.entries WHERE position = $1"
-            return is_repeat and await db.fetchval(query, end.position) == end.hash
+            return is_repeat and await db.value(query, end.position) == end.hash
 
-        if not await self._session.write(attempt):
+        if not await session.append(attempt):
             raise conflict(after)
+        session.shown = max(session.shown, end.position)
         self._watch.reached(end.position)
 
     async def read(
@@ -158,17 +173,23 @@ class PostgresStore(EventStore):
         limit: int = PAGE_SIZE,
         newest_first: bool = False,
     ) -> list[Entry]:
+        session = self._session
         query = sql.select_page(
-            by_subject=subject is not None, by_type=types is not None, newest_first=newest_first
+            standby.last_shown("$2::bigint", "$4"),
+            by_subject=subject is not None,
+            by_type=types is not None,
+            newest_first=newest_first,
         )
         values = (
             clamp(after),
             LARGEST_INTEGER if until is None else clamp(until),
             clamp(max(limit, 0)),
+            session.shown,
             *([] if subject is None else [escape(subject)]),
-            *([] if types is None else [[escape(name) for name in set(types)]]),
+            *([] if types is None else [[escape(name) for name in set(types)] or None]),
         )
-        [page] = await self._select(f"SELECT {sql.PAGE} FROM ({query}) AS page", *values)
+        whole = f"SELECT {sql.PAGE} FROM ({query}) AS page"
+        [page] = await session.read(lambda db: db.rows(whole, *values, prepare=False), until=until)
         try:
             entries = decode_page(page)
         except ValueError:
@@ -177,21 +198,18 @@ class PostgresStore(EventStore):
         return in_order(entries, newest_first=newest_first)
 
     async def position_at(self, time_us: int) -> int:
-        rows = await self._select(
-            "SELECT position FROM rota.entries WHERE time_us <= $1"
-            " ORDER BY time_us DESC, position DESC LIMIT 1",
-            clamp(time_us),
-        )
-        return rows[0][0] if rows else 0
+        last = "SELECT position FROM rota.entries WHERE time_us <= $1"
+        found = f"coalesce(({last} ORDER BY time_us DESC, position DESC LIMIT 1), 0)"
+        query = f"SELECT {standby.last_shown(found, '$2')}"
+        [(position,)] = await self._select(query, clamp(time_us), self._session.shown)
+        return int(position)
 
     async def wait(self, after: int) -> None:
         await self._watch.wait(after)
 
     async def first_index_fault(self) -> int | None:
-        async with self._session.spare_link() as link:
-            position: int | None = await link.run_once(
-                lambda db: db.fetchval(sql.FIRST_INDEX_FAULT)
-            )
+        async with self._session.spare_link() as run:
+            position: int | None = await run(lambda db: db.value(sql.FIRST_INDEX_FAULT))
         return position
 
     async def attachment(self, digest: str) -> bytes | None:
@@ -212,24 +230,34 @@ class PostgresStore(EventStore):
 
     async def restore(self, source: AsyncIterator[Entry | Attachment], *, salt: bytes) -> None:
         async def begin(db: "Connection") -> None:
-            await db.execute("BEGIN")
-            await db.execute("UPDATE rota.store SET salt = $1", salt)  # this keeps writers out
-            if await db.fetchval("SELECT EXISTS (SELECT FROM rota.entries)"):
+            await db.rows("BEGIN")
+            await db.rows("UPDATE rota.store SET salt = $1", salt)  # this keeps writers out
+            if await db.value("SELECT EXISTS (SELECT FROM rota.entries)"):
                 raise not_empty()
 
-        self._session.check_writable()
-        async with self._session.spare_link() as link:
-            await link.run_once(begin)
+        async def add(batch: Batch, db: "Connection") -> None:
+            values = sql.append_arguments(batch.after, batch.entries, batch.attachments, ())
+            await db.rows(sql.APPEND, *values)
+
+        async def commit(db: "Connection") -> None:
+            await db.rows(standby.PUT_MARK, 0)
+            await db.rows("COMMIT")
+            await standby.unmark(db, 0)
+
+        session = self._session
+        session.check_writable()
+        async with session.spare_link() as run:
+            await run(session.update("store", "UPDATE rota.store SET salt = salt WHERE false"))
+            await run(begin)
             async for batch in checked_batches(source):
-                values = sql.append_arguments(batch.after, batch.entries, batch.attachments, ())
-                await link.run_once(methodcaller("execute", sql.APPEND, *values))
-            await to_the_end(link.run_once(methodcaller("execute", "COMMIT")))
+                await run(partial(add, batch))
+            await to_the_end(run(commit))
         self._salt = salt
         self._watch.nudge()
 
     async def save_snapshot(self, position: int, chunks: Sequence[bytes]) -> None:
         if chunks:
-            await self._change(sql.SAVE_SNAPSHOT, position, list(chunks))
+            await self._change(sql.SAVE_SNAPSHOT, position, [bytes(each) for each in chunks])
         else:
             await self.drop_snapshot(position)
 
@@ -247,20 +275,23 @@ class PostgresStore(EventStore):
 
     async def hold_lease(self, holder: str, seconds: float) -> bool:
         values = (escape(holder), self._session.lease_token, seconds)
-        return bool(await self._session.lease(lambda db: db.fetchval(sql.HOLD_LEASE, *values)))
+        return bool(await self._session.lease(sql.HOLD_LEASE, *values))
 
     async def release_lease(self, holder: str) -> None:
         statement = "UPDATE rota.lease SET holder = NULL WHERE holder = $1"
-        await self._session.lease(lambda db: db.execute(statement, escape(holder)))
+        await self._session.lease(statement, escape(holder))
 
     async def beat(self, beats: Mapping[str, int]) -> None:
         await self._change(sql.BEAT, encode_heartbeats(beats))
 
     async def heartbeats(self) -> dict[str, int]:
         [(times,)] = await self._select(
-            "SELECT json_object_agg(name, time_us) FROM rota.heartbeats"
+            "SELECT json_object_agg(name, time_us)::text FROM rota.heartbeats"
         )
         return decode_heartbeats(times or "{}")
+
+    async def forget_heartbeats(self, names: Collection[str]) -> None:
+        await self._change(sql.FORGET_HEARTBEATS, to_json([escape(name) for name in names]))
 
     async def turn_asked_at(self) -> int | None:
         rows = await self._select("SELECT time_us FROM rota.heartbeats WHERE name = $1", TURN_ROW)

@@ -8,7 +8,7 @@ SCHEMES = ("postgresql://", "postgres://")
 
 _HOST = r"(?:\[[^\]@/?#]*\]|[^:,@/?#\[\]]*)(?::\d*)?"
 _URL = re.compile(
-    rf"postgres(?:ql)?://(?:[^@/?#]*@)?(?P<place>{_HOST}(?:,{_HOST})*(?:/[^@?#]*)?)(?:\?[^@#]*)?"
+    rf"postgres(?:ql)?://(?:[^@/?#]*@)?(?P<place>{_HOST}(?:,{_HOST})*(?:/[^@?#]*)?)(?P<query>\?[^#]*)?"
 )
 
 
@@ -18,7 +18,8 @@ def public_name(url: str) -> str:
     A URL is refused if a part of its password could be taken for a host or a database, since
     the errors of the driver and of the server quote those.
     """
-    if (parts := _URL.fullmatch(url)) is None:
+    parts = _URL.fullmatch(url)
+    if parts is None or ("@" in (parts["query"] or "") and "/" not in parts["place"]):
         raise StoreError(
             "the PostgreSQL URL is not of the form postgresql://USER:PASSWORD@HOST:PORT/DATABASE; "
             "inside a part, write @ / ? # as %40 %2F %3F %23"

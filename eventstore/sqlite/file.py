@@ -8,7 +8,14 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import (
+    AbstractContextManager,
+    ExitStack,
+    closing,
+    contextmanager,
+    nullcontext,
+    suppress,
+)
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -48,21 +55,26 @@ def error_code(error: sqlite3.Error) -> int:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
-class _Connection(sqlite3.Connection):
+class Connection(sqlite3.Connection):
     """Knows one more statement, `CALL`, whose parameter is a function of the connection."""
+
+    busy: AbstractContextManager[object] = nullcontext()  # held during a call, and while closing
 
     def execute(self, sql: str, parameters: Any = (), /) -> sqlite3.Cursor:
         if sql != CALL:
             return super().execute(sql, parameters)
-        parameters[0](self)
+        with self.busy:
+            parameters[0](self)
         return self.cursor()
 
+    def close(self) -> None:
+        with self.busy:
+            super().close()
 
-def connect(path: Path, options: str, timeout: float = 0) -> sqlite3.Connection:
+
+def connect(path: Path, options: str, timeout: float = 0) -> Connection:
     uri = f"{path.as_uri()}?{options}"
-    return sqlite3.connect(
-        uri, uri=True, timeout=timeout, isolation_level=None, factory=_Connection
-    )
+    return Connection(uri, uri=True, timeout=timeout, isolation_level=None, check_same_thread=False)
 
 
 @contextmanager
@@ -85,7 +97,7 @@ class StoreFile:
     path: Path  # with links resolved, so that every process finds the same side files
     timeout: float
 
-    def connect_writer(self, *, create: bool) -> sqlite3.Connection:
+    def connect_writer(self, *, create: bool) -> Connection:
         self._recognise(create=create)
         if not self._is_writable():
             raise StoreError(f"{self.name} or its directory is read-only")
@@ -101,11 +113,13 @@ class StoreFile:
             on_error.pop_all()
         return db
 
-    def connect_reader(self) -> sqlite3.Connection:
+    def connect_reader(self) -> Connection:
         self._recognise(create=False)
         with ExitStack() as on_error:
             db = connect(self.path, self._reader_options(), self.timeout)
             on_error.callback(db.close)
+            if self._has_lone_wal():  # its index then lives in memory
+                db.execute("PRAGMA locking_mode = EXCLUSIVE")
             db.execute("PRAGMA query_only = ON")
             self._check_format(db)
             on_error.pop_all()
@@ -113,9 +127,24 @@ class StoreFile:
 
     def is_sealed(self) -> bool:
         """Whether the file is at rest, and this process may not make side files for it."""
-        return not self._wal.exists() and not self._is_writable()
+        return self._has_lone_wal() or not (self._wal.exists() or self._is_writable())
+
+    def stamp(self) -> list[tuple[int, int]]:
+        """It changes when a writer comes to a sealed file."""
+        stamps = []
+        for path in (self.path, self._wal, self._shm):
+            with suppress(FileNotFoundError):
+                stamps.append(((found := path.stat()).st_size, found.st_mtime_ns))
+        return stamps
+
+    def _has_lone_wal(self) -> bool:
+        """As in a copy of a crashed store on a read-only disk, where no `-shm` can be made."""
+        lacks_index = self._wal.exists() and not self._shm.exists()
+        return lacks_index and not os.access(self.path.parent, os.W_OK)
 
     def _reader_options(self) -> str:
+        if self._has_lone_wal():
+            return "mode=ro&vfs=unix-none"  # `immutable` would ignore the WAL
         if self.is_sealed():
             return "mode=ro&immutable=1"
         # SQLite makes side files even to read, and with mode=ro it would leave them behind.
@@ -124,6 +153,10 @@ class StoreFile:
     @property
     def _wal(self) -> Path:
         return self.path.with_name(f"{self.path.name}-wal")
+
+    @property
+    def _shm(self) -> Path:
+        return self.path.with_name(f"{self.path.name}-shm")
 
     def _is_writable(self) -> bool:
         if self.path.exists() and not os.access(self.path, os.W_OK):

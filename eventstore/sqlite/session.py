@@ -4,11 +4,12 @@ import asyncio
 import logging
 import sqlite3
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, closing, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, closing
+from functools import partial
 from typing import TypeVar
 
 from rota.eventstore.errors import StoreError
-from rota.eventstore.sqlite.file import StoreFile
+from rota.eventstore.sqlite.file import Connection, StoreFile
 from rota.eventstore.sqlite.lease import Lease
 from rota.eventstore.sqlite.log import prepare_appends
 from rota.eventstore.sqlite.thread import ConnectionThread
@@ -27,14 +28,16 @@ class Session:
         self.lease = Lease(file.path)
         self._reader: ConnectionThread | None = None
         self._writer: ConnectionThread | None = None
-        self._sealed = False
+        self._sealed_as: object = None
         self._abandoned_writes = 0
         # A process that died just after an erasure may have left the old pages behind.
         self._wal_may_hold_erased = True
 
     async def open(self, *, read_only: bool, create: bool) -> None:
         if not read_only:
-            self._writer = self._thread(lambda: self.file.connect_writer(create=create))
+            self._writer = ConnectionThread(
+                self.file.name, lambda: self.file.connect_writer(create=create), self.lease.unlock
+            )
             await self._writer.start()
             await self._writer.run(prepare_appends)
         self._reader = self._thread(self._connect_reader)
@@ -44,18 +47,18 @@ class Session:
         # The writer goes last, since the last connection folds the WAL into the file.
         reader, writer = self._reader, self._writer
         self._reader = self._writer = None
-        if reader is not None:
-            await reader.finish()
-        if writer is not None:
-            with suppress(StoreError):  # it never connected
-                await writer.run(lambda _: self.lease.close())
-            await writer.finish()
+        async with AsyncExitStack() as exits:  # each step runs, even if the host cancels all tasks
+            if writer is not None:
+                exits.callback(self.lease.close)
+                exits.push_async_callback(writer.finish)
+            if reader is not None:
+                await reader.finish()
 
-    def _thread(self, connect: Callable[[], sqlite3.Connection]) -> ConnectionThread:
+    def _thread(self, connect: Callable[[], Connection]) -> ConnectionThread:
         return ConnectionThread(self.file.name, connect)
 
-    def _connect_reader(self) -> sqlite3.Connection:
-        self._sealed = self.file.is_sealed()
+    def _connect_reader(self) -> Connection:
+        self._sealed_as = self.file.stamp() if self.file.is_sealed() else None
         return self.file.connect_reader()
 
     async def read(self, job: Callable[[sqlite3.Connection], T]) -> T:
@@ -66,7 +69,7 @@ class Session:
                 self._abandoned_writes = 0
         if self._reader is None:
             raise StoreError(f"{self.file.name} is not open")
-        return await self._reader.run((lambda _: self._read_afresh(job)) if self._sealed else job)
+        return await self._reader.run(partial(self._read_sealed, job) if self._sealed_as else job)
 
     async def long_read(self, job: Callable[[sqlite3.Connection], T]) -> T:
         """A read that holds up no other, and stops when its caller is cancelled."""
@@ -77,10 +80,12 @@ class Session:
         finally:
             await to_the_end(thread.finish(interrupt=True))
 
-    def _read_afresh(self, job: Callable[[sqlite3.Connection], T]) -> T:
-        # A connection to a sealed file would never notice a writer that came later.
-        with closing(self.file.connect_reader()) as db:
+    def _read_sealed(self, job: Callable[[sqlite3.Connection], T], db: sqlite3.Connection) -> T:
+        if self.file.stamp() == self._sealed_as:
             return job(db)
+        # A connection to a sealed file would never notice a writer that came later.
+        with closing(self.file.connect_reader()) as fresh:
+            return job(fresh)
 
     async def write(self, job: Callable[[sqlite3.Connection], T], *, erases: bool = False) -> T:
         def write_and_scrub(db: sqlite3.Connection) -> T:

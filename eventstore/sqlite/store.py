@@ -12,6 +12,7 @@ from rota.eventstore.checks import LARGEST_INTEGER, check_append, checked_batche
 from rota.eventstore.contract import PAGE_SIZE, TURN_ROW, EventStore
 from rota.eventstore.entry import Attachment, Entry, Tip
 from rota.eventstore.errors import StoreError
+from rota.eventstore.forks import inherited
 from rota.eventstore.rows import (
     ATTACHMENTS_PER_PAGE,
     clamp,
@@ -55,6 +56,7 @@ class SqliteStore(EventStore):
         self._create = create
         self._timeout = timeout
         self._current: Session | None = None
+        self._pid = os.getpid()
         self._opening = asyncio.Lock()
         self._salt: bytes | None = None
         self._watch = TipWatch(self.tip, _POLL_SECONDS)
@@ -74,12 +76,12 @@ class SqliteStore(EventStore):
             except BaseException:
                 await to_the_end(session.close())
                 raise
-            self._current = session
+            self._current, self._pid = session, os.getpid()
             self._watch.reset()
 
     async def close(self) -> None:
         session, self._current = self._current, None
-        if session is not None:
+        if session is not None and self._pid == os.getpid():
             self._watch.reset()
             await to_the_end(session.close())
 
@@ -87,6 +89,8 @@ class SqliteStore(EventStore):
     def _session(self) -> Session:
         if self._current is None:
             raise StoreError(f"{self._name} is not open")
+        if self._pid != os.getpid():
+            raise inherited(self._name)
         return self._current
 
     async def _select(self, query: str, *values: object) -> list[Any]:
@@ -222,8 +226,9 @@ class SqliteStore(EventStore):
         return await session.write(lambda db: session.lease.hold(db, name, seconds))
 
     async def release_lease(self, holder: str) -> None:
-        if await self._select("SELECT 1 FROM lease WHERE holder = ?", escape(holder)):
-            await self._change("DELETE FROM lease WHERE holder = ?", escape(holder))
+        session, name = self._session, escape(holder)
+        if await session.read(lambda db: session.lease.names(db, name)):
+            await session.write(lambda db: session.lease.release(db, name))
 
     async def beat(self, beats: Mapping[str, int]) -> None:
         await self._change(
@@ -236,6 +241,12 @@ class SqliteStore(EventStore):
             "SELECT json_group_object(name, CAST(time_us AS INTEGER)) FROM heartbeats"
         )
         return decode_heartbeats(times)
+
+    async def forget_heartbeats(self, names: Collection[str]) -> None:
+        await self._change(
+            "DELETE FROM heartbeats WHERE name IN (SELECT value FROM json_each(?))",
+            to_json([escape(name) for name in names]),
+        )
 
     async def turn_asked_at(self) -> int | None:
         query = "SELECT CAST(time_us AS INTEGER) FROM heartbeats WHERE name = ?"

@@ -9,7 +9,7 @@ from contextlib import suppress
 from rota.cli import main
 from tests.cluster.processes import Cluster, eventually
 
-_PRELOADED = [__name__, "asyncpg", "httpcore", "psutil", "pytest", "rota.server.running"]
+_PRELOADED = [__name__, "psycopg", "httpcore", "psutil", "pytest", "rota.server.running"]
 _processes = multiprocessing.get_context("forkserver")
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from rota.eventstore import MemoryStore, open_store
-from tests.postgres import own_postgres, postgres, postgres_url  # noqa: F401
+from tests.postgres import own_postgres, postgres, postgres_url, replicated  # noqa: F401
 
 
 @pytest.fixture

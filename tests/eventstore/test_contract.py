@@ -276,3 +276,9 @@ async def test_a_store_that_knows_only_heartbeats_passes_turns_and_probes_throug
     await store.probe_write()
     assert await store.turn_asked_at() == 7
     assert await store.heartbeats() == {"\tturn": 7, "\tprobe": 0}
+
+
+async def test_heartbeats_can_be_forgotten(store, other):
+    await store.beat(dict.fromkeys([*ODD_NAMES, "kept"], 1))
+    await other.forget_heartbeats([*ODD_NAMES, "unknown"])
+    assert await store.heartbeats() == {"kept": 1}

@@ -5,8 +5,10 @@ import logging
 import os
 import random
 import re
+import shutil
 import sqlite3
 import tempfile
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -248,3 +250,36 @@ async def test_a_follower_notices_another_process_just_after_its_own_append(path
         await add(other)
         await asyncio.wait_for(store.wait(1), 10)
         assert (await store.tip()).position == 2
+
+
+async def test_a_crashed_store_on_a_read_only_disk_is_read_with_its_wal(path):
+    crash = """
+        async with open_store(target) as store:
+            await add(store, 3)
+            os._exit(0)
+    """
+    read = f"""
+        async with open_store({str(path)!r}):  # load every module while we may
+            pass
+        if os.getuid() == 0:  # permissions mean nothing to root
+            os.setuid(65534)
+        async with open_store(target, read_only=True) as reader:
+            print(len(await reader.read()), await reader.first_index_fault())
+    """
+    await output(path, crash)
+    with tempfile.TemporaryDirectory() as directory:  # pytest's own is closed to other users
+        for name in (path.name, f"{path.name}-wal"):
+            Path(shutil.copy(path.with_name(name), directory)).chmod(0o444)
+        os.chmod(directory, 0o555)
+        before = files(Path(directory))
+        assert await output(Path(directory, path.name), read) == ["3 None"]
+        assert files(Path(directory)) == before
+
+
+@pytest.mark.parametrize("step", [3600, -3600])
+async def test_the_lease_ignores_a_step_of_the_wall_clock(path, monkeypatch, step):
+    async with SqliteStore(path) as store, SqliteStore(path) as other:
+        assert await store.hold_lease("a", 600 if step > 0 else 0.01)
+        monkeypatch.setattr(time, "time", lambda real=time.time: real() + step)
+        await asyncio.sleep(0.02)
+        assert await other.hold_lease("b", 600) == (step < 0)

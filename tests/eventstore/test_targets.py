@@ -19,7 +19,7 @@ def test_each_kind_of_target(path):
 
 @pytest.mark.parametrize("scheme", ["postgres", "postgresql"])
 def test_a_url(scheme):
-    pytest.importorskip("asyncpg")
+    pytest.importorskip("psycopg")
     store = open_store(f"{scheme}://me:hunter2@[::1]:5432,db/jobs?sslmode=require")
     assert repr(store) == "PostgresStore('postgresql://[::1]:5432,db/jobs')"
 
@@ -35,11 +35,11 @@ def test_what_names_no_store(bad):
     ("pip", "command"), [(pytest, r"\S+ -m pip install"), (None, r"uv pip install --python \S+")]
 )
 def test_a_missing_extra_gives_the_install_command(monkeypatch, pip, command):
-    monkeypatch.setitem(sys.modules, "asyncpg", None)
+    monkeypatch.setitem(sys.modules, "psycopg", None)
     monkeypatch.setitem(sys.modules, "pip", pip)
-    with pytest.raises(StoreError, match=rf"Run: {command} 'asyncpg>=[\d.]+'$"):
+    with pytest.raises(StoreError, match=rf"Run: {command} 'psycopg\[binary\]>=[\d.]+'$"):
         open_store("postgresql://db/jobs")
 
 
-async def test_asyncpg_is_not_imported_until_it_is_needed():
-    assert await output("", "print('asyncpg' in sys.modules)") == ["False"]
+async def test_psycopg_is_not_imported_until_it_is_needed():
+    assert await output("", "print('psycopg' in sys.modules)") == ["False"]
