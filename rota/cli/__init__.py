@@ -7,12 +7,12 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from rota.cli import agent, audit, explore, jobs, serve, simulate
+from rota.cli import agent, audit, backup, explore, jobs, serve, simulate
 from rota.cli.output import complain
 from rota.eventstore import RotaError
 
 # Each module's `register` adds its commands.
-_MODULES = (simulate, jobs, explore, audit, serve, agent)
+_MODULES = (simulate, jobs, explore, audit, backup, serve, agent)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
