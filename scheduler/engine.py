@@ -111,6 +111,16 @@ class EngineCore(Calls):
         await self._decide(_nothing, USER)
         return self.state
 
+    async def check_health(self) -> None:
+        """Raise `StoreError` unless the store can be read and written now."""
+        await self.refresh()
+        await self._runtime.check_writing()
+
+    @property
+    def election_trouble(self) -> str | None:
+        """Why this process, which is meant to, cannot stand for leader. None if it can."""
+        return self._runtime.leadership.trouble
+
     async def settle(self, *, timeout: float | None = 300) -> None:
         """Wait until nothing can be done without a report or a timer. `timeout` is in seconds."""
         with anyio.move_on_after(timeout):

@@ -147,6 +147,8 @@ class Alarms:
                 # then fails or makes the look late, and either way nobody is blamed.
                 await self._store.probe_write()
             beats = await self._store.heartbeats()
+            if removed := [name for name in beats if name not in self._journal.head.nodes]:
+                await self._store.forget_heartbeats(removed)
         except StoreError:  # nodes could not have been heard either
             self.silences.forgive(self._clock.now())
             return

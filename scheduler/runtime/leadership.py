@@ -37,7 +37,7 @@ class Leadership:
         self._succeeds = 0  # the epoch that this process may follow with one of its own
         self._elected_at: int | None = None  # the position at which it did
         self._claims_at_once = False
-        self._warned_of: str | None = None
+        self.trouble: str | None = None  # why it could not stand in the last election
 
     @property
     def leads(self) -> bool:
@@ -66,10 +66,8 @@ class Leadership:
             self._elected_at = None
 
     async def renew(self) -> None:
-        if (obstacle := self.obstacle) and obstacle != self._warned_of:
-            self._warned_of = obstacle
-            logger.warning("this process does not lead, because %s", obstacle)
-        if self._journal.is_stranded or obstacle:
+        if obstacle := self.obstacle or (self._journal.is_stranded and "it cannot follow the log"):
+            self._complain(f"this process does not lead, because {obstacle}")
             await self.resign()
             return
         seconds, asked_at = self._lease_seconds * _HELD_FOR, anyio.current_time()
@@ -78,7 +76,7 @@ class Leadership:
             # The answer may date from before a freeze, and must not depose the successor.
             has_lease = await self._store.hold_lease(self._holder, seconds)
         gained = has_lease and not self.leads
-        self._has_lease = has_lease
+        self._has_lease, self.trouble = has_lease, None
         if gained:
             self._succeeds, self._elected_at = self._journal.head.epoch, None
             self._on_gained()
@@ -90,8 +88,10 @@ class Leadership:
         while True:
             await anyio.sleep(self._pause_seconds())
             led = self.leads
-            with suppress(StoreError):  # the epoch keeps the log safe meanwhile
+            try:
                 await self.renew()
+            except StoreError as error:  # the epoch keeps the log safe meanwhile
+                self._complain(f"this process cannot take or renew the leader's lease: {error}")
             self._claims_at_once |= self.leads and not led  # to fence the old leader out
             if self._claims_at_once:
                 self.claim_epoch()  # again, if that write was lost
@@ -100,6 +100,11 @@ class Leadership:
         self._has_lease = False
         with suppress(StoreError):  # it lapses by itself
             await self._store.release_lease(self._holder)
+
+    def _complain(self, trouble: str) -> None:
+        if trouble != self.trouble:
+            logger.warning("%s", trouble)
+        self.trouble = trouble
 
     @property
     def _lease_seconds(self) -> float:

@@ -57,6 +57,7 @@ class Runtime:
         self._broker = Broker(state)
         self._workers = Workers(journal, self.leadership, self._broker, clock, schedulers)
         self._alarms = Alarms(store, journal, self.leadership, clock)
+        self._probing, self._probes_begun, self._last_good_probe = asyncio.Lock(), 0, 0
         self._keeping: Background | None = None
         self._leading: Background | None = None
         journal.on_head, journal.on_durable = self._on_head, self._on_durable
@@ -97,6 +98,17 @@ class Runtime:
     async def heartbeat(self, node: str) -> None:
         self._alarms.silences.hear(node, now := self._clock.now())
         await self._heartbeats.note(node, to_microseconds(now))
+
+    async def check_writing(self) -> None:
+        """Raise if a write would fail now. Calls that come together share one probe."""
+        if self.writer.failed_appends > 1 and self.journal.is_resting and self.journal.failure:
+            raise self.journal.failure
+        begun = self._probes_begun
+        async with self._probing:
+            if self._last_good_probe <= begun:
+                self._probes_begun += 1
+                await self._store.probe_write()
+                self._last_good_probe = self._probes_begun
 
     def _on_head(self, touched: Touched) -> None:
         if touched.rewound_to is not None:

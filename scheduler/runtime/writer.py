@@ -1,5 +1,6 @@
 """Keeps the journal and the store in step: writes its batches, and reads what others wrote."""
 
+import logging
 from collections.abc import Callable
 
 import anyio
@@ -23,20 +24,28 @@ from rota.scheduler.runtime.turns import Turns
 _FIRST_REST_SECONDS, _LONGEST_REST_SECONDS = 0.02, 2.0
 _REPLACED = "the log was cut short or replaced while the engine had it open; restart the engine"
 
+logger = logging.getLogger("rota")
+
 
 class Writer:
     def __init__(self, store: EventStore, journal: Journal, turns: Turns) -> None:
         self._store, self._journal, self._turns = store, journal, turns
         self.on_append: Callable[[float], None] = lambda _: None
+        self.failed_appends = 0  # in a row
         self._failed = Signal()
         self._rest_seconds = _FIRST_REST_SECONDS
 
     async def write(self) -> None:
         journal = self._journal
         while True:
+            batch = await journal.take_batch()
             try:
-                await self._commit(await journal.take_batch())
+                await self._commit(batch)
             except StoreError as error:
+                if batch.entries:
+                    self.failed_appends += 1
+                    if self.failed_appends == 1:  # no caller hears of an election or a plan
+                        logger.warning("the log cannot be written: %s", error)
                 self._failed.notify()
                 journal.fail(error)
             journal.committed.notify()
@@ -77,7 +86,7 @@ class Writer:
                 await self._catch_up(end, current=len(batch.calls))
                 return
         elif await self._append(batch):
-            self._rest_seconds = _FIRST_REST_SECONDS
+            self._rest_seconds, self.failed_appends = _FIRST_REST_SECONDS, 0
             self._turns.won(state.position)
         else:
             await self._turns.lost(journal.durable.position)

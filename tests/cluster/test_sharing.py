@@ -203,6 +203,17 @@ async def test_heartbeats_that_come_together_share_a_write():
     assert calls.count("beat") <= 2
 
 
+async def test_the_heartbeats_of_removed_nodes_are_forgotten():
+    store, clock = MemoryStore(), ManualClock()
+    async with Engine(store, clock=clock) as engine:
+        for name in ("kept", "removed"):
+            await engine.register_node(Node(name, heartbeat_ttl=timedelta(seconds=10)))
+            await engine.heartbeat(name)
+        await engine.remove_node("removed")
+        await clock.advance(timedelta(seconds=5))
+        assert list(await store.heartbeats()) == ["kept"]
+
+
 async def test_a_subscriber_may_resume_from_what_another_process_showed_it():
     store = MemoryStore()
     async with Engine(store) as leader, Engine(View(store, far_away)) as follower:
