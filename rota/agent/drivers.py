@@ -60,7 +60,10 @@ class TaskContext:
 
     @property
     def ports(self) -> Mapping[str, int]:
-        return self.allocation.ports
+        """By the group's labels, or by this task's own where its job file gives it some."""
+        ports = self.allocation.ports
+        own = own_ports(self.task).items()
+        return {**ports, **{name: ports[label] for name, label in own if label in ports}}
 
     @property
     def devices(self) -> tuple[DeviceGrant, ...]:
@@ -77,6 +80,12 @@ class TaskContext:
 
 
 Driver = Callable[[TaskContext], Awaitable[Any]]
+
+
+def own_ports(task: Task) -> Mapping[str, str]:
+    """The labels that a job file gave to ports of this task, with the group's label for each."""
+    labels: Mapping[str, str] = task.extras.get("own_ports", {})
+    return labels
 
 
 def check_drivers(drivers: Mapping[str, Driver], node: Node) -> dict[str, Driver]:

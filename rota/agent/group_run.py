@@ -6,8 +6,10 @@ for, the rest are stopped, with sidecars last. Poststop tasks run after that, ho
 """
 
 import asyncio
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from functools import partial
 from typing import Any
 
@@ -17,7 +19,9 @@ from rota.agent.drivers import Driver, TaskContext, TaskError, driver_for
 from rota.agent.task_run import TaskRun
 from rota.agent.waiting import first_of, nap, steady, until
 from rota.eventstore.tasks import Signal, to_the_end
-from rota.projections.model.jobs import Lifecycle, Task, runs_to_completion
+from rota.jobfiles.units import parse_duration
+from rota.projections.errors import InvalidInputError
+from rota.projections.model.jobs import Group, Lifecycle, Task, runs_to_completion
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,13 +38,14 @@ class GroupRun:
 
     def __init__(self, context: TaskContext, drivers: Mapping[str, Driver]) -> None:
         self.changed = Signal()
+        self.latest = context.group  # an update in place may change how its tasks are stopped
         self.relapsed = Signal()  # a task failed a check
         self._context, self._tasks = context, context.group.tasks
         self._drivers = {task.name: driver_for(task, drivers) for task in self._tasks}
         self._runs: list[TaskRun] = []
         self._passing: dict[str, bool] = {}
         self._error: TaskError | None = None
-        self._all_started = self._stop_asked = self._hurried = False
+        self._all_started = self._stop_asked = self._hurried = self._undelayed = False
 
     def is_up(self, *, checked: bool) -> bool:
         """Whether all has started and none of it is ending. `checked` asks the main tasks too."""
@@ -50,9 +55,10 @@ class GroupRun:
         )
         return self._all_started and passing and not self._is_over()
 
-    def stop(self, *, hurry: bool = False) -> None:
-        """In a hurry, sidecars do not wait for the other tasks to end."""
+    def stop(self, *, hurry: bool = False, delay: bool = True) -> None:
+        """In a hurry, sidecars do not wait for the others to end, and no `shutdown_delay` holds."""
         self._stop_asked, self._hurried = True, self._hurried or hurry
+        self._undelayed = self._undelayed or hurry or not delay
         self.changed.notify()
 
     async def run(self) -> Ending:
@@ -60,12 +66,15 @@ class GroupRun:
             finished = await self._work()
             interrupted = not finished and self._error is None
             self._all_started = False
+            if not finished:
+                await self._delay(self.latest, self._runs)
             if not self._hurried:
-                await _stop(run for run in self._runs if not _is_sidecar(run.context.task))
-            await _stop(self._runs)
+                await self._stop(run for run in self._runs if not _is_sidecar(run.context.task))
+            await self._stop(self._runs)
             await asyncio.gather(*map(self._see_out, self._start(Lifecycle.POSTSTOP)))
         except asyncio.CancelledError:  # as a rule, the host is cancelling all tasks
-            await to_the_end(_stop(self._runs, unless_cancelled=True))
+            stops = (run.stop(unless_cancelled=True) for run in self._runs)
+            await to_the_end(asyncio.gather(*stops))
             raise
         self._note_endings()
         return Ending(interrupted, self._error, self._result())
@@ -92,6 +101,26 @@ class GroupRun:
         await self._wait(finished)
         self._note_endings()
         return finished()
+
+    async def _stop(self, runs: Iterable[TaskRun]) -> None:
+        latest = {task.name: task for task in self.latest.tasks}
+
+        async def stop(run: TaskRun) -> None:
+            task = latest.get(run.context.task.name, run.context.task)
+            await self._delay(task, [run])
+            await run.stop(timeout=task.kill_timeout)
+
+        await asyncio.gather(*(stop(run) for run in runs if not run.has_ended))
+
+    async def _delay(self, owner: Group | Task, runs: Sequence[TaskRun]) -> None:
+        """Leave the tasks alone for a job file's `shutdown_delay`, to finish their requests."""
+
+        def is_needless() -> bool:
+            return self._undelayed or all(run.has_ended for run in runs)
+
+        if (delay := _shutdown_delay(owner)) and not is_needless():
+            timer = steady(self._context.clock)
+            await first_of(nap(timer, delay), until(is_needless, self.changed))
 
     async def _see_out(self, poststop: TaskRun) -> None:
         """After a stop, others may be waiting for the room, so it has only its `kill_timeout`."""
@@ -158,5 +187,7 @@ def _is_sidecar(task: Task) -> bool:
     return task.lifecycle is Lifecycle.SIDECAR or after_start
 
 
-async def _stop(runs: Iterable[TaskRun], **how: bool) -> None:
-    await asyncio.gather(*(run.stop(**how) for run in runs if not run.has_ended))
+def _shutdown_delay(owner: Group | Task) -> timedelta | None:
+    with suppress(InvalidInputError):  # extras are free data, and may mean something else
+        return parse_duration(str(owner.extras.get("shutdown_delay", "0")))
+    return None

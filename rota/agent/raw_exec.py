@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -14,6 +15,7 @@ from rota.agent import gpus
 from rota.agent.drivers import TaskContext, TaskError
 from rota.agent.environment import expand, task_variables
 from rota.eventstore.tasks import to_the_end
+from rota.jobfiles.nomad.carried import payload_path
 from rota.projections.errors import ClosedError, InvalidInputError
 from rota.projections.model.frozen import EMPTY
 from rota.scheduler.rules.limits import MAX_RESULT_BYTES
@@ -29,7 +31,7 @@ _INHERITED = (
 )
 
 
-class _Config(msgspec.Struct, forbid_unknown_fields=True):
+class _Config(msgspec.Struct, forbid_unknown_fields=True):  # job files warn of other keys
     command: str
     args: list[str | int | float | bool] = []
     work_dir: str = ""
@@ -76,15 +78,14 @@ class RawExec:
         config, stop_signal = _config(context), _stop_signal(context)
         _check_user(context)
         async with workspace.task_directory(context) as directory:
-            inherited = self._environment()
-            variables = _variables(context, directory, inherited)
+            variables = task_variables(context, _paths(directory), self._environment())
             words = [config.command, *map(_as_text, config.args)]
             command = [expand(word, variables, context) for word in words]
-            (directory / "payload.json").write_bytes(msgspec.json.encode(context.job.payload))
+            _write_payload(context, directory)
             context.set_healthy(True)  # it runs no checks, so staying up is all that counts
             status = await ProcessRun(workspace, directory, stop_signal).run(
                 command,
-                inherited | variables,
+                variables,
                 cwd=directory / expand(config.work_dir, variables, context),
             )
             _check_status(status)
@@ -121,17 +122,29 @@ def _check_user(context: TaskContext) -> None:
         raise TaskError("it asks for another user than the agent's, which raw_exec cannot become")
 
 
-def _variables(
-    context: TaskContext, directory: Path, inherited: Mapping[str, str]
-) -> dict[str, str]:
-    paths = {
+def _paths(directory: Path) -> dict[str, Path]:
+    return {
         "TASK_DIR": directory,
         "ALLOC_DIR": directory.parent / "alloc",
+        "SECRETS_DIR": directory / "secrets",
         "PAYLOAD_FILE": directory / "payload.json",
         "RESULT_FILE": directory / "result.json",
     }
-    own = task_variables(context, {name: str(path) for name, path in paths.items()}, inherited)
-    return {name: expand(value, own, context) for name, value in context.env.items()} | own
+
+
+def _write_payload(context: TaskContext, directory: Path) -> None:
+    """The file that a job file's `dispatch_payload` names gets text as it is, and else JSON."""
+    payload, encoded = context.job.payload, msgspec.json.encode(context.job.payload)
+    (directory / "payload.json").write_bytes(encoded)
+    name = context.task.extras.get("dispatch_payload", {}).get("file")
+    if not name or payload is None:
+        return
+    if (inside := payload_path(name)) is None:
+        raise TaskError("its dispatch_payload names no file within the task's directory")
+    with suppress(FileExistsError):  # for Nomad, the task's directory is `local` below its cwd
+        (directory / "local").symlink_to(".")
+    (directory / inside).parent.mkdir(parents=True, exist_ok=True)
+    (directory / inside).write_bytes(payload.encode() if isinstance(payload, str) else encoded)
 
 
 def _check_status(status: int) -> None:

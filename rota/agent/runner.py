@@ -87,18 +87,18 @@ class Runner:
         """Stop it for a cause that lies with the node."""
         if not self._stop_asked:
             self._shutdown = why
-        self._stop(hurry=hurry)
+        self._stop(hurry=hurry, delay=False)
 
     def disown(self) -> None:
         """Stop it and report nothing."""
         self.is_disowned = True
         self._stop(hurry=True)
 
-    def _stop(self, *, hurry: bool = False) -> None:
+    def _stop(self, *, hurry: bool = False, delay: bool = True) -> None:
         self._stop_asked = True
         self._changed.notify()
         if self._tasks is not None:
-            self._tasks.stop(hurry=hurry)
+            self._tasks.stop(hurry=hurry, delay=delay)
 
     def _on_done(self, task: "asyncio.Task[None]") -> None:
         self.has_tasks = False
@@ -195,14 +195,15 @@ class Runner:
             judged = self.allocation
             if judged.version != version:
                 version = judged.version
-                await self._reload_job()
+                await self._reload_job(tasks)
             await first_of(self._give_verdict(tasks, judged), self._updated(since=judged))
 
-    async def _reload_job(self) -> None:
+    async def _reload_job(self, tasks: GroupRun) -> None:
         try:
             self._job = await self._site.jobs.fetch(self.allocation)
         except ConflictError:  # redacted, so the old version's rules must do
             return
+        tasks.latest = self._job.group(self.allocation.group) or tasks.latest
         self._on_change.notify()
 
     async def _give_verdict(self, tasks: GroupRun, judged: Allocation) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable
+from datetime import timedelta
 from inspect import isawaitable
 from typing import Any
 
@@ -38,15 +39,17 @@ class TaskRun:
             return TaskError("it was cancelled, and not by its agent")
         return self._error
 
-    async def stop(self, *, unless_cancelled: bool = False) -> None:
+    async def stop(
+        self, *, timeout: timedelta | None = None, unless_cancelled: bool = False
+    ) -> None:
         """With `unless_cancelled`, a cancellation that is under way counts as the first."""
         if self.has_ended:
             return
         self.was_stopped = True
         if not (unless_cancelled and self._call.cancelling()):
             self._call.cancel()
-        timeout = nap(steady(self.context.clock), self.context.task.kill_timeout)
-        await first_of(self.ended(), timeout)
+        timeout = self.context.task.kill_timeout if timeout is None else timeout
+        await first_of(self.ended(), nap(steady(self.context.clock), timeout))
         await force_to_end(self._call)
         if not self._call.done():
             logger.error("%r ignores cancellation, and is left running", self.context)

@@ -90,6 +90,7 @@ class Workspace:
         parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         (parent / "alloc").mkdir(exist_ok=True)
         directory.mkdir(exist_ok=True)
+        (directory / "secrets").mkdir(mode=0o700, exist_ok=True)
         (directory / "result.json").unlink(missing_ok=True)
         self._in_use[parent] += 1
         try:

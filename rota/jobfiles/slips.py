@@ -26,6 +26,9 @@ def slips(job: Job) -> Iterator[Slip]:
     for index, name in enumerate(job.datacenters):
         yield from _unresolved(name, ("datacenters", index))
     yield from _unresolved(job.pool, ("pool",))
+    for field in ("meta_required", "meta_optional") if job.parameterized else ():
+        for index, key in enumerate(getattr(job.parameterized, field)):
+            yield from _unresolved(key, ("parameterized", field, index))
     for field in ("annotations", "meta"):
         for key in getattr(job, field):
             if warning := misspelt(key, _RETRY_KEYS):
@@ -52,6 +55,7 @@ def _in_group(group: Group, path: Path) -> Iterator[Slip]:
         for index, rule in enumerate(rules):
             yield from _in_rule(rule, "node", (*path, "any_of", term, index))
     for index, task in enumerate(group.tasks):
+        yield from _unresolved(task.driver, (*path, "tasks", index, "driver"))
         yield from _in_owner(task, (*path, "tasks", index))
         for number, device in enumerate(task.devices):
             yield from _in_rules(device, "device", (*path, "tasks", index, "devices", number))

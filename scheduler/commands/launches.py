@@ -21,6 +21,9 @@ from rota.scheduler.transaction import Transaction
 from rota.scheduler.validation import arguments as check
 from rota.scheduler.validation.specs import validate_job
 
+# A child's annotation with the optional meta keys that it was not given, for its agent.
+LEFT_OUT = "rota/meta-left-out"
+
 
 def launch_periodic(tx: Transaction, job: JobState) -> None:
     """Of the launches that were missed while no engine ran, only the latest is made up."""
@@ -62,6 +65,8 @@ class Dispatch(UserCommand, frozen=True, tag="dispatch"):
         _check_arguments(id, job.spec.parameterized, payload, self.meta)
         merged = {**job.spec.meta, **self.meta}
         spec = validate_job(replace(job.spec, parameterized=None, payload=payload, meta=merged))
+        if left_out := [key for key in job.spec.parameterized.meta_optional if key not in merged]:
+            spec = replace(spec, annotations={**spec.annotations, LEFT_OUT: ",".join(left_out)})
         child = f"{id}/dispatch-{int(tx.now.timestamp())}-{tx.state.position + 1:08x}"
         if child in tx.state.jobs:
             raise ConflictError(f"there is a job {child!r} already")

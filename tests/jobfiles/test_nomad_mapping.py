@@ -213,12 +213,90 @@ def test_json_gives_the_same_job_as_hcl(data):
         ({"task": 'kill_signal = "SIGINT"'}, "kill_signal"),
         ({"task": "resources {;network { mbits = 10 };}"}, "mbits"),
         ({"task": 'resources {;numa { affinity = "require" };}'}, "numa"),
+        ({"job": 'update { stagger = "1m" }'}, "stagger"),
+        ({"job": 'meta { a = "${NOMAD_DC}" }'}, "the job's meta"),
+        ({"group": "disconnect { replace = false }"}, "replace"),
+        ({"group": "prevent_reschedule_on_lost = true"}, "prevent_reschedule_on_lost"),
+        ({"group": "restart { attempts = 2 }"}, "restart"),
+        ({"job": 'type = "system"', "task": 'restart {;attempts = 0;mode = "delay";}'}, "restart"),
+        ({"group": "ephemeral_disk { sticky = true }"}, "sticky"),
+        ({"group": "ephemeral_disk { migrate = true }"}, "migrate"),
+        ({"group": "scaling { max = 3 }"}, "scaling"),
+        ({"group": 'network { mode = "none" }'}, "mode 'none'"),
+        ({"group": 'network { hostname = "h" }'}, "hostname 'h'"),
+        ({"group": 'network {;dns { servers = ["s"] };}'}, "dns"),
+        ({"group": 'network {;port "p" { to = 80 };}'}, "`to`"),
+        ({"group": 'service {;provider = "nomad";name = "web";}'}, "a service"),
+        ({"group": 'service {;provider = "nomad";check { type = "tcp" };}'}, "check"),
+        ({"task": 'service {;provider = "nomad";check {;check_restart {};};}'}, "check_restart"),
+        ({"task": 'template { data = "x" }'}, "template"),
+        ({"task": 'artifact { source = "x" }'}, "artifact"),
+        ({"task": 'volume_mount { volume = "v" }'}, "volume_mount"),
+        ({"task": 'csi_plugin { id = "p" }'}, "csi_plugin"),
+        ({"task": 'action "a" { command = "x" }'}, "action"),
+        ({"task": 'user = "nobody"'}, "user 'nobody'"),
+        ({"task": "identity { env = true }"}, "identity"),
+        ({"task": "logs { max_files = 2 }"}, "logs"),
+        ({"task": "logs { disabled = true }"}, "logs"),
+        ({"task": "kill_signal = SIGINT"}, "kill_signal"),
+        ({"task": 'dispatch_payload { file = "../x" }'}, "dispatch_payload"),
+        ({"task": "resources { memory_max = -1 }"}, "memory_max"),
+        ({"task": 'env { A = "${NOMAD_UPSTREAM_ADDR_db}" }'}, "'NOMAD_UPSTREAM_ADDR_db'"),
+        ({"task": 'config { args = ["pin $NOMAD_CPU_CORES"] }'}, "'NOMAD_CPU_CORES'"),
+        ({"task": 'meta { a = "${node.name}" }'}, "'node.name'"),
     ],
 )
 def test_what_is_not_honoured_is_named(parts, name):
     warnings = []
     read(spec(**parts), warnings)
     assert f"{name} is not honoured" in warnings[-1]
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        (spec().replace('"exec"', "raw_exec"), "${raw_exec}"),
+        (spec(task="config { command = sleep }"), "put it in quotes"),
+        (spec('type = "batch";parameterized { meta_optional = [size] }'), "${size}"),
+        (spec(task="config { oom_score_adj = 1 }").replace("exec", "raw_exec"), "oom_score_adj"),
+        (json.dumps(CARRYING_JSON | {"Payload": "eA=="}), "Payload: it is not honoured"),
+    ],
+    ids=range(5),
+)
+def test_what_would_not_work_as_meant_is_named(text, said):
+    warnings = []
+    read(text, warnings)
+    assert any(said in warning for warning in warnings)
+
+
+def test_a_token_is_warned_of_without_its_value():
+    warnings = []
+    read(spec('vault_token = "hunter2"'), warnings)
+    assert ["vault_token" in each and "hunter2" not in each for each in warnings] == [True]
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        {"group": "restart { attempts = 0 }"},
+        {"group": 'disconnect {;replace = false;lost_after = "1h";}'},
+        {"group": 'shutdown_delay = "1s";network {;port "p" {;static = 80;to = 80;};}'},
+        {"task": 'env { a = "${node.class} ${node.region}" };config { args = ["${a}"] }'},
+    ],
+)
+def test_what_is_honoured_gets_no_warning(parts):
+    warnings = []
+    read(spec(**parts), warnings)
+    assert warnings == []
+
+
+def test_a_gateway_stands_in_for_the_task_that_its_group_lacks():
+    service = 'service {;name = "edge";connect {;gateway {;mesh {};};};}'
+    warnings = []
+    [group] = read(f'job "j" {{;group "g" {{;{service};}};}}'.replace(";", "\n"), warnings).groups
+    assert [task.name for task in group.tasks] == ["connect-gateway-edge"]
+    assert "only stands in" in warnings[-1]
+    assert [task.name for task in group_of(group=service).tasks] == ["t"]
 
 
 def test_defaults_that_are_spelt_out_get_no_warning():

@@ -56,6 +56,9 @@ def read_api_json(data: object, *, source: str, warn: Callable[[str], None]) -> 
         warn(located(_with_path(message, place), source))
 
     job, path = unwrap(data)
+    for key, value in job.items() if isinstance(job, dict) else ():
+        if str(key).lower() in ("payload", "dispatched") and value:
+            warn_at("it is not honoured: dispatch the parent job instead", (*path, key))
     try:
         return [job_from_section(section_from_json(job, JOB, path), warn_at)]
     except JobspecError as error:

@@ -1,5 +1,6 @@
 """What Rota only carries: `setup`, whose change replaces allocations in Nomad, and `extras`."""
 
+import posixpath
 from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
@@ -58,14 +59,21 @@ def task_setup(task: Section, group: Section, job: Section) -> Data:
     )
 
 
-def task_extras(task: Section, group: Section, job_type: JobType) -> Data:
+def task_extras(task: Section, group: Section, job_type: JobType, own_ports: Data) -> Data:
     keys = "service leader kind kill_signal shutdown_delay dispatch_payload scaling action schedule"
     lifecycle = task.one("lifecycle")
     return task.data(*keys.split()) | _present(
-        restart=_changed_restart(_restart(task, group), job_type),
+        restart=changed_restart(_restart(task, group), job_type),
+        own_ports=own_ports,
         logs=task.one("logs").data("max_files", "max_file_size"),
         sidecar=lifecycle.get("hook") == "poststart" and lifecycle.get("sidecar"),
     )
+
+
+def payload_path(file: str) -> str | None:
+    """Where a `dispatch_payload` goes, below the task's directory. None if it leads out of that."""
+    path = posixpath.normpath(file.lstrip("/"))
+    return None if path.split("/")[0] in (".", "..") else path
 
 
 def connected(services: Sequence[Section]) -> list[Section]:
@@ -81,7 +89,7 @@ def _restart(task: Section, group: Section) -> Section:
     return task.one("restart").over(group.one("restart"))
 
 
-def _changed_restart(restart: Section, job_type: JobType) -> Data:
+def changed_restart(restart: Section, job_type: JobType) -> Data:
     is_service = job_type in (JobType.SERVICE, JobType.SYSTEM)
     default = _SERVICE_RESTART if is_service else _BATCH_RESTART
     given = {

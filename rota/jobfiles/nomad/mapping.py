@@ -1,6 +1,7 @@
 """From a checked jobspec to Rota's `Job`, with Nomad's defaults spelt out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from rota.jobfiles.hcl.errors import LimitError
@@ -8,13 +9,13 @@ from rota.jobfiles.hcl.limits import Budget
 from rota.jobfiles.nomad import carried, policies, rules
 from rota.jobfiles.nomad.origins import Origins
 from rota.jobfiles.nomad.sections import JobspecError, Place, Section
-from rota.jobfiles.nomad.shapes import GROUP
+from rota.jobfiles.nomad.shapes import GROUP, TASK
 from rota.jobfiles.nomad.unhonoured import unhonoured
 from rota.jobfiles.slips import slips
 from rota.projections.errors import InvalidInputError
 from rota.projections.model.jobs import DeviceRequest, Group, Job, JobType, Lifecycle, Port, Task
 from rota.projections.model.policies import Parameterized, PayloadRule, Periodic
-from rota.scheduler.rules.limits import MAX_NAME_LENGTH
+from rota.scheduler.rules.limits import MAX_NAME_LENGTH, shown
 from rota.scheduler.validation.specs import validate_job
 
 
@@ -89,11 +90,15 @@ class _Builder:
 
     def _group(self, group: Section) -> Group:
         disk = group.one("ephemeral_disk")
+        if not group.each("task"):
+            group = replace(group, values=group.values | {"task": list(self._gateways(group))})
+        ports, labels = self._ports(group)
+        tasks = zip(group.each("task"), labels, strict=True)
         built = Group(
             group.get("name", ""),
             count=group.get("count", group.one("scaling").get("min", 1)),
-            tasks=[self._task(task, group) for task in group.each("task")],
-            ports=self._ports(group),
+            tasks=[self._task(task, group, own if len(labels) > 1 else {}) for task, own in tasks],
+            ports=ports,
             disk_mb=disk.get("size", 300),
             sticky=disk.get("sticky", False) or disk.get("migrate", False),
             spreads=rules.spreads(group, self.origins),
@@ -108,25 +113,36 @@ class _Builder:
         )
         return self.origins.note(built, group.over(disk))
 
+    def _gateways(self, group: Section) -> Iterator[Section]:
+        """Nomad adds a task for each Connect gateway, so their group needs none of its own."""
+        for service in carried.connected(group.each("service")):
+            if any(key.lower() == "gateway" for key in service.get("connect")):
+                name = f"connect-gateway-{service.get('name') or group.get('name', '')}"
+                message = f"a gateway is not honoured: the task {shown(name)} only stands in for it"
+                self.notices[f"{message}, with the driver docker and no config"] = service.place
+                yield Section(TASK, service.place, {"name": name, "driver": "docker"})
+
     def _policy(self, build: Callable[[Section, JobType], Any], key: str, group: Section) -> Any:
         settings = group.one(key).over(self._job.one(key))
         return self.origins.note(build(settings, self._type), settings)
 
-    def _ports(self, group: Section) -> list[Port]:
-        """The group's ports, then those of its tasks, where each task has labels of its own."""
+    def _ports(self, group: Section) -> tuple[list[Port], list[dict[str, str]]]:
+        """The group's ports and then its tasks', and what became of each task's own labels."""
         ports = [self._port(port, port.get("label", "")) for port in _ports_of(group)]
-        of_tasks: set[str] = set()
+        of_tasks: list[dict[str, str]] = []
+        taken: set[str] = set()
         for task in group.each("task"):
-            own = _ports_of(task.one("resources"))
-            for port in own:
-                label = port.get("label", "")
-                if label in of_tasks:
-                    label = f"{task.get('name', '')[:MAX_NAME_LENGTH]}_{label}"
+            of_tasks.append(labels := {})
+            for port in _ports_of(task.one("resources")):
+                label = own = port.get("label", "")
+                if own in taken:
+                    label = f"{task.get('name', '')[:MAX_NAME_LENGTH]}_{own}"
                     message = f"two tasks have a port of the same label, so one becomes {label!r}"
-                    self.notices[message] = port.place
+                    self.notices[f"{message} outside its task"] = port.place
+                labels[own] = label
                 ports.append(self._port(port, label))
-            of_tasks.update(port.get("label", "") for port in own)
-        return ports
+            taken.update(labels)
+        return ports, of_tasks
 
     def _port(self, port: Section, label: str) -> Port:
         built = Port(
@@ -138,7 +154,7 @@ class _Builder:
         )
         return self.origins.note(built, port)
 
-    def _task(self, task: Section, group: Section) -> Task:
+    def _task(self, task: Section, group: Section, own_ports: dict[str, str]) -> Task:
         resources = task.one("resources")
         if resources.get("cpu") and resources.get("cores"):
             raise resources.error("cores", "a task asks for cpu or for cores, not both")
@@ -151,7 +167,7 @@ class _Builder:
             devices=[self._device(device) for device in resources.each("device")],
             lifecycle=_lifecycle(task),
             setup=self._setup(task, group),
-            extras=carried.task_extras(task, group, self._type),
+            extras=carried.task_extras(task, group, self._type, own_ports),
             **self._rules(task),
             **task.pick("driver", "config", "env", "meta"),
             **(task.pick("kill_timeout") if task.get("kill_timeout") else {}),

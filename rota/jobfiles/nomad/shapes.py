@@ -87,7 +87,7 @@ _RESOURCES = Shape(
         "secrets": "SecretsMB",
     },
 )
-_TASK = Shape(
+TASK = Shape(
     {
         **keys(as_text, "name driver user kill_signal kind"),
         **keys(duration, "kill_timeout shutdown_delay"),
@@ -131,7 +131,7 @@ GROUP = Shape(
         **keys(duration, "shutdown_delay max_client_disconnect stop_after_client_disconnect"),
         "name": as_text,
         "count": size,
-        "task": [_TASK],
+        "task": [TASK],
         "meta": text_map,
         "constraint": [_CONSTRAINT],
         "affinity": [_AFFINITY],
@@ -175,7 +175,7 @@ JOB = Shape(
         "datacenters": as_texts,
         "meta": text_map,
         "group": [GROUP],
-        "task": [_TASK],
+        "task": [TASK],
         "constraint": [_CONSTRAINT],
         "affinity": [_AFFINITY],
         "spread": [_SPREAD],
