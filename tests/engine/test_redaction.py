@@ -121,7 +121,9 @@ async def test_work_that_waits_is_given_up_unless_it_carries_nothing(cluster):
     await engine.register_node(Node("n1"))
     await engine.settle()
     assert [each.job for each in cluster.state.allocations()] == ["plain"]
+    assert cluster.state.job("web").deployment.reason == "redacted"
     for id in ("secret", "web"):
+        assert cluster.state.job(id).outcome == "failed"
         assert (await engine.wait(id)).reason == "not_placed"
 
 
