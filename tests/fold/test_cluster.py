@@ -77,6 +77,12 @@ def test_new_settings_may_make_room_anywhere():
     assert_has(log.state, config=config, opened_position=2, epoch=4, position=3, time=at(5))
 
 
+def test_an_election_may_make_room_only_if_it_brings_other_rules():
+    log = Log()
+    log.add(events.LeaderElected(epoch=1, rules=2), events.LeaderElected(epoch=2, rules=2))
+    assert_has(log.state, rules=2, opened_position=1)
+
+
 def test_an_annotation_goes_to_its_narrowest_subject_and_none_removes_it():
     log = Log("n1")
     id = log.run(Job.single("web"))
