@@ -14,6 +14,8 @@ from tests.cluster.forks import ForkedCluster
 from tests.cluster.processes import PATIENCE_SECONDS, eventually
 from tests.postgres import throwaway_server
 
+pytestmark = pytest.mark.slow
+
 # Each run signs a list, and waits for the gate to open.
 SCRIPT = """
 echo "$ROTA_ALLOC_NAME" >> "$1/runs"

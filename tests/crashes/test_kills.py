@@ -8,6 +8,8 @@ from rota import Engine
 from tests.crashes.kills import kill_repeatedly
 from tests.crashes.writer import check_store, gang
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_killed_writer_loses_nothing_that_it_acknowledged(tmp_path):
     assert kill_repeatedly(tmp_path, 4, Random(1)) >= 3

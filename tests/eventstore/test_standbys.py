@@ -10,6 +10,8 @@ from rota.eventstore import PostgresStore
 from tests.eventstore.logs import add, commit, stream, until
 from tests.postgres import query
 
+pytestmark = pytest.mark.slow
+
 WAITING = "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
 
 

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from rota import Device, DeviceRequest, Gang, Job, Migrate, Node, Port
 from rota.projections import Claim, DeviceGrant, PortBinding
-from rota.scheduler.rules.demand import demand_of
+from rota.scheduler.rules.fit import demand_of
 from rota.scheduler.rules.victims import choose_victims, net_priority, removable
 from tests.handmade import Log, regrouped
 from tests.support import batch
