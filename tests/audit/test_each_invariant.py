@@ -27,6 +27,7 @@ from rota.projections.events import NodeCause, PolicySource, Verdict
 from rota.projections.model.allocations import DesiredStatus
 from rota.projections.model.node_state import PortHold
 from rota.projections.model.reasons import Reason
+from rota.projections.model.resources import NOTHING
 from rota.scheduler import Placement, Plan
 from tests.handmade import Log, at, regrouped, with_side_group
 from tests.support import batch, seconds
@@ -574,7 +575,7 @@ def test_a_node_that_reserves_a_port_in_use_has_the_collision_on_record(log):
 @pytest.mark.parametrize("table", ["jobs", "node_use"])
 def test_the_states_own_totals_are_not_trusted(log, table):
     id = log.place("web")
-    key, wrong = ("web", {"active": 2}) if table == "jobs" else ("n1", {"disk_mb": 0})
+    key, wrong = ("web", {"active": 2}) if table == "jobs" else ("n1", {"held": NOTHING})
     rows = getattr(log.state, table)
     log.state = replace(log.state, **{table: rows.insert(key, replace(rows[key], **wrong))})
     assert log.commit(log.about(id, events.AllocationStarted)) == ["totals"]

@@ -164,9 +164,9 @@ def test_an_update_opens_health_again_only_in_a_deployment(log, watched, healthy
 
 def test_a_queue_is_charged_while_work_is_wanted_and_a_node_while_it_is_live(log):
     first, second = log.place("web"), log.place("web", index=1)
-    assert (log.state.queue_use["shop"].cpu, log.state.use("n1").cpu) == (200, 200)
+    assert (log.state.queue_use["shop"].cpu, log.state.use("n1").held.cpu) == (200, 200)
     stopped = log.stop(first)
-    assert (log.state.queue_use["shop"].cpu, log.state.use("n1").cpu) == (100, 200)
+    assert (log.state.queue_use["shop"].cpu, log.state.use("n1").held.cpu) == (100, 200)
     assert_has(log.state.job("web"), live=2, active=1)
     ended = log.complete(first)
     assert (log.state.eased_position, log.state.node("n1").opened_position) == (stopped, ended)

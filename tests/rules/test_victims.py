@@ -59,7 +59,7 @@ def test_among_equal_priorities_the_closest_in_size_goes(resource):
         sizes[resource] = int(sizes[resource] * times)
         grant = DeviceGrant("main", "a/gpu/b", index, sizes.pop("devices"))
         log.run(batch(id), claim=Claim(**sizes, devices=(grant,)))
-    log.register(Node("n1", cpu=log.state.use("n1").cpu + 50, devices=gpus))
+    log.register(Node("n1", cpu=log.state.use("n1").held.cpu + 50, devices=gpus))
     assert victims(log, devices=[DeviceRequest("gpu", share=400)]) == ["alike"]
 
 
