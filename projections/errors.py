@@ -25,3 +25,11 @@ class ClosedError(RotaError):
 
 class NotSettledError(RotaError):
     """The engine did not come to rest."""
+
+
+_SHOWN_LENGTH = 60
+
+
+def shown(text: str) -> str:
+    """A user's text as a message may quote it: short, and with control characters escaped."""
+    return repr(text) if len(text) <= _SHOWN_LENGTH else f"{text[:_SHOWN_LENGTH]!r}..."

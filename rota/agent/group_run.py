@@ -19,8 +19,8 @@ from rota.agent.drivers import Driver, TaskContext, TaskError, driver_for
 from rota.agent.task_run import TaskRun
 from rota.agent.waiting import first_of, nap, steady, until
 from rota.eventstore.tasks import Signal, to_the_end
-from rota.jobfiles.units import parse_duration
 from rota.projections.errors import InvalidInputError
+from rota.projections.model.durations import parse_duration
 from rota.projections.model.jobs import Group, Lifecycle, Task, runs_to_completion
 
 

@@ -22,8 +22,8 @@ from rota.agent.waiting import first_of
 from rota.cli.options import Commands, add_command, loading, pair
 from rota.cli.output import say, warn
 from rota.eventstore import StoreError
-from rota.jobfiles.units import parse_duration
 from rota.projections.errors import InvalidInputError
+from rota.projections.model.durations import parse_duration
 from rota.projections.model.nodes import Device, Node
 
 _VARIABLE = "ROTA_TOKEN"

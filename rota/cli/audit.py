@@ -11,10 +11,10 @@ from rota.cli.options import Commands, add_command, loading
 from rota.cli.output import print_json, print_table, progress, say
 from rota.engine import History
 from rota.explain.lookup.records import backwards
-from rota.jobfiles.units import format_duration
 from rota.projections import events
 from rota.projections.errors import NotFoundError
 from rota.projections.model.config import Algorithm
+from rota.projections.model.durations import format_duration
 from rota.projections.model.nodes import Node
 from rota.scheduler.builtin.scheduler import schedulers_by_type
 from rota.scheduler.contract import Scheduler

@@ -13,9 +13,8 @@ from rota.jobfiles.parsing import SKIPPED, parse_documents
 from rota.jobfiles.scalars import as_data
 from rota.jobfiles.text import clean_text, read_text
 from rota.jobfiles.tree import Tree
-from rota.projections.errors import InvalidInputError
+from rota.projections.errors import InvalidInputError, shown
 from rota.projections.model.jobs import Job
-from rota.scheduler.rules.limits import shown
 
 __all__ = ["JobFileError", "JobFileWarning", "load_jobs", "parse_jobs"]
 

@@ -18,7 +18,8 @@ from msgspec.structs import replace
 from rota.jobfiles.errors import JobFileError
 from rota.jobfiles.text import MAX_FILE_BYTES, clean_text
 from rota.jobfiles.tree import Tree
-from rota.scheduler.rules.limits import MAX_DEPTH, shown
+from rota.projections.errors import shown
+from rota.scheduler.rules.limits import MAX_DEPTH
 
 MAX_VALUES = 200_000  # keys and values in a file, with its aliases written out
 _MAX_CHARACTERS = 2 * MAX_FILE_BYTES

@@ -9,9 +9,9 @@ from typing import Any
 import msgspec
 
 from rota.jobfiles.tree import Tree
-from rota.jobfiles.units import parse_duration
-from rota.projections.errors import InvalidInputError
-from rota.scheduler.rules.limits import MAX_INTEGER, shown
+from rota.projections.errors import InvalidInputError, shown
+from rota.projections.model.durations import parse_duration
+from rota.scheduler.rules.limits import MAX_INTEGER
 
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,4})?")
 _INTEGER = re.compile(r"[-+]?[0-9]+")

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Collection, Iterator
 
 from rota.jobfiles.tree import nearest
+from rota.projections.errors import shown
 from rota.projections.model.jobs import Group, Job, Task
 from rota.projections.model.preferences import Affinity, Constraint
-from rota.scheduler.rules.limits import shown
 from rota.scheduler.rules.operators import is_node_target, is_target
 from rota.scheduler.rules.preemption_retry import RETRY_COUNT_MAX, RETRY_ENABLED
 

@@ -7,8 +7,7 @@ from difflib import get_close_matches
 from msgspec import Struct
 
 from rota.jobfiles.errors import JobFileError, located
-from rota.projections.errors import InvalidInputError
-from rota.scheduler.rules.limits import shown
+from rota.projections.errors import InvalidInputError, shown
 
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 

@@ -5,8 +5,8 @@ from typing import Annotated
 from litestar.handlers import BaseRouteHandler
 from litestar.params import QueryParameter
 
-from rota.projections.errors import InvalidInputError
-from rota.scheduler.rules.limits import MAX_INTEGER, MAX_NAME_LENGTH, shown
+from rota.projections.errors import InvalidInputError, shown
+from rota.scheduler.rules.limits import MAX_INTEGER, MAX_NAME_LENGTH
 from rota.server.access import Connection
 
 PAGE, _LARGEST_PAGE = 100, 1000

@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from rota.jobfiles.units import parse_duration
 from rota.projections.errors import InvalidInputError
 from rota.projections.model.config import Config
+from rota.projections.model.durations import parse_duration
 from rota.projections.model.jobs import Job, reschedule_policy
 from rota.projections.model.nodes import Node
 from rota.projections.model.policies import Reschedule

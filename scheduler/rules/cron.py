@@ -17,9 +17,8 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from cronsim import CronSim, CronSimError
 
-from rota.projections.errors import InvalidInputError
+from rota.projections.errors import InvalidInputError, shown
 from rota.projections.model.policies import Periodic
-from rota.scheduler.rules.limits import shown
 
 _SHORTHANDS = {
     "@YEARLY": "0 0 1 1 *",

@@ -27,10 +27,3 @@ MAX_DEPTH = 64  # levels of nesting in carried data
 MAX_PAYLOAD_BYTES = 2**20
 MAX_RESULT_BYTES = 2**20
 MAX_SPEC_BYTES = 8 * 2**20  # a whole job, node or configuration, as JSON
-
-_SHOWN_LENGTH = 60
-
-
-def shown(text: str) -> str:
-    """A user's text as a message may quote it: short, and with control characters escaped."""
-    return repr(text) if len(text) <= _SHOWN_LENGTH else f"{text[:_SHOWN_LENGTH]!r}..."

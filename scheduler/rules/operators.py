@@ -13,10 +13,10 @@ from typing import Any
 
 import re2
 
-from rota.projections.errors import InvalidInputError
+from rota.projections.errors import InvalidInputError, shown
 from rota.projections.model.nodes import Device, Node
 from rota.projections.model.preferences import Affinity, Constraint, Operator, Taint, Toleration
-from rota.scheduler.rules.limits import MAX_INTEGER, shown
+from rota.scheduler.rules.limits import MAX_INTEGER
 from rota.scheduler.rules.version_ranges import in_range
 
 _HOSTNAME_LABEL = "kubernetes.io/hostname"

@@ -8,13 +8,13 @@ import re
 from datetime import timedelta
 from typing import Any
 
-from rota.projections.errors import InvalidInputError
+from rota.projections.errors import InvalidInputError, shown
 from rota.projections.events import PolicySource, Verdict
 from rota.projections.model.config import Config
 from rota.projections.model.frozen import Value
 from rota.projections.model.jobs import Job
 from rota.projections.model.policies import Limit, PreemptionRetry
-from rota.scheduler.rules.limits import MAX_INTEGER, shown
+from rota.scheduler.rules.limits import MAX_INTEGER
 
 RETRY_ENABLED = "armadaproject.io/preemptionRetryEnabled"
 RETRY_COUNT_MAX = "armadaproject.io/preemptionRetryCountMax"

@@ -10,8 +10,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from rota.projections.errors import InvalidInputError
-from rota.scheduler.rules.limits import shown
+from rota.projections.errors import InvalidInputError, shown
 
 _MAX_LENGTH = 256
 _IDENTIFIERS = r"[0-9A-Za-z~-]+(?:\.[0-9A-Za-z~-]+)*"

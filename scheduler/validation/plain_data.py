@@ -7,9 +7,9 @@ from typing import Any
 
 import msgspec
 
-from rota.projections.errors import InvalidInputError
+from rota.projections.errors import InvalidInputError, shown
 from rota.projections.model.frozen import EMPTY
-from rota.scheduler.rules.limits import MAX_DEPTH, MAX_INTEGER, MAX_NAME_LENGTH, shown
+from rota.scheduler.rules.limits import MAX_DEPTH, MAX_INTEGER, MAX_NAME_LENGTH
 
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 # Control characters, line breaks, and the marks that turn the text around them backwards.

@@ -9,11 +9,11 @@ from typing import TypeVar
 
 import msgspec
 
-from rota.projections.errors import InvalidInputError
+from rota.projections.errors import InvalidInputError, shown
 from rota.projections.model.config import Config
 from rota.projections.model.jobs import Job
 from rota.projections.model.nodes import Node
-from rota.scheduler.rules.limits import MAX_SPEC_BYTES, shown
+from rota.scheduler.rules.limits import MAX_SPEC_BYTES
 from rota.scheduler.validation.fields import checked_fields
 from rota.scheduler.validation.jobs import Path, check_job, check_unique, refuse
 from rota.scheduler.validation.plain_data import is_surely_larger

@@ -5,14 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rota.jobfiles.units import (
-    format_duration,
-    mebibytes,
-    millicores,
-    parse_duration,
-    parse_quantity,
-)
+from rota.jobfiles.units import mebibytes, millicores, parse_quantity
 from rota.projections.errors import InvalidInputError
+from rota.projections.model.durations import format_duration, parse_duration
 
 CENTURY = timedelta(days=36_500)
 SUFFIXES = {"": 1, "m": Fraction(1, 1000), "k": 10**3, "G": 10**9, "Ki": 2**10, "Ti": 2**40}

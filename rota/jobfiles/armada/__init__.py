@@ -9,11 +9,10 @@ from rota.jobfiles.armada.gangs import gang_groups, gather, shared_annotations
 from rota.jobfiles.armada.members import GANG_LABEL, Member, read_member
 from rota.jobfiles.armada.schema import Submission, Warn, read
 from rota.jobfiles.tree import Tree
-from rota.projections.errors import InvalidInputError
+from rota.projections.errors import InvalidInputError, shown
 from rota.projections.model.config import ARMADA_CLASSES, PriorityClass
 from rota.projections.model.jobs import Job, JobType
 from rota.projections.model.policies import Gang
-from rota.scheduler.rules.limits import shown
 from rota.scheduler.validation.specs import validate_job
 
 _MAX_JOB_SET_LENGTH = 1023

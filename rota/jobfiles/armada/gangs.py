@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from rota.jobfiles.armada.members import GANG_CARDINALITY, GANG_ID, GANG_LABEL, Member
+from rota.projections.errors import shown
 from rota.projections.model.frozen import freeze
 from rota.projections.model.jobs import Group
-from rota.scheduler.rules.limits import shown
 from rota.scheduler.rules.preemption_retry import RETRY_COUNT_MAX, RETRY_ENABLED
 
 

@@ -9,10 +9,11 @@ from rota.jobfiles.armada.resources import CPU, DISK, MEMORY, Amounts
 from rota.jobfiles.armada.schema import Container, ContainerPort, Entry, Pod, Warn, carry, read
 from rota.jobfiles.tree import Tree
 from rota.jobfiles.units import mebibytes
+from rota.projections.errors import shown
 from rota.projections.model.jobs import Group, Lifecycle, Port, Task
 from rota.projections.model.policies import Reschedule
 from rota.projections.model.preferences import Constraint
-from rota.scheduler.rules.limits import MAX_PORT, shown
+from rota.scheduler.rules.limits import MAX_PORT
 
 _MAX_GRACE_SECONDS = 300
 _NEVER = Reschedule(attempts=0)

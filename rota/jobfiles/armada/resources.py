@@ -9,9 +9,8 @@ from rota.jobfiles.armada.schema import Resources, Warn, read
 from rota.jobfiles.scalars import as_text
 from rota.jobfiles.tree import Tree
 from rota.jobfiles.units import MEBIBYTE, millicores, parse_quantity
-from rota.projections.errors import InvalidInputError
+from rota.projections.errors import InvalidInputError, shown
 from rota.projections.model.jobs import DeviceRequest
-from rota.scheduler.rules.limits import shown
 
 CPU, MEMORY, DISK = "cpu", "memory", "ephemeral-storage"
 

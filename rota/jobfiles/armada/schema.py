@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from rota.jobfiles.conversion import convert, written_fields
 from rota.jobfiles.scalars import as_data
 from rota.jobfiles.tree import Tree, nearest
-from rota.scheduler.rules.limits import shown
+from rota.projections.errors import shown
 
 Warn = Callable[[str], None]
 S = TypeVar("S", bound=Struct)

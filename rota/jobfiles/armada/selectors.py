@@ -7,8 +7,8 @@ from rota.jobfiles.armada import schema
 from rota.jobfiles.armada.schema import Warn, read
 from rota.jobfiles.conversion import convert
 from rota.jobfiles.tree import Tree
+from rota.projections.errors import shown
 from rota.projections.model.preferences import Constraint, Operator, TaintEffect, Toleration
-from rota.scheduler.rules.limits import shown
 
 NODE_NAME = "${node.unique.name}"
 

@@ -15,8 +15,8 @@ from rota.jobfiles.nomad.from_json import section_from_json, unwrap
 from rota.jobfiles.nomad.mapping import job_from_section
 from rota.jobfiles.nomad.sections import JobspecError, Place
 from rota.jobfiles.nomad.shapes import JOB
+from rota.projections.errors import shown
 from rota.projections.model.jobs import Job
-from rota.scheduler.rules.limits import shown
 
 
 def read_hcl(

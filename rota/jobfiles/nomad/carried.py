@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import Any
 
 from rota.jobfiles.nomad.sections import Section
-from rota.jobfiles.units import format_duration
+from rota.projections.model.durations import format_duration
 from rota.projections.model.jobs import JobType
 
 Data = dict[str, Any]

@@ -7,8 +7,8 @@ from typing import Any
 from rota.jobfiles.hcl.errors import HclError, suggestion
 from rota.jobfiles.hcl.values import Value, as_object, as_text, as_whole, describe, is_number
 from rota.jobfiles.nomad.sections import Scalar
-from rota.jobfiles.units import parse_duration
 from rota.projections.errors import InvalidInputError
+from rota.projections.model.durations import parse_duration
 
 
 def at_least(least: int) -> Scalar:

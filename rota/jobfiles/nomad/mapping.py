@@ -12,10 +12,10 @@ from rota.jobfiles.nomad.sections import JobspecError, Place, Section
 from rota.jobfiles.nomad.shapes import GROUP, TASK
 from rota.jobfiles.nomad.unhonoured import unhonoured
 from rota.jobfiles.slips import slips
-from rota.projections.errors import InvalidInputError
+from rota.projections.errors import InvalidInputError, shown
 from rota.projections.model.jobs import DeviceRequest, Group, Job, JobType, Lifecycle, Port, Task
 from rota.projections.model.policies import Parameterized, PayloadRule, Periodic
-from rota.scheduler.rules.limits import MAX_NAME_LENGTH, shown
+from rota.scheduler.rules.limits import MAX_NAME_LENGTH
 from rota.scheduler.validation.specs import validate_job
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import asdict
 
 from rota.jobfiles.nomad.sections import Section
-from rota.jobfiles.units import format_duration
+from rota.projections.model.durations import format_duration
 from rota.projections.model.jobs import JobType
 from rota.projections.model.policies import (
     BATCH_RESCHEDULE,

@@ -4,8 +4,8 @@ from rota.jobfiles.hcl.values import as_text
 from rota.jobfiles.nomad.origins import Origins
 from rota.jobfiles.nomad.sections import Section
 from rota.jobfiles.nomad.shapes import OPERATORS, SHORTHANDS
+from rota.projections.errors import shown
 from rota.projections.model.preferences import Affinity, Constraint, Operator, Spread
-from rota.scheduler.rules.limits import shown
 from rota.scheduler.rules.preemption_retry import BOOLEANS
 
 

@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import Any
 
 from rota.eventstore.errors import RotaError
-from rota.jobfiles.units import format_duration
+from rota.projections.model.durations import format_duration
 
 Place = int | tuple[str | int, ...]  # an offset into HCL text, or a path into JSON
 Scalar = Callable[[Any], Any]

@@ -8,8 +8,8 @@ from datetime import timedelta
 from rota.jobfiles.nomad.carried import changed_restart, connected, payload_path
 from rota.jobfiles.nomad.policies import disconnect
 from rota.jobfiles.nomad.sections import Place, Section
+from rota.projections.errors import shown
 from rota.projections.model.jobs import JobType
-from rota.scheduler.rules.limits import shown
 from rota.scheduler.rules.operators import is_node_target
 
 Notice = tuple[str, Place]

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from rota.jobfiles.hcl.functions.signature import Function
 from rota.jobfiles.hcl.values import Value, as_text, describe
-from rota.jobfiles.units import parse_duration
+from rota.projections.model.durations import parse_duration
 
 _FIELD = re.compile(r"''|'((?:[^']|'')*+)'|([A-Za-z])\2*+")
 _DAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
