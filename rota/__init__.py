@@ -1,60 +1,84 @@
 """An event-sourced cluster scheduler that embeds in an asyncio service."""
 
-from rota import events
-from rota.agent import Agent, RawExec, TaskContext, TaskError
-from rota.audit.findings import Fault, Level, Verification
-from rota.audit.transfer.export import Transfer
-from rota.engine import Engine, History
-from rota.eventstore import RotaError, StoreError
-from rota.explain.questions.projection import Projection
-from rota.explain.results import Change, Diff, Explanation, FieldChange, Finding, Run, Span, Step
-from rota.jobfiles import load_jobs, parse_jobs
-from rota.jobfiles.errors import JobFileError, JobFileWarning
-from rota.projections.errors import (
-    ClosedError,
-    ConflictError,
-    InvalidInputError,
-    NotFoundError,
-    NotSettledError,
-)
-from rota.projections.model.allocations import Allocation, AllocationStatus, DesiredStatus
-from rota.projections.model.config import Algorithm, Config, Preemption, PriorityClass, Queue
-from rota.projections.model.job_state import JobStatus, OutcomeStatus
-from rota.projections.model.jobs import DeviceRequest, Group, Job, JobType, Lifecycle, Port, Task
-from rota.projections.model.node_state import NodeStatus
-from rota.projections.model.nodes import Device, HostNetwork, Node
-from rota.projections.model.policies import (
-    DelayFunction,
-    Disconnect,
-    Gang,
-    HealthCheck,
-    Migrate,
-    Parameterized,
-    PayloadRule,
-    Periodic,
-    PreemptionRetry,
-    Reconcile,
-    Reschedule,
-    Update,
-)
-from rota.projections.model.preferences import (
-    Affinity,
-    Constraint,
-    Operator,
-    Spread,
-    Taint,
-    TaintEffect,
-    Toleration,
-)
-from rota.projections.model.reasons import Reason
-from rota.projections.model.receipts import Receipt
-from rota.projections.model.state import State
-from rota.projections.reading.records import Record
-from rota.scheduler.clock import Clock, ManualClock
-from rota.scheduler.queries.node_work import NodeWork
-from rota.scheduler.queries.outcome import Outcome
-from rota.scheduler.queries.preview import Preview
-from rota.whatif.compare import WhatIf
+from typing import TYPE_CHECKING
+
+from rota.eventstore.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from rota import events
+    from rota.agent import Agent, RawExec, TaskContext, TaskError
+    from rota.audit.findings import Fault, Level, Verification
+    from rota.audit.transfer.export import Transfer
+    from rota.engine import Engine, History
+    from rota.eventstore import RotaError, StoreError
+    from rota.explain.questions.projection import Projection
+    from rota.explain.results import (
+        Change,
+        Diff,
+        Explanation,
+        FieldChange,
+        Finding,
+        Run,
+        Span,
+        Step,
+    )
+    from rota.jobfiles import load_jobs, parse_jobs
+    from rota.jobfiles.errors import JobFileError, JobFileWarning
+    from rota.projections.errors import (
+        ClosedError,
+        ConflictError,
+        InvalidInputError,
+        NotFoundError,
+        NotSettledError,
+    )
+    from rota.projections.model.allocations import Allocation, AllocationStatus, DesiredStatus
+    from rota.projections.model.config import Algorithm, Config, Preemption, PriorityClass, Queue
+    from rota.projections.model.job_state import JobStatus, OutcomeStatus
+    from rota.projections.model.jobs import (
+        DeviceRequest,
+        Group,
+        Job,
+        JobType,
+        Lifecycle,
+        Port,
+        Task,
+    )
+    from rota.projections.model.node_state import NodeStatus
+    from rota.projections.model.nodes import Device, HostNetwork, Node
+    from rota.projections.model.policies import (
+        DelayFunction,
+        Disconnect,
+        Gang,
+        HealthCheck,
+        Migrate,
+        Parameterized,
+        PayloadRule,
+        Periodic,
+        PreemptionRetry,
+        Reconcile,
+        Reschedule,
+        Update,
+    )
+    from rota.projections.model.preferences import (
+        Affinity,
+        Constraint,
+        Operator,
+        Spread,
+        Taint,
+        TaintEffect,
+        Toleration,
+    )
+    from rota.projections.model.reasons import Reason
+    from rota.projections.model.receipts import Receipt
+    from rota.projections.model.state import State
+    from rota.projections.reading.records import Record
+    from rota.scheduler.clock import Clock, ManualClock
+    from rota.scheduler.queries.node_work import NodeWork
+    from rota.scheduler.queries.outcome import Outcome
+    from rota.scheduler.queries.preview import Preview
+    from rota.whatif.compare import WhatIf
+else:
+    __getattr__, __dir__ = lazy_names(__name__)
 
 __all__ = [
     "Affinity",

@@ -1,5 +1,10 @@
 """The ways in which a program imports Rota's names."""
 
+import subprocess
+import sys
+
+import pytest
+
 import rota
 from rota.events import AllocationFailed
 from rota.projections.fold import EVENT_TYPES
@@ -8,3 +13,15 @@ from rota.projections.fold import EVENT_TYPES
 def test_every_event_can_be_imported_from_rota_events():
     assert rota.events.AllocationFailed is AllocationFailed
     assert [getattr(rota.events, kind.__name__) for kind in EVENT_TYPES] == list(EVENT_TYPES)
+
+
+@pytest.mark.parametrize("package", [rota, rota.eventstore, rota.projections])
+def test_every_listed_name_can_be_had_and_no_other(package):
+    assert all(hasattr(package, name) for name in package.__all__)
+    assert set(package.__all__) <= set(dir(package))
+    assert not any(hasattr(package, name) for name in ("Jbo", "a.b", "__wrapped__"))
+
+
+def test_a_bare_import_still_leads_to_the_subpackages():
+    code = "import rota; print(rota.eventstore.Tip().position, rota.events.JobRetired.__name__)"
+    assert subprocess.check_output([sys.executable, "-c", code]) == b"0 JobRetired\n"

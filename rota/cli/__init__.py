@@ -1,25 +1,26 @@
 """The `rota` command. It exits with 0, with 1 if a check found something, or 2 on bad input."""
 
-import argparse
-import asyncio
 import os
 import sys
-from collections.abc import Sequence
-from importlib.metadata import version
+from collections.abc import Coroutine, Sequence
 
-from rota.cli import agent, audit, backup, explore, jobs, serve, simulate
 from rota.cli.output import complain
-from rota.eventstore import RotaError
+from rota.cli.parsing import build_parser, parse
+from rota.eventstore.errors import RotaError
 
-# Each module's `register` adds its commands.
-_MODULES = (simulate, jobs, explore, audit, backup, serve, agent)
+__all__ = ["build_parser", "main"]
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = build_parser().parse_args(arguments)
     try:
-        status: int = asyncio.run(options.run(options)) or 0
-        sys.stdout.flush()
+        try:
+            options = parse(list(sys.argv[1:] if arguments is None else arguments))
+            if isinstance(status := options.run(options), Coroutine):
+                import asyncio
+
+                status = asyncio.run(status)
+        finally:
+            sys.stdout.flush()
     except RotaError as error:
         complain(str(error))
         return 2
@@ -28,15 +29,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # as in `rota log STORE | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
-    return status
-
-
-def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="rota", description="Schedule work, and explain every decision.", allow_abbrev=False
-    )
-    parser.add_argument("--version", action="version", version=version("rota-scheduler"))
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in _MODULES:
-        module.register(commands)
-    return parser
+    return int(status or 0)

@@ -2,28 +2,54 @@
 
 import os
 import sys
-from argparse import ArgumentParser, ArgumentTypeError, Namespace, _SubParsersAction
+from argparse import (
+    ArgumentParser,
+    ArgumentTypeError,
+    Namespace,
+    RawDescriptionHelpFormatter,
+    _SubParsersAction,
+)
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeAlias
 
+from rota.cli.table import COMMANDS
 from rota.projections.errors import InvalidInputError
-from rota.scheduler.user_code import describe_error, only_exceptions
+
+ADDRESS = "ROTA_ADDR"
 
 Commands: TypeAlias = "_SubParsersAction[ArgumentParser]"
-Run = Callable[[Namespace], Coroutine[Any, Any, int | None]]
+Run = Callable[[Namespace], Coroutine[Any, Any, int | None] | int | None]
 
 
 def add_command(
-    commands: Commands, name: str, run: Run, *, store: bool = True, json: bool = True
+    commands: Commands,
+    name: str,
+    run: Run,
+    *,
+    store: bool = True,
+    url: bool = True,
+    json: bool = True,
 ) -> ArgumentParser:
-    """`run`'s docstring is the command's help. It returns an exit status if that may not be 0."""
+    """`run` returns an exit status if that may not be 0. With `url`, STORE may be a server.
+
+    Its docstring is the command's help, and lines in it that start with `rota` are the examples.
+    """
+    lines = [line.strip() for line in (run.__doc__ or "").splitlines()]
+    examples = "".join(f"\n  {line}" for line in lines if line.startswith("rota "))
     parser = commands.add_parser(
-        name, help=run.__doc__, description=run.__doc__, allow_abbrev=False
+        name,
+        help=COMMANDS[name].summary,
+        description="\n".join(line for line in lines if not line.startswith("rota ")),
+        epilog=examples and f"examples:{examples}",
+        formatter_class=RawDescriptionHelpFormatter,
+        allow_abbrev=False,
     )
-    parser.set_defaults(run=run)
+    parser.set_defaults(run=run, takes_address=store and url)
     if store:
-        parser.add_argument("store", metavar="STORE", help="a SQLite file or a postgresql:// URL")
+        servers = f", or servers' URLs joined by commas; default: ${ADDRESS}" * url
+        help = f"a SQLite file or a postgresql:// URL{servers}"
+        parser.add_argument("store", metavar="STORE", help=help)
     if json:
         parser.add_argument("--json", action="store_true", help="print JSON")
     return parser
@@ -39,6 +65,8 @@ def pair(text: str) -> tuple[str, str]:
 @contextmanager
 def loading(what: str, name: str) -> Iterator[None]:
     """For code that an option names. As with `python -m`, the current folder is searched first."""
+    from rota.scheduler.user_code import describe_error, only_exceptions
+
     if sys.path[:1] != [os.getcwd()]:
         sys.path.insert(0, os.getcwd())
     try:

@@ -9,7 +9,7 @@ import msgspec
 
 from rota.client.errors import Failure, UnreachableError, from_problem
 from rota.client.resolving import resolve_in_own_threads
-from rota.client.wire import HOLD_SECONDS, RELEASE, RELEASE_HEADER, check_secret
+from rota.client.wire import END_OF_LINES, HOLD_SECONDS, RELEASE, RELEASE_HEADER, check_secret
 from rota.eventstore import RotaError
 from rota.eventstore.tasks import to_the_end
 from rota.projections.errors import ClosedError, InvalidInputError
@@ -71,6 +71,21 @@ class Connection:
         """The server may sit on a `held` request, so that gets more time."""
         async with self.stream(route, query, held=held) as response:
             return await response.aread()
+
+    async def lines(self, route: str, **query: Any) -> AsyncIterator[bytes]:
+        """Each line of a long answer, which must be whole."""
+        pending: list[bytes] = []
+        async with self.stream(route, query) as response:
+            async for chunk in response.aiter_bytes():
+                *ends, rest = chunk.split(b"\n")
+                for end in ends:
+                    yield b"".join([*pending, end])
+                    pending.clear()
+                pending.append(rest)
+        if not (last := b"".join(pending)).startswith(END_OF_LINES):
+            raise UnreachableError(f"the answer from {self._url} was cut short")
+        if failure := last.removeprefix(END_OF_LINES):
+            raise from_problem(msgspec.json.decode(failure, type=Failure).error)
 
     @asynccontextmanager
     async def stream(

@@ -19,6 +19,8 @@ from rota.projections.model.receipts import Receipt
 HOLD_SECONDS = 10.0
 # A client names its release, so that a newer server can answer in terms that it knows.
 RELEASE_HEADER, RELEASE = "Rota-Release", "2"
+# A long answer is a line of JSON for each value, then this, and then a `Failure` if it failed.
+END_OF_LINES = b"."
 
 _BEARER = re.compile(r"[A-Za-z0-9._~+/-]+=*")
 

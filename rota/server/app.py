@@ -24,6 +24,7 @@ from rota.server.schema import schema_route
 from rota.server.service import service_routes
 from rota.server.source import Source
 from rota.server.states import state_routes
+from rota.server.store import store_routes
 from rota.server.tokens import Keyring, Token
 from rota.server.work import agent_routes, wait_route
 from rota.ui.routes import router
@@ -101,6 +102,7 @@ def _routes(source: Source, holds: Holds, stream_seconds: float) -> list[Control
         *state_routes(source),
         *question_routes(source.history),
         *log_routes(source, holds, stream_seconds),
+        *store_routes(source, holds),
     ]
     if (engine := source.engine) is not None:
         routes += [*command_routes(engine), *agent_routes(engine, holds), wait_route(engine, holds)]

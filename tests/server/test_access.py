@@ -17,6 +17,8 @@ ADMIN_CALLS = """submit submit_text plan scale revert stop_job evaluate promote 
     stop_allocation drain cancel_drain remove_node configure attachment"""
 ALLOWED = {
     "/metrics": READERS,
+    **{f"/v1/store/{n}": READERS for n in ("tip", "entries", "position", "snapshots", "snapshot")},
+    **{f"/v1/store/{n}": ADMINS for n in ("index_fault", "salt", "attachment", "attachments")},
     **{f"/v1/{name}": READERS for name in READS.split()},
     **{f"/v1/{name}": AGENTS for name in AGENT_CALLS.split()},
     **{f"/v1/{name}": ADMINS for name in ADMIN_CALLS.split()},

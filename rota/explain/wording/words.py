@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime, timedelta
 
+from rota.explain.wording.escaping import printable as printable
 from rota.projections.model.resources import DISK, POOLED, Dimension
 
 Names = Mapping[str, str]  # from allocations' ids to names like web.app[0]
@@ -41,13 +42,6 @@ def duration(length: timedelta) -> str:
 def moment(time: datetime) -> str:
     """To the second, in a form that `--at` accepts."""
     return time.astimezone(UTC).isoformat(timespec="seconds").replace("+00:00", "Z")
-
-
-def printable(text: str) -> str:
-    """On one line, with control characters spelt out, so that it is safe to print or to log."""
-    if text.isprintable():
-        return text
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
 def quoted(text: str) -> str:

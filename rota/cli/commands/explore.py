@@ -6,7 +6,8 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import AsyncIterator
 from typing import Any
 
-from rota.cli import explore_text as text
+from rota.cli.commands import explore_text as text
+from rota.cli.opening import open_history
 from rota.cli.options import Commands, add_command, loading
 from rota.cli.output import print_json, progress, say
 from rota.engine import History
@@ -76,7 +77,7 @@ def _add_range(parser: ArgumentParser) -> None:
 
 async def _state(options: Namespace) -> None:
     """Show the whole state, now or at any past point."""
-    async with History(options.store) as history:
+    async with open_history(options) as history:
         state = await _reach(history, options.at)
         await _check_present(history, state, options)
     if options.json:
@@ -89,7 +90,7 @@ async def _log(options: Namespace) -> None:
     """List events, oldest first. With --json, each is one line."""
     if options.last is not None and options.last < 0:
         raise InvalidInputError("--last must not be negative")
-    async with History(options.store) as history:
+    async with open_history(options) as history:
         await _check_scope(history, options)
         await range_of(history, options.after, options.until)
         narrator = Narrator(history)
@@ -105,7 +106,7 @@ async def _log(options: Namespace) -> None:
 
 async def _diff(options: Namespace) -> None:
     """Show what changed between two points, field by field."""
-    async with History(options.store) as history:
+    async with open_history(options) as history:
         await _check_scope(history, options)
         before = (await _reach(history, options.before)).position
         after = (await _reach(history, options.after)).position
@@ -115,7 +116,7 @@ async def _diff(options: Namespace) -> None:
 
 async def _why(options: Namespace) -> None:
     """Explain how a job, an allocation or a node came to stand as it does."""
-    async with History(options.store) as history:
+    async with open_history(options) as history:
         at = (await _reach(history, options.at)).position
         answer = await history.why(options.name, at=at, not_on=options.not_on, steps=options.steps)
     (print_json if options.json else text.print_explanation)(answer)
@@ -123,7 +124,7 @@ async def _why(options: Namespace) -> None:
 
 async def _runs(options: Namespace) -> None:
     """List every run that a job ever had, with its cause, outcome and budgets."""
-    async with History(options.store) as history:
+    async with open_history(options) as history:
         runs = await history.runs(options.job, at=options.at)
     (print_json if options.json else text.print_runs)(runs)
 
@@ -131,7 +132,7 @@ async def _runs(options: Namespace) -> None:
 async def _bisect(options: Namespace) -> None:
     """Find where a condition on the state became true."""
     holds, after, until = _load_condition(options.condition), options.after, options.until
-    async with History(options.store) as history:
+    async with open_history(options) as history:
         if options.all:
             with progress("Scanning") as report:
                 found = history.scan(holds, after=after, until=until, progress=report)

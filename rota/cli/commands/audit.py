@@ -7,6 +7,7 @@ from pkgutil import resolve_name
 
 from rota.audit.findings import Level, Verification
 from rota.audit.transfer.export import Transfer
+from rota.cli.opening import open_history, refuse_url
 from rota.cli.options import Commands, add_command, loading
 from rota.cli.output import print_json, print_table, progress, say
 from rota.engine import History
@@ -36,7 +37,7 @@ def register(commands: Commands) -> None:
     parser.add_argument("-o", "--output", metavar="FILE", help="a new file; else standard output")
     parser.add_argument("--redact", action="store_true", help="leave the attachments out")
 
-    parser = add_command(commands, "import", _import)
+    parser = add_command(commands, "import", _import, url=False)
     parser.add_argument("file", metavar="FILE", help="an export, or - for standard input")
 
     _add_whatif_options(add_command(commands, "whatif", _whatif))
@@ -62,7 +63,7 @@ def _repeated(parser: ArgumentParser, flag: str, metavar: str, help: str) -> Non
 async def _verify(options: Namespace) -> int:
     """Check the hash chain and the invariants, and decide every plan again."""
     schedulers = [_load_scheduler(each) for each in options.scheduler]
-    async with History(options.store) as history:
+    async with open_history(options, secrets=True) as history:
         with progress("Verifying") as report:
             found = await history.verify(
                 levels=options.level or tuple(Level),
@@ -108,7 +109,7 @@ def _print_verification(found: Verification) -> None:
 async def _export(options: Namespace) -> None:
     """Write the store as JSON Lines, as a backup or for another kind of store."""
     to_file = options.output not in (None, "-")
-    async with History(options.store) as history:
+    async with open_history(options, secrets=not options.redact) as history:
         with progress("Exporting") as report:
             done = await history.export(
                 options.output if to_file else sys.stdout.buffer,
@@ -121,6 +122,7 @@ async def _export(options: Namespace) -> None:
 
 async def _import(options: Namespace) -> None:
     """Fill a new store from an export, all or nothing."""
+    refuse_url(options.store, "an import fills a new store, and a server's is in use")
     with progress("Importing") as report:
         file = sys.stdin.buffer if options.file == "-" else options.file
         done = await History.restore(options.store, file, progress=report)
@@ -140,7 +142,7 @@ async def _whatif(options: Namespace) -> None:
     """Replay the recorded inputs against a change, and compare. The output is provisional."""
     settings = [*options.set, *([f"algorithm={options.algorithm}"] if options.algorithm else [])]
     changed, recorded = options.scheduler, options.recorded_scheduler
-    async with History(options.store) as history:
+    async with open_history(options, secrets=True) as history:
         added = [node for each in options.copy_node for node in await _copies(history, each)]
         with progress("Replaying") as report:
             found = await history.whatif(

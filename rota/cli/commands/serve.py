@@ -8,9 +8,10 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
+from rota.cli.opening import open_history, refuse_url
 from rota.cli.options import Commands, add_command
 from rota.cli.output import say
-from rota.engine import Engine, History
+from rota.engine import Engine
 from rota.projections.errors import InvalidInputError
 
 _VARIABLE = "ROTA_TOKEN"
@@ -21,7 +22,7 @@ def register(commands: Commands) -> None:
     parser.add_argument("--port", type=int, default=0, help="default: any free one")
     parser.add_argument("--no-open", action="store_true", help="only print the address")
 
-    parser = add_command(commands, "serve", _serve, json=False)
+    parser = add_command(commands, "serve", _serve, url=False, json=False)
     parser.add_argument("--host", default="127.0.0.1", help="default: %(default)s")
     parser.add_argument("--port", type=int, default=4747, help="default: %(default)s; 0 picks one")
     parser.add_argument(
@@ -38,6 +39,7 @@ async def _serve(options: Namespace) -> None:
     from rota.server.running import listen, serve, url_of
     from rota.server.tokens import load_tokens, new_secret
 
+    refuse_url(options.store, "a server runs on the store itself")
     made = None
     if options.tokens is not None:
         tokens = load_tokens(options.tokens)
@@ -78,7 +80,7 @@ async def _ui(options: Namespace) -> None:
     from rota.server.tokens import new_secret
 
     secret = new_secret()
-    async with History(options.store) as history:
+    async with open_history(options) as history:
         tokens = [Token("viewer", secret, role=Role.READ)]
         app = create_app(history, tokens=tokens, stream_seconds=None)
         with listen("127.0.0.1", options.port) as listener:

@@ -15,7 +15,7 @@ from rota.simulator.observation import Observation
 from rota.simulator.player import play_and_observe
 from rota.simulator.scenario import load_scenario
 
-EXAMPLE = Path(__file__).parents[1] / "examples" / "blocked-replacement.yaml"
+EXAMPLE = Path(__file__).parents[2] / "examples" / "blocked-replacement.yaml"
 
 # What `rota log` has and an account can do without.
 _ROUTINE = (

@@ -5,8 +5,10 @@ from argparse import Namespace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from rota.cli.opening import open_history
 from rota.cli.options import Commands, add_command
 from rota.cli.output import print_json, say
+from rota.cli.servers import is_url
 from rota.engine import History
 from rota.eventstore import SqliteStore, StoreError, open_store
 from rota.eventstore.sqlite.backup import copy_file
@@ -24,7 +26,7 @@ async def _backup(options: Namespace) -> int:
     try:
         # Beside the target, which then appears whole or not at all.
         with TemporaryDirectory(prefix=".rota-backup-", dir=target.parent) as folder:
-            await _copy(options.store, copy := Path(folder, "copy.db"))
+            await _copy(options, copy := Path(folder, "copy.db"))
             async with SqliteStore(copy, read_only=True) as store:
                 tip = await store.tip()
             copy.chmod(0o600)  # it holds secrets
@@ -43,11 +45,11 @@ async def _backup(options: Namespace) -> int:
     return 0
 
 
-async def _copy(store: str, copy: Path) -> None:
-    if isinstance(open_store(store), SqliteStore):
-        await copy_file(store, copy)
+async def _copy(options: Namespace, copy: Path) -> None:
+    if not is_url(options.store) and isinstance(open_store(options.store), SqliteStore):
+        await copy_file(options.store, copy)
     else:
-        async with History(store) as history:
+        async with open_history(options, secrets=True) as history:
             await history.export(export := copy.with_suffix(".jsonl"))
         await History.restore(copy, export)
 

@@ -10,9 +10,10 @@ from typing import Any
 import anyio
 from msgspec.structs import asdict
 
+from rota.cli.opening import open_history
 from rota.cli.options import Commands, add_command, pair
 from rota.cli.output import print_json, print_table, say, warn
-from rota.engine import Engine, History
+from rota.engine import Engine
 from rota.explain.views import allocation_json
 from rota.explain.wording.sentences import shortfall_sentence
 from rota.jobfiles import load_jobs
@@ -130,7 +131,7 @@ def _submitted(state: State, receipt: Receipt) -> dict[str, Any]:
 async def _plan(options: Namespace) -> None:
     """Show what submitting a file's jobs would place, stop and preempt. Append nothing."""
     jobs = _load(options)
-    async with History(options.store) as history:
+    async with open_history(options, secrets=True) as history:
         state, now, salt = await history.state_at(), datetime.now(UTC), store_of(history).salt
         previews = await preview_in_turn(state, jobs, BuiltinScheduler(), now, salt)
     if options.json:

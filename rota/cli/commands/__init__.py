@@ -1,0 +1,1 @@
+"""The commands. `rota/cli/table.py` says which module has which."""
