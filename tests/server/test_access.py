@@ -179,6 +179,8 @@ async def test_a_reader_sees_no_attachment_on_any_route(app, engine, placed):
         "/v1/runs": "job=web",
         "/v1/wait": "job=web",
         "/v1/diff": "before=0",
+        "/v1/store/position": "time_us=0",
+        "/v1/store/snapshot": "position=1",
     }
     async with http_for(app, "viewer") as http:
         for path in (path for path, roles in ALLOWED.items() if roles is READERS):
