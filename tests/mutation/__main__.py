@@ -10,6 +10,7 @@ import time
 import traceback
 from collections import defaultdict
 from pathlib import Path
+from random import Random
 
 import coverage
 import pytest
@@ -20,7 +21,8 @@ from tests.mutation.mutants import imported_functions, mutants_of
 AREAS = {
     "applier": ("scheduler/applier/*.py", "tests/applier tests/engine"),
     "journal": (
-        "scheduler/runtime/journal.py scheduler/runtime/writer.py scheduler/runtime/batches.py",
+        "scheduler/runtime/journal.py scheduler/runtime/writer.py scheduler/runtime/batches.py "
+        "scheduler/runtime/leadership.py",
         "tests/journal tests/engine",
     ),
     "retries": (
@@ -63,8 +65,8 @@ def forked(work, *arguments):
 class Run:
     """A pytest plugin that takes over once the tests are collected."""
 
-    def __init__(self, paths, known, again):
-        self.paths, self.known, self.again, self.results = paths, known, again, {}
+    def __init__(self, paths, known, options):
+        self.paths, self.known, self.options, self.results = paths, known, options, {}
 
     def pytest_runtestloop(self, session):
         assert not session.testsfailed, "some tests cannot be collected"
@@ -73,11 +75,13 @@ class Run:
         self.functions = imported_functions()
         seconds, covering = forked(self.measure)
         mutants = [each for path in self.paths for each in mutants_of(path)]
+        share, dice = self.options.percent / 100, Random(self.options.seed)
+        mutants = [each for each in mutants if dice.random() < share]
         gc.freeze()
         killers = defaultdict(list)
         for mutant in mutants:
             result = self.known.get(mutant.id)
-            if not (self.again and result):
+            if not (self.options.survivors and result):
                 lines = covering.get(str(mutant.path.resolve()), {})
                 found = {test for line in mutant.lines for test in lines.get(str(line), ())}
                 likely = [*(result or ())[:1], *killers[mutant.name][:-9:-1]]
@@ -154,15 +158,17 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m tests.mutation", description=__doc__)
     parser.add_argument("area", choices=AREAS)
     parser.add_argument("--survivors", action="store_true", help="skip those killed last time")
+    parser.add_argument("--percent", type=float, default=100, help="try only a random sample")
+    parser.add_argument("--seed", type=int, default=0, help="of that sample")
     options = parser.parse_args()
     sources, tests = AREAS[options.area]
     paths = [path for pattern in sources.split() for path in sorted(Path().glob(pattern))]
     saved = RESULTS / f"{options.area}.json"
-    run = Run(paths, json.loads(saved.read_text()) if saved.exists() else {}, options.survivors)
+    run = Run(paths, json.loads(saved.read_text()) if saved.exists() else {}, options)
     if status := pytest.main([*PYTEST_OPTIONS, *tests.split()], plugins=[run]):
         return status
     RESULTS.mkdir(exist_ok=True)
-    saved.write_text(json.dumps(run.results))
+    saved.write_text(json.dumps(run.known | run.results))
     total, alive = len(run.results), list(run.results.values()).count([])
     print(f"{options.area}: {alive} of {total} mutants survive ({alive / total:.1%})")
     return int(10 * alive > total)
