@@ -31,7 +31,7 @@ class ForkedCluster(Cluster):
         stdout.touch()
         stderr.touch()
         _processes.set_forkserver_preload(_PRELOADED)
-        process = Fork(target=_run, args=(list(map(str, arguments)), self._token, stdout, stderr))
+        process = Fork(target=_run, args=(list(map(str, arguments)), self.token, stdout, stderr))
         process.start()
         self.callback(process.end)
         await eventually(lambda: "\n" in stdout.read_text() or not process.is_alive())

@@ -37,7 +37,7 @@ class Cluster(AsyncExitStack):
     def __init__(self, store, directory):
         super().__init__()
         self.store, self.directory = str(store), directory
-        self._token = secrets.token_hex(16)
+        self.token = secrets.token_hex(16)
         self._http = httpx.AsyncClient(trust_env=False, timeout=PATIENCE_SECONDS)
         self.push_async_callback(self._http.aclose)
 
@@ -49,7 +49,7 @@ class Cluster(AsyncExitStack):
                 **{"stdout": asyncio.subprocess.PIPE, "stderr": stderr} | options,
                 cwd=ROOT,
                 env=os.environ
-                | {"ROTA_TOKEN": self._token, "OPENBLAS_NUM_THREADS": "1"}
+                | {"ROTA_TOKEN": self.token, "OPENBLAS_NUM_THREADS": "1"}
                 | dict(env),
                 start_new_session=True,
             )
@@ -59,7 +59,7 @@ class Cluster(AsyncExitStack):
     async def server(self):
         process, line = await self._rota("serve", self.store, "--port", 0)
         url = line.split()[-1]
-        client = await self.enter_async_context(Client(url, token=self._token))
+        client = await self.enter_async_context(Client(url, token=self.token))
         return Server(process, url, client)
 
     async def agent(self, name, servers, *options):
