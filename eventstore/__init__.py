@@ -6,7 +6,7 @@ from rota.eventstore.lazy import lazy_names
 
 if TYPE_CHECKING:
     from rota.eventstore.contract import EventStore
-    from rota.eventstore.entry import Attachment, Entry, Tip, chain
+    from rota.eventstore.entry import Attachment, Entry, Piece, Tip, chain
     from rota.eventstore.errors import AppendConflictError, RotaError, StoreError, StoreFormatError
     from rota.eventstore.memory import MemoryStore
     from rota.eventstore.postgres.store import PostgresStore
@@ -21,6 +21,7 @@ __all__ = [
     "Entry",
     "EventStore",
     "MemoryStore",
+    "Piece",
     "PostgresStore",
     "RotaError",
     "SqliteStore",

@@ -7,7 +7,7 @@ from msgspec import Struct
 from rota.eventstore.entry import Attachment, Entry, Tip
 from rota.eventstore.errors import AppendConflictError, StoreError, StoreFormatError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SALT_BYTES = 32
 HASH_BYTES = 32
 LARGEST_INTEGER = 2**63 - 1
@@ -33,7 +33,7 @@ def check_format(store: str, version: int) -> None:
             f"{store} has format {version}, and this release reads format {FORMAT_VERSION}: "
             "upgrade Rota"
         )
-    if version != FORMAT_VERSION:
+    if version < 1:
         raise StoreFormatError(f"{store} is damaged: there is no format {version}")
 
 

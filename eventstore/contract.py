@@ -4,12 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from typing import Self
 
-from rota.eventstore.entry import Attachment, Entry, Tip
+from rota.eventstore.entry import Attachment, Entry, Piece, Tip
 
 PAGE_SIZE = 500
 
 # A store with no other place for its notes keeps them among the heartbeats. No node is named so.
 TURN_ROW, PROBE_ROW, UNCONFIRMED_ROW = NOTE_ROWS = "\tturn", "\tprobe", "\tunconfirmed"
+# In `erase`, these come before the digest of one attachment, or the run of one output.
+ONE_DIGEST, ONE_RUN = "\tdigest:", "\trun:"
 
 
 class EventStore(ABC):
@@ -56,11 +58,12 @@ class EventStore(ABC):
     ) -> None:
         """Durably add whole commits, all or nothing, if the log still ends at `after`.
 
-        In the same transaction, the attachments of the owners in `erase` are destroyed, and then
+        In the same transaction, what belongs to the owners in `erase` is destroyed, and then
         `attachments` are stored. `AppendConflictError` means that nothing was written. After any
         other error, reading the last position back tells whether the entries landed, or fails.
 
-        A digest that is already stored keeps its first owner and content.
+        A digest that is already stored keeps its first owner and content. A store need not know
+        `ONE_DIGEST` and `ONE_RUN`, and then keeps what they name.
         """
 
     @abstractmethod
@@ -122,6 +125,18 @@ class EventStore(ABC):
     @abstractmethod
     def attachments(self) -> AsyncIterator[Attachment]:
         """Every attachment in order of digest, in bounded memory."""
+
+    async def add_output(self, pieces: Sequence[Piece]) -> None:
+        """Keep these pieces. A store that has no place for output drops them.
+
+        A piece is passed over if it starts before the end of its stream, as a repeated one does,
+        or if its owner has been erased since its run began.
+        """
+        return
+
+    async def read_output(self, run: int, stream: str, *, after: int = 0) -> list[Piece]:
+        """The pieces of one stream that end past `after`, in order."""
+        return []
 
     @abstractmethod
     async def restore(self, source: AsyncIterator[Entry | Attachment], *, salt: bytes) -> None:

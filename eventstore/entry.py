@@ -1,4 +1,4 @@
-"""What a store holds: chained entries, and the attachments and snapshots beside them."""
+"""What a store holds: chained entries, and the attachments and output beside them."""
 
 from hashlib import sha256
 
@@ -51,6 +51,21 @@ class Attachment(Struct, frozen=True, gc=False):
 
     digest: str
     owner: str
+    content: bytes
+
+
+class Piece(Struct, frozen=True, gc=False):
+    """The stretch from `start` to `end` of one of a run's streams of output, in any unit.
+
+    A run goes by the position of the entry that began it.
+    """
+
+    run: int
+    owner: str
+    stream: str
+    start: int
+    end: int
+    keep: int  # it displaces the pieces that end this far before its own end, or further
     content: bytes
 
 

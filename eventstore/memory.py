@@ -2,16 +2,20 @@
 
 import secrets
 from bisect import bisect_right
+from collections import deque
 from collections.abc import AsyncIterator, Collection, Iterable, Mapping, Sequence
 from itertools import islice
+from typing import TypeVar
 
 import anyio
 from anyio.lowlevel import checkpoint
 
 from rota.eventstore.checks import SALT_BYTES, check_append, checked_batches, conflict, not_empty
-from rota.eventstore.contract import PAGE_SIZE, EventStore
-from rota.eventstore.entry import Attachment, Entry, Tip
+from rota.eventstore.contract import ONE_DIGEST, ONE_RUN, PAGE_SIZE, EventStore
+from rota.eventstore.entry import Attachment, Entry, Piece, Tip
 from rota.eventstore.tasks import Signal
+
+T = TypeVar("T")
 
 
 class MemoryStore(EventStore):
@@ -26,7 +30,10 @@ class MemoryStore(EventStore):
         self._entries: list[Entry] = []
         self._positions_by_subject: dict[str, list[int]] = {}
         self._attachments: dict[str, Attachment] = {}
-        self._digests_by_owner: dict[str, list[str]] = {}
+        self._digests_by_owner: dict[str, set[str]] = {}
+        self._output: dict[int, dict[str, deque[Piece]]] = {}
+        self._runs_by_owner: dict[str, set[int]] = {}
+        self._erased_at: dict[str, int] = {}
         self._snapshots: dict[int, list[bytes]] = {}
         self._heartbeats: dict[str, int] = {}
         self._turn: int | None = None
@@ -66,10 +73,23 @@ class MemoryStore(EventStore):
         await checkpoint()
         if after != self._tip():
             raise conflict(after)
-        for owner in erase:
-            for digest in self._digests_by_owner.pop(owner, ()):
-                del self._attachments[digest]
+        for name in erase:
+            self._erase(name, after.position)
         self._add(entries, attachments)
+
+    def _erase(self, name: str, position: int) -> None:
+        if name.startswith(ONE_DIGEST):
+            if found := self._attachments.pop(name.removeprefix(ONE_DIGEST), None):
+                _unlist(self._digests_by_owner, found.owner, found.digest)
+        elif name.startswith(ONE_RUN):
+            for pieces in self._output.pop(int(name.removeprefix(ONE_RUN)), {}).values():
+                _unlist(self._runs_by_owner, pieces[0].owner, pieces[0].run)
+        else:
+            self._erased_at[name] = position
+            for digest in self._digests_by_owner.pop(name, ()):
+                del self._attachments[digest]
+            for run in self._runs_by_owner.pop(name, ()):
+                del self._output[run]
 
     def _add(self, entries: Iterable[Entry], attachments: Iterable[Attachment]) -> None:
         for entry in entries:
@@ -79,7 +99,7 @@ class MemoryStore(EventStore):
         for attachment in attachments:
             if attachment.digest not in self._attachments:
                 self._attachments[attachment.digest] = attachment
-                self._digests_by_owner.setdefault(attachment.owner, []).append(attachment.digest)
+                self._digests_by_owner.setdefault(attachment.owner, set()).add(attachment.digest)
         self._grown.notify()
 
     async def read(
@@ -121,6 +141,22 @@ class MemoryStore(EventStore):
         for digest in sorted(self._attachments):
             if (found := self._attachments.get(digest)) is not None:
                 yield found
+
+    async def add_output(self, pieces: Sequence[Piece]) -> None:
+        await checkpoint()
+        for piece in pieces:
+            if self._erased_at.get(piece.owner, -1) >= piece.run:
+                continue
+            self._runs_by_owner.setdefault(piece.owner, set()).add(piece.run)
+            kept = self._output.setdefault(piece.run, {}).setdefault(piece.stream, deque())
+            if not kept or kept[-1].end <= piece.start:
+                while kept and kept[0].end <= piece.end - piece.keep:
+                    kept.popleft()
+                kept.append(piece)
+
+    async def read_output(self, run: int, stream: str, *, after: int = 0) -> list[Piece]:
+        await checkpoint()
+        return [each for each in self._output.get(run, {}).get(stream, ()) if each.end > after]
 
     async def restore(self, source: AsyncIterator[Entry | Attachment], *, salt: bytes) -> None:
         await checkpoint()
@@ -185,3 +221,9 @@ class MemoryStore(EventStore):
     async def turn_asked_at(self) -> int | None:
         await checkpoint()
         return self._turn
+
+
+def _unlist(index: dict[str, set[T]], owner: str, item: T) -> None:
+    index.get(owner, set()).discard(item)
+    if not index.get(owner):
+        index.pop(owner, None)

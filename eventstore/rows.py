@@ -10,7 +10,7 @@ import msgspec
 
 from rota.eventstore.checks import HASH_BYTES, LARGEST_INTEGER, SEPARATOR
 from rota.eventstore.contract import NOTE_ROWS
-from rota.eventstore.entry import Entry, Tip
+from rota.eventstore.entry import Entry, Piece, Tip
 from rota.eventstore.errors import StoreFormatError
 
 ATTACHMENTS_PER_PAGE = 32
@@ -137,6 +137,16 @@ def decode_tip(store: str, rows: Sequence[Sequence[Any]]) -> tuple[bytes, Tip]:
     if len(hash) != HASH_BYTES:
         raise damaged(store, position, f"its hash is not {HASH_BYTES} bytes long")
     return salt, Tip(position, hash)
+
+
+def piece_columns(piece: Piece) -> tuple[int, str, str, int, int, int]:
+    """The stored columns from `run` to `keep`."""
+    return piece.run, escape(piece.owner), escape(piece.stream), piece.start, piece.end, piece.keep
+
+
+def decode_pieces(run: int, stream: str, rows: Iterable[Sequence[Any]]) -> list[Piece]:
+    """From rows of the owner, and of the columns from `start` on."""
+    return [Piece(run, unescape(owner), stream, *rest) for owner, *rest in rows]
 
 
 def encode_heartbeats(beats: Mapping[str, int]) -> str:

@@ -45,6 +45,7 @@ if TYPE_CHECKING:
     )
     from rota.projections.model.node_state import NodeStatus
     from rota.projections.model.nodes import Device, HostNetwork, Node
+    from rota.projections.model.output import Output, OutputUpdate, TaskFailure, TaskProgress
     from rota.projections.model.policies import (
         DelayFunction,
         Disconnect,
@@ -126,6 +127,8 @@ __all__ = [
     "Operator",
     "Outcome",
     "OutcomeStatus",
+    "Output",
+    "OutputUpdate",
     "Parameterized",
     "PayloadRule",
     "Periodic",
@@ -154,6 +157,8 @@ __all__ = [
     "Task",
     "TaskContext",
     "TaskError",
+    "TaskFailure",
+    "TaskProgress",
     "Toleration",
     "Transfer",
     "Update",

@@ -20,10 +20,12 @@ from rota.projections.errors import ClosedError, ConflictError, NotFoundError
 from rota.projections.model.config import Config
 from rota.projections.model.jobs import Job
 from rota.projections.model.nodes import Node
+from rota.projections.model.output import OutputUpdate
 from rota.projections.reading.log_reader import Progress, When
 from rota.scheduler.clock import Clock, ManualClock
 from rota.scheduler.contract import Scheduler
 from rota.scheduler.engine import EngineCore, Watchers
+from rota.scheduler.runtime.output import OutputWriter, checked_update
 from rota.scheduler.validation import arguments as check
 from rota.whatif.compare import WhatIf, compare
 from rota.whatif.variation import Variation
@@ -54,6 +56,17 @@ class Engine(EngineCore):
             return await self.history.unseal(state.job(found.job).spec_of(found.version))
         except NotFoundError:
             raise ConflictError(f"job {found.job!r} was redacted, so it cannot run") from None
+
+    async def send_output(self, allocation: str, update: OutputUpdate) -> None:
+        """Store the next of a run's output, as an agent does. That is no event."""
+        id, update = check.name(allocation, "the allocation's id"), checked_update(update)
+        self._runtime.journal.check_open()
+        state = self.state if id in self.state.allocations_by_id else await self.refresh()
+        await self._output.write(state.allocation(id), update)
+
+    @cached_property
+    def _output(self) -> OutputWriter:
+        return OutputWriter(self._store)
 
 
 class History(Explainer):

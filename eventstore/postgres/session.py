@@ -1,6 +1,7 @@
 """What an open PostgreSQL store owns: its connections, and the tasks that use them."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager
 from functools import partial
@@ -18,6 +19,8 @@ from rota.eventstore.tasks import to_the_end
 from rota.eventstore.tip_watch import TipWatch
 
 T = TypeVar("T")
+
+_logger = logging.getLogger("rota.eventstore")
 
 _CLOSE_GRACE_SECONDS = 1.0
 _ORPHANED_SECONDS = 1.0
@@ -70,8 +73,13 @@ class Session:
                 if self._read_only or not create:
                     raise StoreError(f"{self._name} holds no Rota store")
                 await connection.rows(sql.CREATE)
-            version = await connection.value("SELECT format FROM rota.store")
+            version = await connection.value(sql.FORMAT)
             check_format(self._name, version or 0)
+            if version == 1 and not self._read_only:
+                try:
+                    await connection.rows(sql.MIGRATE)
+                except errors.InsufficientPrivilege:
+                    _logger.warning("%s keeps no output until its owner has opened it", self._name)
 
         # No retries yet: a wrong address should be reported at once.
         await self._owned(self._reader, self._reader.run_once(recognise))

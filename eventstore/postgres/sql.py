@@ -6,16 +6,17 @@ Every write but a restore is one statement, so a frozen client holds no lock.
 from collections.abc import Collection, Sequence
 
 from rota.eventstore.checks import FORMAT_VERSION, HASH_BYTES, SEPARATOR
-from rota.eventstore.entry import Attachment, Entry, Tip
-from rota.eventstore.rows import columns, escape
+from rota.eventstore.contract import ONE_DIGEST, ONE_RUN
+from rota.eventstore.entry import Attachment, Entry, Piece, Tip
+from rota.eventstore.rows import columns, escape, piece_columns
 
 CHANNEL = "rota"
 
-_TABLES = f"""
+_FORMAT_1 = """
 CREATE TABLE rota.store (format integer NOT NULL, salt bytea NOT NULL);
 ALTER TABLE rota.store REPLICA IDENTITY FULL;
 INSERT INTO rota.store
-VALUES ({FORMAT_VERSION}, sha256(
+VALUES (1, sha256(
     uuid_send(gen_random_uuid()) || uuid_send(gen_random_uuid()) || uuid_send(gen_random_uuid())));
 
 CREATE TABLE rota.entries (
@@ -51,9 +52,69 @@ INSERT INTO rota.lease DEFAULT VALUES;
 CREATE TABLE rota.heartbeats (name text COLLATE "C" PRIMARY KEY, time_us bigint NOT NULL);
 """
 
+# These only add, so that a process of the first release that has the store open can go on.
+_FORMAT_2 = """
+CREATE TABLE rota.output (
+    run bigint,
+    owner text COLLATE "C" NOT NULL,
+    stream text COLLATE "C",
+    start bigint NOT NULL,
+    stop bigint,
+    keep bigint NOT NULL,
+    content bytea NOT NULL,
+    PRIMARY KEY (run, stream, stop)
+);
+CREATE INDEX output_by_owner ON rota.output (owner);
+
+CREATE TABLE rota.erasures (owner text COLLATE "C" PRIMARY KEY, position bigint NOT NULL);
+
+CREATE TABLE rota.base (position bigint PRIMARY KEY, chunks bytea[] NOT NULL);
+ALTER TABLE rota.base ALTER chunks SET STORAGE EXTERNAL;
+"""
+
+_LOCK = int.from_bytes(b"Rota")
+# An erasure must see every piece that did not see it. Other appends never wait for output.
+_LOCK_OUTPUT = f"PERFORM pg_advisory_xact_lock({_LOCK}, 1);"
+
+_ERASE = f"""
+    {_LOCK_OUTPUT}
+    DELETE FROM rota.attachments WHERE owner = ANY (erase);
+    DELETE FROM rota.output WHERE owner = ANY (erase);
+    DELETE FROM rota.attachments WHERE digest = ANY (ARRAY(
+        SELECT substr(name, {len(ONE_DIGEST) + 1}) FROM unnest(erase) AS name
+        WHERE starts_with(name, '{ONE_DIGEST}')));
+    DELETE FROM rota.output WHERE run = ANY (ARRAY(
+        SELECT substr(name, {len(ONE_RUN) + 1})::bigint FROM unnest(erase) AS name
+        WHERE starts_with(name, '{ONE_RUN}')));
+    INSERT INTO rota.erasures SELECT DISTINCT name, after_position FROM unnest(erase) AS name
+    WHERE NOT starts_with(name, '{ONE_DIGEST}') AND NOT starts_with(name, '{ONE_RUN}')
+    ON CONFLICT (owner) DO UPDATE SET position = excluded.position;
+"""
+
+_OUTPUT_FUNCTION = f"""
+CREATE FUNCTION rota.add_output(
+    runs bigint[], owners text[], streams text[], starts bigint[], stops bigint[], keeps bigint[],
+    contents bytea[]
+) RETURNS void LANGUAGE plpgsql AS $add$
+DECLARE
+    piece rota.output;
+BEGIN
+    {_LOCK_OUTPUT}
+    FOR piece IN SELECT * FROM unnest(runs, owners, streams, starts, stops, keeps, contents) LOOP
+        CONTINUE WHEN EXISTS (SELECT FROM rota.output
+                       WHERE run = piece.run AND stream = piece.stream AND stop > piece.start)
+            OR EXISTS (SELECT FROM rota.erasures
+                       WHERE owner = piece.owner AND position >= piece.run);
+        DELETE FROM rota.output
+        WHERE run = piece.run AND stream = piece.stream AND stop <= piece.stop - piece.keep;
+        INSERT INTO rota.output VALUES (piece.*);
+    END LOOP;
+END $add$;
+"""
+
 # Writers take turns on the one row of rota.store, so positions become visible in order.
 _APPEND_FUNCTION = f"""
-CREATE FUNCTION rota.append(
+CREATE OR REPLACE FUNCTION rota.append(
     after_position bigint, after_hash bytea,
     positions bigint[], times bigint[], types text[], subject_lists text[], cause_lists text[],
     actors text[], commit_ends boolean[], payloads text[], hashes bytea[],
@@ -74,7 +135,9 @@ BEGIN
     INSERT INTO rota.subjects
     SELECT DISTINCT json_array_elements_text(listed::json), place
     FROM unnest(subject_lists, positions) AS added (listed, place);
-    DELETE FROM rota.attachments WHERE owner = ANY (erase);
+    IF cardinality(erase) > 0 THEN
+        {_ERASE}
+    END IF;
     INSERT INTO rota.attachments SELECT * FROM unnest(digests, owners, contents)
     ON CONFLICT DO NOTHING;
     NOTIFY {CHANNEL};
@@ -84,15 +147,44 @@ END $append$;
 
 _SCHEMA_OID = "(SELECT oid FROM pg_namespace WHERE nspname = 'rota')"
 
+# The new tables get the owner and the grants of the old, so that every role can do what it could.
+_TO_FORMAT_2 = f"""
+{_FORMAT_2}
+{_OUTPUT_FUNCTION}
+{_APPEND_FUNCTION}
+EXECUTE (
+    SELECT string_agg(format('ALTER TABLE rota.%I OWNER TO %s', name, relowner::regrole), ';')
+    FROM pg_class, unnest(ARRAY['output', 'erasures', 'base']) AS name
+    WHERE oid = 'rota.attachments'::regclass);
+EXECUTE (
+    SELECT coalesce(string_agg(format(
+        'GRANT %s ON rota.output, rota.erasures, rota.base TO %s', privilege_type,
+        CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END), ';'), '')
+    FROM pg_class, aclexplode(relacl) WHERE oid = 'rota.entries'::regclass);
+ALTER TABLE rota.store REPLICA IDENTITY FULL;
+UPDATE rota.store SET format = {FORMAT_VERSION};
+"""
+
+MIGRATE = f"""
+DO $migrate$ BEGIN
+    PERFORM pg_advisory_xact_lock({_LOCK});
+    IF (SELECT format FROM rota.store) = 1 THEN
+        {_TO_FORMAT_2}
+    END IF;
+END $migrate$
+"""
+
+FORMAT = "SELECT format FROM rota.store"
+
 CREATE = f"""
 DO $create$ BEGIN
-    PERFORM pg_advisory_xact_lock({int.from_bytes(b"Rota")});
+    PERFORM pg_advisory_xact_lock({_LOCK});
     IF {_SCHEMA_OID} IS NULL THEN
         CREATE SCHEMA rota;
     END IF;
     IF NOT EXISTS (SELECT FROM pg_class WHERE relnamespace = {_SCHEMA_OID}) THEN
-        {_TABLES}
-        {_APPEND_FUNCTION}
+        {_FORMAT_1}
+        {_TO_FORMAT_2}
     END IF;
 END $create$
 """
@@ -115,6 +207,16 @@ _APPEND_TYPES = (
 )
 _APPEND_PARAMETERS = (f"${n}::{type}" for n, type in enumerate(_APPEND_TYPES.split(), 1))
 APPEND = f"SELECT rota.append({', '.join(_APPEND_PARAMETERS)})"
+
+ADD_OUTPUT = """
+SELECT rota.add_output(
+    $1::bigint[], $2::text[], $3::text[], $4::bigint[], $5::bigint[], $6::bigint[], $7::bytea[])
+"""
+
+READ_OUTPUT = """
+SELECT owner, start, stop, keep, content FROM rota.output
+WHERE run = $1 AND stream = $2 AND stop > $3 ORDER BY stop
+"""
 
 _APART = f"chr({ord(SEPARATOR)})"
 PAGE = f"""
@@ -175,6 +277,11 @@ def append_arguments(
         [escape(owner) for owner in erase],
     )
     return (after.position, after.hash, *(each or None for each in lists))  # [] has no type
+
+
+def output_arguments(pieces: Sequence[Piece]) -> list[list[object]]:
+    rows = [(*piece_columns(piece), piece.content) for piece in pieces]
+    return [list(column) for column in zip(*rows, strict=True)]
 
 
 def select_page(until: str, *, by_subject: bool, by_type: bool, newest_first: bool) -> str:

@@ -15,7 +15,7 @@ from rota.eventstore.checks import (
     not_empty,
 )
 from rota.eventstore.contract import PAGE_SIZE, TURN_ROW, EventStore
-from rota.eventstore.entry import Attachment, Entry, Tip
+from rota.eventstore.entry import Attachment, Entry, Piece, Tip
 from rota.eventstore.errors import StoreError
 from rota.eventstore.extras import advice
 from rota.eventstore.forks import inherited
@@ -26,6 +26,7 @@ from rota.eventstore.rows import (
     clamp,
     decode_heartbeats,
     decode_page,
+    decode_pieces,
     decode_singly,
     decode_tip,
     encode_heartbeats,
@@ -63,6 +64,7 @@ class PostgresStore(EventStore):
         self._pid = os.getpid()
         self._opening = asyncio.Lock()
         self._salt: bytes | None = None
+        self._format = 1
         self._watch = TipWatch(self.tip, 0)  # the session says how often to poll
 
     def __repr__(self) -> str:
@@ -84,6 +86,7 @@ class PostgresStore(EventStore):
             try:
                 await session.open(create=self._create)
                 await self._tip_from(session)
+                self._format = await session.read(lambda db: db.value(sql.FORMAT))
             except BaseException:
                 await to_the_end(session.close())
                 raise
@@ -109,6 +112,12 @@ class PostgresStore(EventStore):
 
     async def _change(self, statement: str, *values: object) -> None:
         await self._session.write(lambda db: db.rows(statement, *values))
+
+    async def _is_migrated(self) -> bool:
+        """A store that could not be migrated as it was opened may have been since, by another."""
+        if self._format == 1:
+            [(self._format,)] = await self._select(sql.FORMAT)
+        return self._format > 1
 
     @property
     def salt(self) -> bytes:
@@ -227,6 +236,17 @@ class PostgresStore(EventStore):
             for digest, owner, content in rows:
                 yield Attachment(unescape(digest), unescape(owner), content)
             comparison, last = ">", rows[-1][0]
+
+    async def add_output(self, pieces: Sequence[Piece]) -> None:
+        self._session.check_writable()
+        if pieces and await self._is_migrated():
+            await self._change(sql.ADD_OUTPUT, *sql.output_arguments(pieces))
+
+    async def read_output(self, run: int, stream: str, *, after: int = 0) -> list[Piece]:
+        if not await self._is_migrated():
+            return []
+        rows = await self._select(sql.READ_OUTPUT, clamp(run), escape(stream), clamp(after))
+        return decode_pieces(run, stream, rows)
 
     async def restore(self, source: AsyncIterator[Entry | Attachment], *, salt: bytes) -> None:
         async def begin(db: "Connection") -> None:

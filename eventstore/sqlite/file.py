@@ -22,7 +22,7 @@ from typing import Any
 
 from rota.eventstore.checks import check_format
 from rota.eventstore.errors import StoreError, StoreFormatError
-from rota.eventstore.sqlite.schema import APPLICATION_ID, create_tables, is_blank
+from rota.eventstore.sqlite.schema import APPLICATION_ID, create_tables, is_blank, migrate
 
 CALL = "CALL ?"
 
@@ -110,6 +110,7 @@ class StoreFile:
                 create_tables(db)
             self._check_format(db)
             self._enter_wal_mode(db)
+            migrate(db)
             on_error.pop_all()
         return db
 

@@ -8,17 +8,16 @@ import sqlite3
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import accumulate
 from operator import add, attrgetter
 
 from rota.eventstore.checks import HASH_BYTES, SEPARATOR, conflict
 from rota.eventstore.entry import Attachment, Entry, Tip
 from rota.eventstore.rows import columns, decode_page, decode_singly, decode_tip, escape, to_json
+from rota.eventstore.sqlite import contents
 from rota.eventstore.sqlite.schema import BLOCK_SIZE
 
 _CONFLICT = "the log ends elsewhere"
 _header = attrgetter("position", "time_us", "type", "subjects", "causes", "actor", "ends_commit")
-_NEXT_CONTENT_ID = "(SELECT coalesce(max(id), 0) + 1 FROM contents)"
 
 # A row put into this view is an append. `entries` and `attachments` are JSON arrays whose items
 # point into `bytes`. Both objects are temporary, so the file itself holds plain tables only.
@@ -46,19 +45,12 @@ CREATE TEMP TRIGGER append INSTEAD OF INSERT ON appends BEGIN
     FROM entries, json_each(entries.subjects) AS subject
     WHERE entries.position > NEW.position;
 
-    UPDATE contents SET content = zeroblob(length(content))
-    WHERE id IN (
-        SELECT content_id FROM attachments WHERE owner IN (SELECT value FROM json_each(NEW.erase)));
-    DELETE FROM attachments WHERE owner IN (SELECT value FROM json_each(NEW.erase));
+    INSERT INTO erasing SELECT value, NEW.position FROM json_each(NEW.erase);
 
-    INSERT OR IGNORE INTO attachments
-    SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]'), {_NEXT_CONTENT_ID} + key
+    INSERT INTO attaching
+    SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]'),
+           substr(NEW.bytes, json_extract(value, '$[2]'), json_extract(value, '$[3]'))
     FROM json_each(NEW.attachments);
-
-    INSERT INTO contents
-    SELECT content_id, substr(NEW.bytes, json_extract(value, '$[2]'), json_extract(value, '$[3]'))
-    FROM json_each(NEW.attachments) CROSS JOIN attachments ON digest = json_extract(value, '$[0]')
-    WHERE content_id = {_NEXT_CONTENT_ID} + key;
 END;
 """
 
@@ -102,7 +94,7 @@ SELECT CAST(min(position) AS INTEGER) FROM (
 
 
 def prepare_appends(db: sqlite3.Connection) -> None:
-    db.executescript(_APPEND_VIEW)
+    db.executescript(contents.VIEWS + _APPEND_VIEW)
 
 
 @dataclass(frozen=True, repr=False)  # it holds secrets, and aiosqlite logs arguments
@@ -119,15 +111,14 @@ def pack(
     attachments: Sequence[Attachment],
     erase: Collection[str],
 ) -> Packed:
-    # substr() of an empty blob would be NULL, so a byte comes first. SQL counts from 1.
-    contents = [b"\0", *[e.hash + e.payload for e in entries], *[a.content for a in attachments]]
-    starts = list(accumulate(map(len, contents), initial=1))
+    parts = [*[e.hash + e.payload for e in entries], *[a.content for a in attachments]]
+    joined, starts = contents.join(parts)
     attached = [
         (escape(each.digest), escape(each.owner), start, len(each.content))
-        for each, start in zip(attachments, starts[1 + len(entries) :], strict=False)
+        for each, start in zip(attachments, starts[len(entries) :], strict=False)
     ]
-    lists = _rows(entries, starts[1:]), to_json(attached), to_json([escape(o) for o in erase])
-    return Packed(after, (after.position, after.hash, *lists, b"".join(contents)))
+    lists = _rows(entries, starts), to_json(attached), to_json([escape(o) for o in erase])
+    return Packed(after, (after.position, after.hash, *lists, joined))
 
 
 def _rows(entries: Sequence[Entry], starts: Sequence[int]) -> str:

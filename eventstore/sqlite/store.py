@@ -10,20 +10,21 @@ from typing import Any
 
 from rota.eventstore.checks import LARGEST_INTEGER, check_append, checked_batches, not_empty
 from rota.eventstore.contract import PAGE_SIZE, TURN_ROW, EventStore
-from rota.eventstore.entry import Attachment, Entry, Tip
+from rota.eventstore.entry import Attachment, Entry, Piece, Tip
 from rota.eventstore.errors import StoreError
 from rota.eventstore.forks import inherited
 from rota.eventstore.rows import (
     ATTACHMENTS_PER_PAGE,
     clamp,
     decode_heartbeats,
+    decode_pieces,
     encode_heartbeats,
     escape,
     in_order,
     to_json,
     unescape,
 )
-from rota.eventstore.sqlite import log
+from rota.eventstore.sqlite import contents, log
 from rota.eventstore.sqlite.file import StoreFile
 from rota.eventstore.sqlite.schema import transaction
 from rota.eventstore.sqlite.session import Session
@@ -31,7 +32,6 @@ from rota.eventstore.tasks import to_the_end
 from rota.eventstore.tip_watch import TipWatch
 
 _POLL_SECONDS = 0.015
-_ATTACHED = "attachments CROSS JOIN contents ON contents.id = content_id"
 
 
 class SqliteStore(EventStore):
@@ -95,6 +95,11 @@ class SqliteStore(EventStore):
 
     async def _select(self, query: str, *values: object) -> list[Any]:
         return await self._session.read(lambda db: db.execute(query, values).fetchall())
+
+    async def _contents(self, columns: str, table: str, rest: str, *values: object) -> list[Any]:
+        return await self._session.read(
+            lambda db: contents.select(db, columns, table, rest, *values)
+        )
 
     async def _change(self, statement: str, *values: object) -> None:
         await self._session.write(lambda db: db.execute(statement, values).close())
@@ -162,21 +167,29 @@ class SqliteStore(EventStore):
         return await self._session.long_read(log.first_index_fault)
 
     async def attachment(self, digest: str) -> bytes | None:
-        rows = await self._select(
-            f"SELECT CAST(content AS BLOB) FROM {_ATTACHED} WHERE digest = ?", escape(digest)
-        )
-        return rows[0][0] if rows else None
+        rows = await self._contents("digest", "attachments", "WHERE digest = ?", escape(digest))
+        return rows[0][1] if rows else None
 
     async def attachments(self) -> AsyncIterator[Attachment]:
         comparison, last = ">=", ""
-        while rows := await self._select(
-            f"SELECT digest, owner, CAST(content AS BLOB) FROM {_ATTACHED}"
-            f" WHERE digest {comparison} ? ORDER BY digest LIMIT {ATTACHMENTS_PER_PAGE}",
+        while rows := await self._contents(
+            "digest, owner",
+            "attachments",
+            f"WHERE digest {comparison} ? ORDER BY digest LIMIT {ATTACHMENTS_PER_PAGE}",
             last,
         ):
             for digest, owner, content in rows:
                 yield Attachment(unescape(digest), unescape(owner), content)
             comparison, last = ">", rows[-1][0]
+
+    async def add_output(self, pieces: Sequence[Piece]) -> None:
+        await self._session.write(contents.adding(pieces))
+
+    async def read_output(self, run: int, stream: str, *, after: int = 0) -> list[Piece]:
+        rest = "WHERE run = ? AND stream = ? AND stop > ? ORDER BY stop"
+        values = (clamp(run), escape(stream), clamp(after))
+        rows = await self._contents("owner, start, stop, keep", "output", rest, *values)
+        return decode_pieces(run, stream, rows)
 
     async def restore(self, source: AsyncIterator[Entry | Attachment], *, salt: bytes) -> None:
         def adopt_salt(db: sqlite3.Connection) -> None:

@@ -6,13 +6,16 @@ from typing import Any
 
 import msgspec
 
+from rota.agent.output import Outbox, failure_of
 from rota.eventstore import RotaError
 from rota.projections.errors import InvalidInputError
 from rota.projections.model.allocations import Allocation
 from rota.projections.model.jobs import Group, Job, Task
 from rota.projections.model.nodes import Node
+from rota.projections.model.output import TaskFailure
 from rota.projections.model.resources import DeviceGrant
 from rota.scheduler.clock import Clock
+from rota.scheduler.runtime.output import checked_fraction
 from rota.scheduler.validation.arguments import flag, optional_number
 
 DEFAULT = "default"
@@ -37,6 +40,7 @@ class TaskContext:
     node: Node
     clock: Clock
     _on_health: Callable[[bool], None] = field(default=lambda _: None)
+    _outbox: Outbox | None = None
 
     def __repr__(self) -> str:  # the job holds secrets
         return f"<TaskContext {self.task.name!r} of {self.allocation.name!r}>"
@@ -77,6 +81,34 @@ class TaskContext:
     def set_healthy(self, healthy: bool) -> None:
         """Say whether the task passes its own checks. Only `health_check="checks"` asks."""
         self._on_health(flag(healthy, "healthy"))
+
+    def log(self, text: str, *, end: str = "\n") -> None:
+        """Add `text` to the run's output, and then `end` unless it ends so already.
+
+        Like `progress` and `keep_failure`, it never waits, and any thread may call it.
+        """
+        if not isinstance(text, str):
+            raise InvalidInputError(f"log takes text, not {type(text).__name__}")
+        if self._outbox is not None:
+            self._outbox.write(text if text.endswith(end) else text + end)
+
+    def progress(self, fraction: float, message: str = "") -> None:
+        """Say how far the run has come, from 0 to 1. Only the last is kept."""
+        fraction = checked_fraction(fraction)
+        if not isinstance(message, str):
+            raise InvalidInputError(f"the message must be text, not {type(message).__name__}")
+        if self._outbox is not None:
+            self._outbox.set_progress(fraction, message)
+
+    def keep_failure(self, error: BaseException | TaskFailure) -> None:
+        """Keep an error's text and traceback with the output, where they can be erased.
+
+        Raise a `TaskError` after it, whose message is all that goes into the log.
+        """
+        if self._outbox is not None:
+            self._outbox.keep_failure(
+                error if isinstance(error, TaskFailure) else failure_of(error)
+            )
 
 
 Driver = Callable[[TaskContext], Awaitable[Any]]

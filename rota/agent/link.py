@@ -13,6 +13,7 @@ class Link(Protocol):
 
     After a `StoreError`, a bare `RotaError` or a long silence, the agent takes the cluster to be
     out of reach and tries again. Any other error is an answer. The actor is the node's name.
+    A link that also has `send_output` gets the runs' output.
     """
 
     async def register_node(self, node: Node, *, actor: str) -> Receipt: ...

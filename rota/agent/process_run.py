@@ -10,13 +10,15 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import psutil
 
 from rota.agent import orphans, processes
+from rota.agent.capture import Capture
 from rota.agent.drivers import TaskError
 from rota.agent.workspace import Workspace
 from rota.eventstore.tasks import to_the_end
@@ -28,16 +30,21 @@ _SHORT_SECONDS = 2.0  # too short for pids to be given out again
 class ProcessRun:
     """The first cancellation sends `stop_signal`, and waits. The next one kills."""
 
-    def __init__(self, workspace: Workspace, directory: Path, stop_signal: signal.Signals) -> None:
+    def __init__(
+        self, workspace: Workspace, capture: Callable[[str], Capture], stop_signal: signal.Signals
+    ) -> None:
         self._record, self._in_thread = workspace.new_record(), workspace.in_thread
-        self._directory, self._stop_signal = directory, stop_signal
+        self._capture, self._stop_signal = capture, stop_signal
         self._began, self._pids_before = time.monotonic(), frozenset(psutil.pids())
         self._sessions: set[int] = set()
         self._is_status_lost = False
 
     async def run(self, command: Sequence[str], env: Mapping[str, str], cwd: Path) -> int:
         """Its exit status, which is negative if a signal ended it."""
-        process = self._start(command, env, cwd)
+        with ExitStack() as captures:
+            return await self._see_through(self._start(command, env, cwd, captures))
+
+    async def _see_through(self, process: subprocess.Popen[bytes]) -> int:
         self._sessions.add(process.pid)
         try:
             processes.write_record(self._record, process.pid)
@@ -57,12 +64,15 @@ class ProcessRun:
         return self._pids_before if time.monotonic() - self._began < _SHORT_SECONDS else frozenset()
 
     def _start(
-        self, command: Sequence[str], env: Mapping[str, str], cwd: Path
+        self, command: Sequence[str], env: Mapping[str, str], cwd: Path, captures: ExitStack
     ) -> subprocess.Popen[bytes]:
-        with (
-            (self._directory / "stdout.log").open("ab") as stdout,
-            (self._directory / "stderr.log").open("ab") as stderr,
-        ):
+        with ExitStack() as inlets:
+
+            def inlet(name: str) -> BinaryIO:
+                capture = captures.enter_context(closing(self._capture(name)))
+                return inlets.enter_context(open(capture.inlet, "wb"))
+
+            stdout, stderr = inlet("stdout.log"), inlet("stderr.log")
             try:
                 return subprocess.Popen(
                     command,
@@ -74,8 +84,8 @@ class ProcessRun:
                     start_new_session=True,
                 )
             except (OSError, ValueError) as error:
-                # The message goes into the log for good, so only the file names the command.
-                stderr.write(f"rota: {error}\n".encode(errors="backslashreplace"))
+                # The message goes into the log for good, so only the output names the command.
+                stderr.write(f"rota: {str(error)[:1000]}\n".encode(errors="backslashreplace"))
                 cause = error.strerror if isinstance(error, OSError) else "it holds invalid text"
                 raise TaskError(f"its command could not be started: {cause}") from None
 

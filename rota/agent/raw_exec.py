@@ -6,12 +6,14 @@ import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import msgspec
 
 from rota.agent import gpus
+from rota.agent.capture import Capture, Rotation
 from rota.agent.drivers import TaskContext, TaskError
 from rota.agent.environment import expand, task_variables
 from rota.eventstore.tasks import to_the_end
@@ -35,6 +37,13 @@ class _Config(msgspec.Struct, forbid_unknown_fields=True):  # job files warn of 
     command: str
     args: list[str | int | float | bool] = []
     work_dir: str = ""
+
+
+class _Logs(msgspec.Struct):
+    """A job file's `logs`. The size is in MB."""
+
+    max_files: Annotated[int, msgspec.Meta(ge=1)] = 10
+    max_file_size: Annotated[int, msgspec.Meta(ge=1)] = 10
 
 
 class RawExec:
@@ -76,6 +85,7 @@ class RawExec:
         if (workspace := self._workspace) is None:
             raise ClosedError("raw_exec is not open; give it to an agent")
         config, stop_signal = _config(context), _stop_signal(context)
+        rotation = _rotation(context)
         _check_user(context)
         async with workspace.task_directory(context) as directory:
             variables = task_variables(context, _paths(directory), self._environment())
@@ -83,7 +93,11 @@ class RawExec:
             command = [expand(word, variables, context) for word in words]
             _write_payload(context, directory)
             context.set_healthy(True)  # it runs no checks, so staying up is all that counts
-            status = await ProcessRun(workspace, directory, stop_signal).run(
+
+            def capture(name: str) -> Capture:
+                return Capture(directory / name, rotation, partial(context.log, end=""))
+
+            status = await ProcessRun(workspace, capture, stop_signal).run(
                 command,
                 variables,
                 cwd=directory / expand(config.work_dir, variables, context),
@@ -100,6 +114,14 @@ def _config(context: TaskContext) -> _Config:
         return msgspec.convert(context.config, _Config)
     except msgspec.ValidationError as error:
         raise TaskError(f"its config does not suit raw_exec: {error}") from None
+
+
+def _rotation(context: TaskContext) -> Rotation:
+    try:
+        logs = msgspec.convert(context.task.extras.get("logs", {}), _Logs)
+    except msgspec.ValidationError:  # extras are free data, and may mean something else
+        logs = _Logs()
+    return Rotation(logs.max_files, logs.max_file_size * 2**20)
 
 
 def _as_text(word: str | float) -> str:

@@ -3,10 +3,11 @@
 import asyncio
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
+import anyio
 import msgspec
 
 from rota.agent.contact import Contact
@@ -15,6 +16,7 @@ from rota.agent.group_run import Ending, GroupRun
 from rota.agent.health import health_policy, judge
 from rota.agent.jobs import Jobs
 from rota.agent.link import Link
+from rota.agent.output import SENDERS, Outbox
 from rota.agent.waiting import cancel, first_of, steady, until
 from rota.eventstore import RotaError
 from rota.eventstore.tasks import Signal
@@ -44,6 +46,7 @@ class Site:
     contact: Contact
     jobs: Jobs
     clock: Clock
+    senders: anyio.Semaphore = field(default_factory=lambda: anyio.Semaphore(SENDERS))
 
     @property
     def timer(self) -> Clock:
@@ -66,6 +69,7 @@ class Runner:
         self._tasks: GroupRun | None = None
         self._shutdown: str | None = None
         self._stop_asked = False
+        self.outbox = Outbox(allocation.id, site.contact, site.senders)
         self.task = asyncio.create_task(self._run(), name=f"rota-agent:{allocation.id}")
         self.task.add_done_callback(self._on_done)
 
@@ -108,10 +112,13 @@ class Runner:
             logger.warning("allocation %s: %s", self.allocation.id, error, exc_info=trace)
 
     async def _run(self) -> None:
-        news = await self._outcome()
-        self.has_tasks = False
-        self._on_change.notify()
-        await self._report_end(news)
+        try:
+            news = await self._outcome()
+            self.has_tasks = False
+            self._on_change.notify()
+            await self._report_end(news)
+        finally:
+            await self.outbox.close()
 
     async def _outcome(self) -> dict[str, Any]:
         """The arguments of its last report."""
@@ -150,6 +157,7 @@ class Runner:
             allocation=allocation,
             node=site.node,
             clock=site.clock,
+            _outbox=self.outbox,
         )
         return GroupRun(context, site.drivers)
 
@@ -227,8 +235,13 @@ class Runner:
 
     async def _report(self, status: str, **news: Any) -> None:
         async def unless_disowned(link: Link) -> None:
+            is_last = status != AllocationStatus.RUNNING
+            if is_last:  # so that whoever sees the end finds all the output
+                await self.outbox.flush(link)
             if not self.is_disowned:
                 await link.report(self.allocation.id, status, **news, actor=self._site.node.name)
+            if is_last:  # in case the cluster came back between the two
+                await self.outbox.flush(link)
 
         await self._ask(unless_disowned)
 

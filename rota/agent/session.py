@@ -61,6 +61,7 @@ class Session:
         await until(lambda: not contact.in_flight or contact.is_lost, contact.changed)
         work = workload.work
         if not contact.is_lost:
+            await workload.flush_output()
             with suppress(RotaError), anyio.move_on_after(contact.patience_seconds):
                 work = await contact.link.node_work(self._name)
                 if replace(work, position=0) != replace(workload.work, position=0):

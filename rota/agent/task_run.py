@@ -69,6 +69,8 @@ class TaskRun:
             pass
         except BaseException as error:  # none may end the host
             self._error = _as_task_error(error)
+            if not isinstance(first_error(error), TaskError):
+                self.context.keep_failure(error)
             logger.info("%r failed", self.context, exc_info=True)
 
 

@@ -67,6 +67,10 @@ class Workload:
         if self._runners:
             await asyncio.wait([runner.task for runner in self._runners.values()])
 
+    async def flush_output(self) -> None:
+        for runner in list(self._runners.values()):
+            await runner.outbox.flush(self._site.contact.link)
+
     async def abandon(self) -> None:
         await cancel(*(each.task for each in self._runners.values() if not each.task.done()))
 

@@ -11,6 +11,7 @@ from rota.client.decoding import decode
 from rota.client.reading import Reading
 from rota.projections.model.frozen import EMPTY
 from rota.projections.model.jobs import Job
+from rota.projections.model.output import OutputUpdate
 from rota.projections.model.receipts import Receipt
 from rota.scheduler.commands.calls import Calls
 from rota.scheduler.commands.command import UserCommand
@@ -18,6 +19,7 @@ from rota.scheduler.queries.node_work import NodeWork
 from rota.scheduler.queries.outcome import Outcome
 from rota.scheduler.queries.preview import Preview
 from rota.scheduler.rules.limits import MAX_SPEC_BYTES
+from rota.scheduler.runtime.output import checked_update
 from rota.scheduler.validation import arguments as check
 from rota.scheduler.validation.plain_data import validate_data, validate_text
 from rota.scheduler.validation.specs import validate_job
@@ -110,3 +112,8 @@ class Client(Calls, Reading):
         """The version of its job that a live allocation runs, with config, env and payload."""
         query = {"allocation": check.name(allocation, "the allocation's id")}
         return decode(await self._connection.get("v1/job_of", query), Job)
+
+    async def send_output(self, allocation: str, update: OutputUpdate) -> None:
+        """Store the next of a run's output, as an agent does."""
+        id = check.name(allocation, "the allocation's id")
+        await self._connection.post("v1/send_output", wire.SendOutput(id, checked_update(update)))

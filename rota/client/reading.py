@@ -11,8 +11,10 @@ from rota.client.decoding import decode, decode_record
 from rota.client.following import follow
 from rota.client.wire import Page
 from rota.explain.explainer import STEPS
+from rota.explain.questions.output import OutputReader
 from rota.explain.results import Diff, Explanation, Run
 from rota.projections.errors import InvalidInputError
+from rota.projections.model.output import Output
 from rota.projections.reading.log_reader import When
 from rota.projections.reading.records import Record, with_zone
 from rota.scheduler.validation import arguments as check
@@ -21,7 +23,7 @@ _TABLES = ("nodes", "jobs", "allocations", "evaluations")
 _PAGE = 500
 
 
-class Reading:
+class Reading(OutputReader):
     _connection: Connection
 
     async def state(
@@ -92,6 +94,11 @@ class Reading:
     async def attachment(self, digest: str) -> Any:
         """The content that a digest stands for. It is for admins."""
         return decode(await self._connection.get("v1/attachment", _names(digest=digest)), object)
+
+    async def read_output(self, allocation: str, *, after: int = 0) -> Output:
+        """A run's text past the offset `after`, its progress and its failure. It is for admins."""
+        query = {"after": check.after(after), **_names(allocation=allocation)}
+        return decode(await self._connection.get("v1/output", query), Output)
 
     async def _rows(self, route: str, query: Query, pin: str) -> AsyncIterator[dict[str, Any]]:
         """`pin` is the parameter that keeps later pages at the position of the first."""

@@ -5,7 +5,7 @@ from typing import Any, NoReturn, TypeVar
 
 from rota.client.connection import Connection
 from rota.client.decoding import decode
-from rota.eventstore import Attachment, Entry, EventStore, StoreError, Tip
+from rota.eventstore import Attachment, Entry, EventStore, Piece, StoreError, Tip
 from rota.eventstore.contract import PAGE_SIZE
 
 T = TypeVar("T")
@@ -72,6 +72,9 @@ class RemoteStore(EventStore):
         async for line in self._connection.lines("v1/store/attachments"):
             yield decode(line, Attachment)
 
+    async def read_output(self, run: int, stream: str, *, after: int = 0) -> list[Piece]:
+        return await self._get("output", list[Piece], run=run, stream=stream, after=after)
+
     async def snapshot_positions(self) -> list[int]:
         return await self._get("snapshots", list[int])
 
@@ -85,5 +88,5 @@ class RemoteStore(EventStore):
     async def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise StoreError("a server's store can only be read; changes go through its commands")
 
-    append = restore = save_snapshot = drop_snapshot = _refuse
+    append = add_output = restore = save_snapshot = drop_snapshot = _refuse
     hold_lease = release_lease = beat = heartbeats = _refuse

@@ -13,6 +13,7 @@ from msgspec import Struct
 from rota.projections.errors import InvalidInputError
 from rota.projections.model.frozen import EMPTY
 from rota.projections.model.jobs import Job
+from rota.projections.model.output import OutputUpdate
 from rota.projections.model.receipts import Receipt
 
 # No request is held open for longer than this without a sign of life.
@@ -38,6 +39,11 @@ class Body(Struct, frozen=True, forbid_unknown_fields=True):
 
 class Heartbeat(Body, frozen=True):
     node: str
+
+
+class SendOutput(Body, frozen=True):
+    allocation: str
+    update: OutputUpdate
 
 
 class PlanJob(Body, frozen=True):

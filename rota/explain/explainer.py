@@ -9,11 +9,13 @@ from rota.explain.lookup.points import point_of, range_of, rounded_off
 from rota.explain.narrator import Narrator
 from rota.explain.questions import conditions
 from rota.explain.questions.diff import diff
+from rota.explain.questions.output import OutputReader, read_output
 from rota.explain.questions.projection import Projection
 from rota.explain.questions.runs import runs
 from rota.explain.results import Diff, Explanation, Run, Span
 from rota.explain.why.answer import why
 from rota.projections.errors import InvalidInputError
+from rota.projections.model.output import Output
 from rota.projections.reading.log_reader import LogReader, Progress, When
 from rota.projections.reading.records import Record
 
@@ -23,7 +25,7 @@ STEPS = 16  # with the findings, they fill one screen
 MOST_STEPS = 1_000
 
 
-class Explainer(LogReader):
+class Explainer(LogReader, OutputReader):
     """Read-only, so it works beside a running engine, and on work long since retired.
 
     A point in the log is a position, an aware time, None for its end, or text such as `15m ago`.
@@ -58,6 +60,10 @@ class Explainer(LogReader):
         Those of a periodic or parameterized job are its children's.
         """
         return await runs(self, job, await self.position_at(at))
+
+    async def read_output(self, allocation: str, *, after: int = 0) -> Output:
+        """A run's text past the offset `after`, with its last progress and any failure."""
+        return await read_output(self, allocation, after)
 
     async def diff(
         self, before: When, after: When = None, *, job: str | None = None, node: str | None = None

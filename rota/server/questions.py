@@ -10,8 +10,9 @@ from litestar.params import QueryParameter
 from rota.engine import History
 from rota.explain.explainer import STEPS
 from rota.explain.results import Diff, Explanation, Run
+from rota.projections.model.output import Output
 from rota.server.access import ADMINS, READERS
-from rota.server.parameters import Name, OptionalName, Point
+from rota.server.parameters import Name, OptionalName, Point, Position
 
 Steps = Annotated[int, QueryParameter()]
 Digest = Annotated[str, QueryParameter(pattern="^[0-9a-f]{64}$")]
@@ -42,4 +43,9 @@ def question_routes(history: History) -> list[HTTPRouteHandler]:
         """The JSON that a digest in an event or in the state stands for."""
         return msgspec.json.encode(await history.attachment(digest))
 
-    return [why, runs, diff, attachment]
+    @get("/v1/output", opt=ADMINS)
+    async def output(allocation: Name, after: Position = 0) -> Output:
+        """A run's text past the offset `after`, with its last progress and any failure."""
+        return await history.read_output(allocation, after=after)
+
+    return [why, runs, diff, attachment, output]

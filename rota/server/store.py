@@ -14,14 +14,14 @@ from litestar.response import Stream
 
 from rota.client.errors import Failure, to_problem
 from rota.client.wire import END_OF_LINES
-from rota.eventstore import Entry, RotaError, Tip
+from rota.eventstore import Entry, Piece, RotaError, Tip
 from rota.eventstore.contract import PAGE_SIZE
 from rota.projections.reading.log_reader import store_of
 from rota.scheduler.rules.limits import MAX_INTEGER
 from rota.server.access import ADMINS, READERS
 from rota.server.holds import Holds
 from rota.server.log import Types
-from rota.server.parameters import Flag, Limit, OptionalName, Position
+from rota.server.parameters import Flag, Limit, Name, OptionalName, Position
 from rota.server.questions import Digest
 from rota.server.source import Source
 
@@ -83,7 +83,12 @@ def store_routes(source: Source, holds: Holds) -> list[HTTPRouteHandler]:
     async def attachments() -> Stream:
         return Stream(_lines(store_of(history).attachments()))
 
-    return [tip, entries, position, snapshots, snapshot, index_fault, salt, attachment, attachments]
+    @_route("output", ADMINS)
+    async def output(run: Position, stream: Name, after: Position = 0) -> list[Piece]:
+        return await store_of(history).read_output(run, stream, after=after)
+
+    secrets = [salt, attachment, attachments, output]
+    return [tip, entries, position, snapshots, snapshot, index_fault, *secrets]
 
 
 def _route(name: str, roles: Any) -> get:

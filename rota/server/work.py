@@ -47,7 +47,13 @@ def agent_routes(engine: Engine, holds: Holds) -> list[HTTPRouteHandler]:
         # The job's other groups run elsewhere, and their secrets are not this node's business.
         return replace(job, groups=[group for group in job.groups if group.name == own.group])
 
-    return [heartbeat, node_work, job_of]
+    @post("/v1/send_output", status_code=204, opt=AGENTS)
+    async def send_output(request: Call, data: JSONBody[wire.SendOutput]) -> None:
+        """Store the next of a run's output."""
+        await Rights(request.user, engine).check_allocation(data.allocation)
+        await engine.send_output(data.allocation, data.update)
+
+    return [heartbeat, node_work, job_of, send_output]
 
 
 def wait_route(engine: Engine, holds: Holds) -> HTTPRouteHandler:

@@ -166,6 +166,6 @@ async def test_a_newer_format_is_refused(target):
     async with open_store(target):
         pass
     is_url = isinstance(target, str)
-    await sql(target, "UPDATE rota.store SET format = 2" if is_url else "PRAGMA user_version = 2")
-    with pytest.raises(StoreFormatError, match=r"format 2.*upgrade Rota"):
+    await sql(target, "UPDATE rota.store SET format = 3" if is_url else "PRAGMA user_version = 3")
+    with pytest.raises(StoreFormatError, match=r"format 3.*upgrade Rota"):
         await open_store(target).open()

@@ -236,7 +236,7 @@ def test_json_gives_the_same_job_as_hcl(data):
         ({"task": 'action "a" { command = "x" }'}, "action"),
         ({"task": 'user = "nobody"'}, "user 'nobody'"),
         ({"task": "identity { env = true }"}, "identity"),
-        ({"task": "logs { max_files = 2 }"}, "logs"),
+        ({"task": "logs { disabled = true }"}, "logs"),
         ({"task": "logs { disabled = true }"}, "logs"),
         ({"task": "kill_signal = SIGINT"}, "kill_signal"),
         ({"task": 'dispatch_payload { file = "../x" }'}, "dispatch_payload"),

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from rota import ConflictError, Group, Job, Node, NotFoundError, Task
+from rota import ConflictError, Group, Job, Node, NotFoundError, OutputUpdate, Task
 from rota.client import AccessError
 from rota.server import create_app
 from tests.server.harness import ROLES, SECRETS, TOKENS, bearer, http_for
@@ -12,9 +12,10 @@ from tests.server.harness import ROLES, SECRETS, TOKENS, bearer, http_for
 READERS, AGENTS, ADMINS = {"read", "admin"}, {"agent", "admin"}, {"admin"}
 READS = """state nodes jobs allocations evaluations node job allocation why runs diff records events
     wait openapi.json"""
-AGENT_CALLS = "register_node heartbeat mark_down set_eligible annotate report node_work job_of"
+AGENT_CALLS = """register_node heartbeat mark_down set_eligible annotate report node_work job_of
+    send_output"""
 ADMIN_CALLS = """submit submit_text plan scale revert stop_job evaluate promote dispatch redact
-    stop_allocation drain cancel_drain remove_node configure attachment"""
+    stop_allocation drain cancel_drain remove_node configure attachment output store/output"""
 ALLOWED = {
     "/metrics": READERS,
     **{f"/v1/store/{n}": READERS for n in ("tip", "entries", "position", "snapshots", "snapshot")},
@@ -109,6 +110,7 @@ AGENT_ACTS = [
     lambda agent, node, _: agent.annotate("rota/agent", "x", node=node),
     lambda agent, node, _: agent.node_work(node),
     lambda agent, _, id: agent.job_of(id),
+    lambda agent, _, id: agent.send_output(id, OutputUpdate(text="x")),
     lambda agent, _, id: agent.report(id, "running"),
     lambda agent, node, _: agent.mark_down(node),
 ]

@@ -181,10 +181,8 @@ def _in_task(task: Section, job_type: JobType) -> Iterator[Notice]:
     yield from _in_resources(task.one("resources"), job_type)
     yield from _in_signals(task)
     yield from _in_references(task, "config", "env", "meta")
-    if task.one("logs").data("max_files", "max_file_size", "disabled") or (
-        task.one("logs").get("enabled") is False
-    ):
-        yield _notice(task, "logs", "raw_exec keeps all output, in files that are not rotated")
+    if task.one("logs").get("disabled") or task.one("logs").get("enabled") is False:
+        yield _notice(task, "logs", "output cannot be turned off")
     if any(one.data("env", "file", "filepath") for one in task.each("identity")):
         yield _notice(task, "identity", "the task gets no token")
     if (file := task.one("dispatch_payload").get("file")) and payload_path(file) is None:
