@@ -2,7 +2,6 @@
 
 import shlex
 import sys
-from importlib import metadata
 from importlib.util import find_spec
 
 _DISTRIBUTION = "rota-scheduler"
@@ -17,6 +16,8 @@ def advice(extra: str, *modules: str) -> str | None:
 
 def _command(extra: str, missing: list[str]) -> str:
     """It names the extra's packages, since an index may know Rota's own name as someone else's."""
+    from importlib import metadata  # slow to import, and seldom needed
+
     try:
         installed = metadata.distribution(_DISTRIBUTION)
     except metadata.PackageNotFoundError:  # run from its sources

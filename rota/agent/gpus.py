@@ -8,7 +8,7 @@ from rota.projections.errors import InvalidInputError
 from rota.projections.model.nodes import Node
 
 VISIBLE, ORDER = "CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"
-_NVIDIA = "nvidia/gpu/"
+NVIDIA = "nvidia/gpu/"
 _CARD = re.compile(r"[0-9]+|(GPU|MIG)-.+")
 
 
@@ -18,10 +18,10 @@ def card_ids(node: Node, environment: Mapping[str, str]) -> dict[tuple[str, int]
     A model's `ids` attribute counts if it lists one for each card. Else the node's cards are, in
     order, those that the agent's environment shows.
     """
-    visible = _visible(environment)
+    visible = visible_ids(environment)
     cards: dict[tuple[str, int], str] = {}
     for device in node.devices:
-        if not device.name.startswith(_NVIDIA):
+        if not device.name.startswith(NVIDIA):
             continue
         ids = [id for id in _split(device.attributes.get("ids", "")) if id]
         if len(ids) != device.count:
@@ -36,7 +36,7 @@ def card_ids(node: Node, environment: Mapping[str, str]) -> dict[tuple[str, int]
     return cards
 
 
-def _visible(environment: Mapping[str, str]) -> list[str] | None:
+def visible_ids(environment: Mapping[str, str]) -> list[str] | None:
     """CUDA reads the list up to the first entry that names no card, such as -1."""
     if VISIBLE not in environment:
         return None

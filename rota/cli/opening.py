@@ -24,9 +24,11 @@ async def open_history(options: Namespace, *, secrets: bool = False) -> AsyncIte
         async with History(options.store) as history:
             yield history
         return
+    from rota.client.address import Address
     from rota.client.remote_store import RemoteStore
 
-    async with History(RemoteStore(**server_settings(options.store), secrets=secrets)) as history:
+    address = Address(**server_settings(options.store, options.ca_cert))
+    async with History(RemoteStore(address, secrets=secrets)) as history:
         yield history
 
 
@@ -38,7 +40,7 @@ async def open_cluster(
     if is_url(options.store):
         from rota.client import Client
 
-        async with Client(**server_settings(options.store)) as client:
+        async with Client(**server_settings(options.store, options.ca_cert)) as client:
             yield client
         return
     from rota.engine import Engine

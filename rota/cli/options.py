@@ -11,6 +11,7 @@ from argparse import (
 )
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from typing import Any, TypeAlias
 
 from rota.cli.table import COMMANDS
@@ -50,9 +51,26 @@ def add_command(
         servers = f", or servers' URLs joined by commas; default: ${ADDRESS}" * url
         help = f"a SQLite file or a postgresql:// URL{servers}"
         parser.add_argument("store", metavar="STORE", help=help)
+    if store and url:
+        add_ca_cert(parser)
     if json:
         parser.add_argument("--json", action="store_true", help="print JSON")
     return parser
+
+
+def add_ca_cert(parser: ArgumentParser) -> None:
+    help = "the CA that signed the server's certificate; default: $ROTA_CA_CERT"
+    parser.add_argument("--ca-cert", metavar="FILE", help=help)
+
+
+def duration(text: str) -> timedelta:
+    """Seconds, or text such as `1h30m`."""
+    from rota.projections.model.durations import parse_duration
+
+    try:
+        return parse_duration(f"{text}s" if text.replace(".", "", 1).isdecimal() else text)
+    except ValueError as error:
+        raise ArgumentTypeError(str(error)) from None
 
 
 def pair(text: str) -> tuple[str, str]:

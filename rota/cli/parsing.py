@@ -79,7 +79,7 @@ def _with_address(parser: ArgumentParser, words: list[str]) -> Namespace:
     as_typed = None
     with suppress(_UsageError):
         as_typed = _read(parser, words)
-        if _is_store(as_typed.store):
+        if "store" not in as_typed or _is_store(as_typed.store):
             return as_typed
     try:
         return _read(parser, [address, *words])

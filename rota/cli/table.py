@@ -21,7 +21,7 @@ GROUPS = {
         Row("log", "explore", "List the events"),
         Row("diff", "explore", "Show what changed between two points"),
         Row("bisect", "explore", "Find where a condition became true"),
-        Row("ui", "serve", "Look through the history in a browser"),
+        Row("ui", "ui", "Look through the history in a browser"),
     ],
     "Look after a store": [
         Row("verify", "audit", "Check the log, and decide every plan again"),

@@ -1,11 +1,18 @@
 """The engine's calls, made over HTTP."""
 
+from typing import TYPE_CHECKING
+
 from rota.client.extra import require
+from rota.eventstore.lazy import lazy_names
 
 require("httpx")
 
-from rota.client.client import Client  # noqa: E402
-from rota.client.errors import AccessError, UnreachableError  # noqa: E402
-from rota.client.wire import Submission  # noqa: E402
+if TYPE_CHECKING:
+    from rota.client.address import PlainTokenWarning
+    from rota.client.client import Client
+    from rota.client.errors import AccessError, UnreachableError
+    from rota.client.wire import Submission
+else:
+    __getattr__, __dir__ = lazy_names(__name__)
 
-__all__ = ["AccessError", "Client", "Submission", "UnreachableError"]
+__all__ = ["AccessError", "Client", "PlainTokenWarning", "Submission", "UnreachableError"]

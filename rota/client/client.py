@@ -1,11 +1,14 @@
 """The client."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from secrets import token_hex
 from typing import Self
 
 import httpx
 
 from rota.client import wire
+from rota.client.address import Address
 from rota.client.connection import Connection
 from rota.client.decoding import decode
 from rota.client.reading import Reading
@@ -28,22 +31,26 @@ from rota.scheduler.validation.specs import validate_job
 class Client(Calls, Reading):
     """A server's engine, with the engine's methods and errors.
 
-    `url` includes the prefix that the app is mounted under. `timeout` is how many seconds the
-    server may stay silent. A `transport` brings its own TLS or proxy settings.
+    `url` includes the prefix that the app is mounted under. Given a list, the client moves on to
+    the next server whenever one fails. `timeout` is how many seconds a server may stay silent.
+    `ca_cert` is the PEM file of the one CA to trust. A `transport` brings its own TLS or proxy
+    settings.
 
-    The log records the token's name, and not `actor`. No command is sent twice: after an
+    The log records the token's name, and not `actor`. No command takes effect twice: after an
     `UnreachableError`, repeat it under the same `key`.
     """
 
     def __init__(
         self,
-        url: str,
+        url: str | Sequence[str],
         *,
         token: str | None = None,
         timeout: float = 30,
         transport: httpx.AsyncBaseTransport | None = None,
+        ca_cert: str | PathLike[str] | None = None,
     ) -> None:
-        self._connection = Connection(url, token, check.timeout(timeout), transport)
+        address = Address(url, token, ca_cert)
+        self._connection = Connection(address, check.timeout(timeout), transport)
 
     async def __aenter__(self) -> Self:
         self._connection.open()
@@ -54,8 +61,14 @@ class Client(Calls, Reading):
 
     async def _call(self, command: UserCommand, actor: str, key: str | None) -> Receipt:
         # It is checked here too, since encoding would hide mistakes, such as NaN becoming null.
-        body = {**command.checked().arguments(), "key": check.optional_name(key, "the key")}
+        body = {**command.checked().arguments(), "key": self._key(key)}
         return decode(await self._connection.post(f"v1/{command.method()}", body), Receipt)
+
+    def _key(self, key: str | None) -> str | None:
+        """A command may be sent on to a second server, after the first has committed it."""
+        if key is None and self._connection.has_spares:
+            return f"failover {token_hex(12)}"
+        return check.optional_name(key, "the key")
 
     async def submit_text(
         self,
@@ -73,7 +86,7 @@ class Client(Calls, Reading):
             check.name(source, "the source"),
             dict(variables),
             check.optional_number(if_version, "if_version"),
-            key=check.optional_name(key, "the key"),
+            key=self._key(key),
         )
         return decode(await self._connection.post("v1/submit_text", body), wire.Submission)
 

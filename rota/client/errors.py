@@ -1,5 +1,6 @@
 """Errors as they cross the wire, in both directions."""
 
+import msgspec
 from msgspec import Struct
 
 from rota.eventstore import RotaError, StoreError, StoreFormatError
@@ -75,3 +76,15 @@ def from_problem(problem: Problem) -> RotaError:
     if kind is InvalidInputError:
         return InvalidInputError(problem.message, path=problem.path)
     return kind(problem.message)
+
+
+def refusal(url: str, status: int, reason: str, body: bytes) -> RotaError:
+    """The error for an answer that is not the one asked for."""
+    try:
+        problem = msgspec.json.decode(body, type=Failure).error
+    except msgspec.DecodeError:  # a proxy or the host answered, and not Rota
+        kind = UnreachableError if status >= 500 else RotaError
+        return kind(f"{url} answered {status} {reason}, and not as a Rota server does")
+    if problem.code == "no_route":
+        return RotaError(f"{url}: {problem.message}; is the path wrong, or the server older?")
+    return from_problem(problem)

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Collection
 from typing import Any, NoReturn, TypeVar
 
+from rota.client.address import Address
 from rota.client.connection import Connection
 from rota.client.decoding import decode
 from rota.eventstore import Attachment, Entry, EventStore, Piece, StoreError, Tip
@@ -14,8 +15,8 @@ T = TypeVar("T")
 class RemoteStore(EventStore):
     """The salt is for admins, so it is fetched only with `secrets`."""
 
-    def __init__(self, url: str, *, token: str | None, secrets: bool) -> None:
-        self._connection = Connection(url, token, 30, None)
+    def __init__(self, address: Address, *, secrets: bool) -> None:
+        self._connection = Connection(address)
         self._secrets = secrets
         self._salt: bytes | None = None
 

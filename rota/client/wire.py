@@ -4,13 +4,11 @@ A command is posted to `/v1/METHOD`, and its body has that command's fields and 
 Names travel in bodies and queries, never in paths, since they may hold any printable text.
 """
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
 from msgspec import Struct
 
-from rota.projections.errors import InvalidInputError
 from rota.projections.model.frozen import EMPTY
 from rota.projections.model.jobs import Job
 from rota.projections.model.output import OutputUpdate
@@ -18,19 +16,8 @@ from rota.projections.model.receipts import Receipt
 
 # No request is held open for longer than this without a sign of life.
 HOLD_SECONDS = 10.0
-# A client names its release, so that a newer server can answer in terms that it knows.
-RELEASE_HEADER, RELEASE = "Rota-Release", "2"
 # A long answer is a line of JSON for each value, then this, and then a `Failure` if it failed.
 END_OF_LINES = b"."
-
-_BEARER = re.compile(r"[A-Za-z0-9._~+/-]+=*")
-
-
-def check_secret(secret: object, what: str) -> str:
-    """The secret, if a header can carry it. The message never quotes it."""
-    if not isinstance(secret, str) or not _BEARER.fullmatch(secret):
-        raise InvalidInputError(f"{what} must be text made of letters, digits and -._~+/")
-    return secret
 
 
 class Body(Struct, frozen=True, forbid_unknown_fields=True):

@@ -9,7 +9,7 @@ from litestar.handlers import BaseRouteHandler
 
 from rota.client.errors import AccessError
 from rota.engine import Engine
-from rota.projections.errors import ConflictError
+from rota.projections.errors import ConflictError, InvalidInputError
 from rota.scheduler.user_code import only_exceptions
 from rota.scheduler.validation import arguments as check
 from rota.server.tokens import Caller, Keyring, Role
@@ -24,13 +24,22 @@ AGENTS = {"roles": (Role.AGENT, Role.ADMIN)}
 ADMINS = {"roles": (Role.ADMIN,)}
 
 HOST_SCOPE = "rota.host_scope"
+_NO_TOKEN = "this needs a bearer token, which the command line takes from $ROTA_TOKEN"
 
 
 class Gate:
     """Runs before a request's body is read."""
 
     def __init__(self, keyring: Keyring, guard: Guard | None) -> None:
-        self._keyring, self._guard = keyring, guard
+        self._guard = guard
+        self.accept(keyring)
+
+    def accept(self, keyring: Keyring) -> None:
+        if not keyring and self._guard is None:
+            raise InvalidInputError(
+                "whoever can submit a job can run code, so give tokens or a guard"
+            )
+        self._keyring = keyring
 
     async def admit(self, connection: Connection, handler: BaseRouteHandler) -> None:
         if handler.opt.get("public"):
@@ -52,7 +61,7 @@ class Gate:
             with only_exceptions():
                 caller = await self._guard(cast(Any, connection.scope)[HOST_SCOPE])
         if caller is None:
-            cause = "the token is not known" if is_bearer else "this needs a bearer token"
+            cause = "the token is not known" if is_bearer else _NO_TOKEN
             raise NotAuthorizedException(cause, headers={"WWW-Authenticate": "Bearer"})
         if not isinstance(caller, Caller):
             raise TypeError(f"a guard returns a Caller or None, not {type(caller).__name__}")

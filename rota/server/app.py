@@ -37,8 +37,8 @@ _HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 class App:
     """An ASGI app. It owns no task and needs no lifespan, so it can be mounted anywhere."""
 
-    def __init__(self, litestar: Litestar, holds: Holds) -> None:
-        self._litestar, self._holds = litestar, holds
+    def __init__(self, litestar: Litestar, gate: Gate, holds: Holds) -> None:
+        self._litestar, self._gate, self._holds = litestar, gate, holds
 
     async def __call__(
         self,
@@ -51,6 +51,11 @@ class App:
             route = scope["path"].removeprefix(scope.get("root_path", ""))
             send = fit_answer(send, route, scope["headers"])
         await self._litestar(cast(Any, scope), receive, send)
+
+    def replace_tokens(self, tokens: Iterable[Token]) -> None:
+        """Accept these from now on. Open event streams end, and their readers are checked again."""
+        self._gate.accept(Keyring(tokens))
+        self._holds.generation += 1
 
     def end_streams(self) -> None:
         """End event streams and waiting requests, and refuse new ones, ahead of a shutdown."""
@@ -74,15 +79,13 @@ def create_app(
     """
     if not isinstance(source, Engine | History):
         raise InvalidInputError("create_app serves an Engine or a History")
-    keyring, holds = Keyring(tokens), Holds()
-    if not keyring and guard is None:
-        raise InvalidInputError("whoever can submit a job can run code, so give tokens or a guard")
+    gate, holds = Gate(Keyring(tokens), guard), Holds()
     seconds = math.inf if stream_seconds is None else stream_seconds
     if not (max_body_bytes > 0 and seconds > 0):
         raise InvalidInputError("max_body_bytes and stream_seconds must be above 0")
     litestar = Litestar(
         _routes(Source(source), holds, seconds),
-        guards=[Gate(keyring, guard).admit, refuse_unknown],
+        guards=[gate.admit, refuse_unknown],
         request_class=StrictRequest,
         request_max_body_size=max_body_bytes,
         response_headers=[ResponseHeader(name, value=value) for name, value in _HEADERS.items()],
@@ -93,7 +96,7 @@ def create_app(
         debug=False,
         pdb_on_exception=False,
     )
-    return App(litestar, holds)
+    return App(litestar, gate, holds)
 
 
 def _routes(source: Source, holds: Holds, stream_seconds: float) -> list[ControllerRouterHandler]:

@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from rota.client.wire import RELEASE_HEADER
+from rota.client.address import RELEASE_HEADER
 from rota.projections.model.resources import DISK, POOLED
 
 Send = Callable[[Any], Awaitable[None]]

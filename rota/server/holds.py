@@ -11,6 +11,7 @@ from rota.projections.errors import ClosedError
 
 class Holds:
     def __init__(self) -> None:
+        self.generation = 0  # of the tokens: a stream lasts no longer than those it began under
         self._ended = False
         self._scopes: set[anyio.CancelScope] = set()
 

@@ -90,13 +90,15 @@ async def _stream(
     source: Source, holds: Holds, filters: Filters, after: int, seconds: float
 ) -> AsyncIterator[bytes]:
     """It pulls from the store, so a slow reader holds one page and keeps nobody waiting."""
-    deadline = anyio.current_time() + seconds
+    deadline, generation = anyio.current_time() + seconds, holds.generation
     yield b"retry: 500\n\n"
     with suppress(RotaError):  # the reader comes back, and is told the cause if it lasts
         while (left := deadline - anyio.current_time()) > 0:
             last = after
             with holds.holding(min(left, HOLD_SECONDS)):
                 last = await source.wait_past(after)
+            if holds.generation != generation:
+                return
             page = await _page(source, after, last, filters, PAGE)
             after = int(page.next or last)
             chunk = b"".join(map(_message, page.items))

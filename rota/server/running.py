@@ -3,6 +3,7 @@
 import asyncio
 import os
 import socket
+import ssl
 from types import FrameType
 
 import uvicorn
@@ -52,12 +53,12 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def url_of(listener: socket.socket) -> str:
+def url_of(listener: socket.socket, scheme: str = "http") -> str:
     host, port, *_ = listener.getsockname()
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    return f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}"
 
 
-def server_for(app: App) -> uvicorn.Server:
+def server_for(app: App, tls: ssl.SSLContext | None = None) -> uvicorn.Server:
     config = uvicorn.Config(
         app,
         lifespan="off",
@@ -67,9 +68,11 @@ def server_for(app: App) -> uvicorn.Server:
         server_header=False,
         timeout_graceful_shutdown=2 * _GRACE_SECONDS,
     )
+    config.load()
+    config.ssl = tls  # its own would be read from files, once
     return _Server(app, config)
 
 
-async def serve(app: App, listener: socket.socket) -> None:
+async def serve(app: App, listener: socket.socket, tls: ssl.SSLContext | None = None) -> None:
     """Serve until SIGINT or SIGTERM. Requests under way get a few seconds to finish."""
-    await server_for(app).serve([listener])
+    await server_for(app, tls).serve([listener])

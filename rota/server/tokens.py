@@ -10,7 +10,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
-from rota.client.wire import check_secret
+from rota.client.address import check_secret
 from rota.projections.errors import InvalidInputError
 from rota.scheduler.validation.plain_data import validate_name
 

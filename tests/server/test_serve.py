@@ -74,7 +74,7 @@ def test_a_given_token_is_not_printed_and_a_file_wins(
 ):
     seen = []
 
-    async def try_both(app, _):
+    async def try_both(app, *_):
         async with http_for(app) as http:
             for secret in (SECRET, OTHER):
                 answer = await http.get("/v1/state", headers={"Authorization": f"Bearer {secret}"})

@@ -1,105 +1,162 @@
-"""`rota ui` and `rota serve`."""
+"""`rota serve`."""
 
+from __future__ import annotations
+
+import asyncio
 import os
+import signal
 import sys
-import threading
 from argparse import Namespace
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import AsyncExitStack, contextmanager
+from functools import partial
 from pathlib import Path
-from tempfile import NamedTemporaryFile
+from typing import TYPE_CHECKING
 
-from rota.cli.opening import open_history, refuse_url
+from rota.agent import Agent
+from rota.cli.commands.agent import (
+    agent_options,
+    describes_node,
+    drivers_of,
+    leave_signals_alone,
+    node_of,
+    offer,
+)
+from rota.cli.opening import refuse_url
 from rota.cli.options import Commands, add_command
-from rota.cli.output import say
+from rota.cli.output import complain, print_json, say, warn
+from rota.cli.servers import TOKEN, leaving_token
 from rota.engine import Engine
+from rota.eventstore import RotaError
+from rota.explain.views import spelt_out
 from rota.projections.errors import InvalidInputError
+from rota.projections.model.nodes import Node
 
-_VARIABLE = "ROTA_TOKEN"
+if TYPE_CHECKING:
+    from rota.server import Token
+    from rota.server.app import App
+    from rota.server.tls import Tls
 
 
 def register(commands: Commands) -> None:
-    parser = add_command(commands, "ui", _ui, json=False)
-    parser.add_argument("--port", type=int, default=0, help="default: any free one")
-    parser.add_argument("--no-open", action="store_true", help="only print the address")
-
-    parser = add_command(commands, "serve", _serve, url=False, json=False)
-    parser.add_argument("--host", default="127.0.0.1", help="default: %(default)s")
-    parser.add_argument("--port", type=int, default=4747, help="default: %(default)s; 0 picks one")
-    parser.add_argument(
-        "--tokens",
-        metavar="FILE",
-        type=Path,
-        help=f"a TOML file of tokens. Without it, ${_VARIABLE} or a new one is the admin's token",
-    )
+    parser = add_command(commands, "serve", _serve, url=False)
+    add = parser.add_argument
+    add("--host", default="127.0.0.1", help="default: %(default)s")
+    add("--port", type=int, default=4747, help="default: %(default)s; 0 picks one")
+    help = f"a TOML file of tokens. Without it, ${TOKEN} or a new one is the admin's token"
+    add("--tokens", metavar="FILE", type=Path, help=help)
+    add("--tls-cert", metavar="FILE", type=Path, help="serve HTTPS with this PEM certificate")
+    add("--tls-key", metavar="FILE", type=Path, help="its key, if that is in a file of its own")
+    agent_options(parser)
 
 
 async def _serve(options: Namespace) -> None:
-    """Run the scheduler on a store, and serve its HTTP API and its page."""
-    from rota.server import Role, Token, create_app
+    """Run the scheduler on a store, and serve its HTTP API and its page.
+
+    With a driver, it runs work on this machine too. SIGHUP reads the tokens and the
+    certificate again.
+
+    rota serve cluster.db --raw-exec work/
+    rota serve cluster.db --host 0.0.0.0 --tokens tokens.toml --tls-cert c.pem --tls-key k.pem
+    """
+    from rota.client.address import is_loopback
+    from rota.server import create_app
     from rota.server.running import listen, serve, url_of
-    from rota.server.tokens import load_tokens, new_secret
+    from rota.server.tls import Tls
 
     refuse_url(options.store, "a server runs on the store itself")
-    made = None
+    if options.tls_key and not options.tls_cert:
+        raise InvalidInputError("--tls-key needs --tls-cert")
+    tls = Tls(options.tls_cert, options.tls_key) if options.tls_cert else None
+    tokens, made = _tokens(options)
+    engine = Engine(options.store)
+    agent = _agent(engine, options)
+    async with AsyncExitStack() as exits:
+        listener = exits.enter_context(listen(options.host, options.port))
+        url = url_of(listener, "https" if tls else "http")
+        host, port, *_ = listener.getsockname()
+        kept = exits.enter_context(leaving_token(made, host, port)) if made else None
+        await exits.enter_async_context(engine)
+        app = create_app(engine, tokens=tokens, stream_seconds=None)
+        if agent is not None:
+            await _start(agent, exits, is_only_parent=not options.driver)
+        if (options.tokens or tls) and sys.platform != "win32":
+            reload = partial(_reload, app, options.tokens, tls)
+            asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, reload)
+        if not (tls or is_loopback(url)):
+            warn("tokens and secrets will cross the network unencrypted; see --tls-cert")
+        _announce(options, url, kept, agent.node if agent else None)
+        await serve(app, listener, tls.context if tls else None)
+
+
+def _tokens(options: Namespace) -> tuple[list[Token], str | None]:
+    """With the admin's secret, if it had to be made."""
+    from rota.server.tokens import Role, Token, load_tokens, new_secret
+
     if options.tokens is not None:
-        tokens = load_tokens(options.tokens)
-    else:
-        if not (secret := os.environ.get(_VARIABLE, "").strip()):
-            secret = made = new_secret()
-        try:
-            tokens = [Token("admin", secret, role=Role.ADMIN)]
-        except InvalidInputError as error:
-            raise InvalidInputError(f"${_VARIABLE}: {error}") from None
-    with listen(options.host, options.port) as listener, ExitStack() as exits:
-        kept = None if made is None else _keep(made, exits)
-        async with Engine(options.store) as engine:
-            app = create_app(engine, tokens=tokens, stream_seconds=None)
-            say(f"serving on {url_of(listener)}")
-            if kept is not None:
-                say(f"the admin token is in {kept}")
-            sys.stdout.flush()
-            await serve(app, listener)
-
-
-def _keep(secret: str, exits: ExitStack) -> Path:
-    """In a file that only this user can read, since a server's output often ends up in a log."""
+        return load_tokens(options.tokens), None
+    given = os.environ.get(TOKEN, "").strip()
+    secret = given or new_secret()
     try:
-        with NamedTemporaryFile("w", prefix="rota-token-", delete=False) as file:
-            exits.callback(Path(file.name).unlink, missing_ok=True)
-            file.write(secret)
-    except OSError as error:
-        cause = f"cannot keep a new token in a file ({error.strerror}); set ${_VARIABLE}"
-        raise InvalidInputError(cause) from error
-    return Path(file.name)
+        return [Token("admin", secret, role=Role.ADMIN)], None if given else secret
+    except InvalidInputError as error:
+        raise InvalidInputError(f"${TOKEN}: {error}") from None
 
 
-async def _ui(options: Namespace) -> None:
-    """Look through a store's history in the browser. It only reads, so the store may be in use."""
-    from rota.server import Role, Token, create_app
-    from rota.server.running import listen, serve, url_of
-    from rota.server.tokens import new_secret
-
-    secret = new_secret()
-    async with open_history(options) as history:
-        tokens = [Token("viewer", secret, role=Role.READ)]
-        app = create_app(history, tokens=tokens, stream_seconds=None)
-        with listen("127.0.0.1", options.port) as listener:
-            address = f"{url_of(listener)}/#token={secret}"
-            say(address)
-            sys.stdout.flush()
-            if not options.no_open and _may_have_browser():
-                _open(address)
-            await serve(app, listener)
+def _agent(engine: Engine, options: Namespace) -> Agent | None:
+    if drivers := drivers_of(options):
+        return Agent(engine, node_of(options), drivers=drivers)
+    if describes_node(options):
+        raise InvalidInputError("a node needs a driver: give --raw-exec DIR, or --driver")
+    return None
 
 
-def _may_have_browser() -> bool:
-    """With no display, Python would start a text browser in this very terminal."""
-    settings = ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY")
-    return sys.platform in ("darwin", "win32") or any(map(os.environ.get, settings))
+async def _start(agent: Agent, exits: AsyncExitStack, *, is_only_parent: bool) -> None:
+    """If the agent gives up, as when its node is removed, the server carries on for the others."""
+    from rota.agent.orphans import keep_reaping
+
+    async def watch() -> None:
+        try:
+            await agent.wait()
+        except RotaError as error:
+            warn(f"this machine takes no more work: {error}")
+
+    os.register_at_fork(after_in_child=leave_signals_alone)
+    await exits.enter_async_context(agent)
+    for work in (watch(), keep_reaping(is_only_parent=is_only_parent)):
+        exits.callback(asyncio.create_task(work).cancel)
 
 
-def _open(address: str) -> None:
-    import webbrowser
+def _reload(app: App, tokens: Path | None, tls: Tls | None) -> None:
+    """Each by itself, so that a bad certificate cannot keep a revoked token alive."""
+    from rota.server.tokens import load_tokens
 
-    # For some browsers, the call returns only once they are closed.
-    threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+    if tokens is not None:
+        with _reading_again("tokens"):
+            app.replace_tokens(load_tokens(tokens))
+    if tls is not None:
+        with _reading_again("certificate"):
+            tls.reload()
+
+
+@contextmanager
+def _reading_again(what: str) -> Iterator[None]:
+    try:
+        yield
+    except RotaError as error:
+        warn(f"keeping the old {what}: {error}")
+    else:
+        complain(f"read the {what} again")
+
+
+def _announce(options: Namespace, url: str, kept: Path | None, node: Node | None) -> None:
+    if options.json:
+        facts = {"url": url, "token_file": kept and str(kept), "node": spelt_out(node)}
+        print_json(facts, indent=None)
+    else:
+        say(f"serving on {url}")
+        if kept is not None:
+            say(f"the admin token is in {kept}")
+        if node is not None:
+            say(offer(node))
+    sys.stdout.flush()
