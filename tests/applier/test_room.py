@@ -249,3 +249,12 @@ def test_a_predecessor_that_frees_nothing_in_the_queue_earns_no_credit(predecess
         replace_unreachable(log, old)
     log.submit(job)
     assert propose(log, "web", on("n2")).checks == ["queue_limit"]
+
+
+def test_a_node_that_takes_no_work_or_does_not_suit_is_refused():
+    log = Log("cordoned", Node("elsewhere", pool="other"), "n1")
+    log.add(events.NodeEligibilityChanged("cordoned", eligible=False))
+    log.submit(batch("etl", count=3))
+    answer = propose(log, "etl", on("cordoned"), on("elsewhere", 1), on("n1", 2))
+    assert answer.checks == ["ineligible", "pool"]
+    assert [each.node for each in answer.placed] == ["n1"]

@@ -4,7 +4,7 @@ import asyncio
 from collections import defaultdict
 from functools import partial, wraps
 
-from rota import StoreError
+from rota import Engine, ManualClock, Node, StoreError
 from rota.eventstore import EventStore, MemoryStore
 from tests.simulation.virtual_time import VirtualLoop
 
@@ -29,6 +29,17 @@ async def begun(call):
     return task
 
 
+def engine_on(store, **options):
+    return Engine(store, clock=ManualClock(), **options)
+
+
+async def log_of(*names):
+    async with Engine(store := MemoryStore(), clock=ManualClock()) as engine:
+        for name in names:
+            await engine.register_node(Node(name))
+    return store
+
+
 @EventStore.register
 class Staged:
     """One process's way to the store `shared`. Each step that is staged stands in for one call."""
@@ -41,7 +52,7 @@ class Staged:
         self.steps[name] += steps
 
     def __getattr__(self, name):
-        if name in ("append", "read", "tip", "wait", "hold_lease"):
+        if name in ("append", "read", "tip", "wait", "hold_lease", "release_lease"):
             return partial(self._call, name)
         return getattr(self.shared, name)
 

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 import pytest
 
 from rota import Engine, Job, ManualClock, Node, NotFoundError, StoreError, events
-from rota.eventstore import MemoryStore, StoreFormatError, chain
+from rota.eventstore import StoreFormatError, chain
 from rota.projections.reading.records import encode_event
 from tests.journal.staging import (
     Staged,
@@ -15,6 +15,7 @@ from tests.journal.staging import (
     broken,
     in_virtual_time,
     late,
+    log_of,
     never,
     now,
 )
@@ -31,13 +32,6 @@ async def beside_a_rival(*waits, lead=False, **options):
         Engine(store.shared, clock=clock, lead=False) as rival,
     ):
         yield store, engine, rival
-
-
-async def log_of(*names):
-    async with Engine(store := MemoryStore(), clock=ManualClock()) as engine:
-        for name in names:
-            await engine.register_node(Node(name))
-    return store
 
 
 @in_virtual_time

@@ -6,13 +6,20 @@ from itertools import pairwise
 import anyio
 import pytest
 
-from rota import ClosedError, Engine, Job, ManualClock, Node, NotFoundError, StoreError
-from tests.journal.staging import Staged, answered_late, begun, broken, in_virtual_time, late, now
-from tests.support import Gated, batch
-
-
-def engine_on(store, **options):
-    return Engine(store, clock=ManualClock(), **options)
+from rota import ClosedError, Job, Node, NotFoundError, StoreError
+from rota.eventstore import MemoryStore
+from tests.journal.staging import (
+    Staged,
+    answered_late,
+    begun,
+    broken,
+    engine_on,
+    in_virtual_time,
+    late,
+    log_of,
+    now,
+)
+from tests.support import Gated, Scripted, batch
 
 
 async def secrets_in(store):
@@ -198,3 +205,76 @@ async def test_entries_say_who_asked_why_and_where_their_commit_ends():
         ("LeaderElected", "leader", (), True),
         ("PlanProposed", "scheduler", (2,), False),
     ]
+
+
+@in_virtual_time
+async def test_a_plan_outlives_failed_writes_whatever_failed_before_its_state():
+    async def fail_a_write():
+        store.stage("append", broken)
+        with pytest.raises(StoreError):
+            await engine.register_node(Node("n2"))
+
+    async with engine_on(store := Staged(), schedulers=(scheduler := Gated())) as engine:
+        await fail_a_write()
+        await engine.submit(batch("etl"))
+        await asyncio.sleep(1)
+        await fail_a_write()
+        await fail_a_write()
+        scheduler.gate.set()
+        await asyncio.sleep(1)
+        assert scheduler.planned == ["etl"]
+
+
+@in_virtual_time
+async def test_each_run_of_failed_writes_is_logged_once_and_its_second_fails_the_health(caplog):
+    async def fail_a_write():
+        store.stage("append", broken)
+        with pytest.raises(StoreError):
+            await engine.remove_node("n1")
+
+    async with engine_on(store := Staged(await log_of("n1")), lead=False) as engine:
+        for runs in (1, 2):
+            await fail_a_write()
+            await engine.check_health()
+            await fail_a_write()
+            with pytest.raises(StoreError, match="on fire"):
+                await engine.check_health()
+            assert caplog.messages == ["the log cannot be written: the disk is on fire"] * runs
+            await engine.register_node(Node(f"other{runs}"))
+
+
+@in_virtual_time
+async def test_a_write_tells_how_long_it_took_and_wakes_those_whom_it_concerns():
+    async with engine_on(store := Staged(await log_of("n1")), lead=False) as engine:
+        waiting, took = await begun(engine.node_work("n1", after=1)), []
+        store.stage("append", late(2))
+        engine._commit_watchers.append(took.append)
+        await engine.set_eligible("n1", False)
+        assert ((await waiting).position, took, now() < 3) == (2, [pytest.approx(2)], True)
+
+
+@in_virtual_time
+async def test_the_same_secret_has_another_digest_in_another_store():
+    digests = set()
+    for store in (MemoryStore(), MemoryStore()):
+        async with engine_on(store, lead=False) as engine:
+            await engine.submit(Job.single("web", env={"TOKEN": "first"}))
+        digests |= {each.digest async for each in store.attachments()}
+    assert len(digests) == 2
+
+
+@in_virtual_time
+async def test_a_scheduler_is_told_the_changes_that_led_to_its_state():
+    async with engine_on(store := Staged(), schedulers=(scheduler := Scripted())) as engine:
+        await engine.plan(batch("opened"))
+        await engine.register_node(Node("n1"))
+        await engine.plan(batch("written"))
+        await engine.refresh()
+        store.stage("append", broken)
+        with pytest.raises(StoreError):
+            await engine.register_node(Node("n2"))
+        await engine.plan(batch("taken-back"))
+        await engine.submit(batch("etl"))
+        await engine.settle()
+    told = {each.job.id: sorted(each.changes.state.jobs) for each in scheduler.requests}
+    assert told == {id: [id] for id in ("opened", "written", "taken-back", "etl")}

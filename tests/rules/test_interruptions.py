@@ -129,8 +129,9 @@ def test_displaced_work_that_was_replaced_already_is_owed_nothing(log):
 
 
 def test_displacing_a_member_stops_its_gang(log):
-    first, second = gang_of_two(log)
+    other, (first, second) = log.run(batch("other")), gang_of_two(log)
     log.decide(displace, log[first], Reason.DRAINED)
+    assert log[other].is_active
     assert_has(log[second], desired="stop", slot="owed", reason="gang_broken")
     assert log.causes[-1] == (log.state.position - 1,)
 
