@@ -37,6 +37,21 @@ async def test_one_leads_and_nothing_is_written_until_there_is_a_decision():
         assert (first.state.epoch, first.state.rules) == (1, versions.LATEST)
 
 
+@in_virtual_time
+async def test_opening_a_store_in_which_a_job_waits_writes_nothing_and_a_timer_elects_first():
+    store, clock = MemoryStore(), ManualClock()
+    async with Engine(store, clock=clock) as first:
+        await first.register_node(Node("n1", heartbeat_ttl=timedelta(seconds=10)))
+        await first.submit(batch("etl", pool="other"))
+        await first.settle()
+        left_at = first.state.position
+    async with Engine(store, clock=clock) as engine:
+        await asyncio.sleep(5)
+        assert engine.state.position == left_at
+        await clock.advance(timedelta(seconds=10))
+        assert (engine.state.node("n1").status, engine.state.epoch) == ("down", 2)
+
+
 @pytest.mark.parametrize(("lease", "pause"), [(1, 0.05), (60, 0.25)])
 @in_virtual_time
 async def test_a_follower_asks_for_the_lease_far_more_often_than_its_holder(lease, pause):
@@ -88,13 +103,13 @@ async def test_only_an_answer_that_outlasted_the_lease_is_asked_for_again(delay,
 
 
 @in_virtual_time
-async def test_a_successor_takes_over_the_timers():
+async def test_a_successor_gives_each_node_a_fresh_grace_period():
     store, clock = MemoryStore(), ManualClock()
     async with Engine(store, clock=clock) as first, Engine(store, clock=clock) as successor:
         await first.register_node(Node("n1", heartbeat_ttl=timedelta(seconds=10)))
         await asyncio.sleep(1)
+        await clock.advance(timedelta(seconds=8))
         await first.__aexit__()
-        await clock.advance(timedelta(seconds=60))
         await until_leading(successor)
         await clock.advance(timedelta(seconds=9))
         assert successor.state.node("n1").status == "ready"

@@ -169,3 +169,22 @@ async def test_an_engine_does_not_lead_until_it_can_follow_the_log_again(back):
         store.stage("append", late(1))  # so that its election is not what it follows
         await asyncio.sleep(0.5)
         assert engine.is_leader
+
+
+@in_virtual_time
+async def test_a_preview_sees_what_a_rival_has_just_written():
+    async with beside_a_rival(never) as (_, engine, rival):
+        await rival.register_node(Node("n1"))
+        assert [each.node for each in (await engine.plan(batch("etl"))).placed] == ["n1"]
+
+
+@pytest.mark.parametrize("own", [True, False])
+@in_virtual_time
+async def test_a_job_that_is_planned_in_vain_for_each_call_is_not_restless(own, monkeypatch):
+    monkeypatch.setattr("rota.scheduler.runtime.workers._MOST_FRUITLESS_PLANS", 2)
+    async with beside_a_rival(lead=True) as (_, engine, rival):
+        await engine.submit(batch("etl"))
+        for _ in range(5):
+            await (engine if own else rival).evaluate("etl")
+            await asyncio.sleep(1)
+        assert engine._runtime._workers.restless_job is None

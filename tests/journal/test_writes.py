@@ -1,12 +1,13 @@
 """What callers and the engine's own work are told when a write is slow, shared or fails."""
 
 import asyncio
+from datetime import timedelta
 from itertools import pairwise
 
 import anyio
 import pytest
 
-from rota import ClosedError, Job, Node, NotFoundError, StoreError
+from rota import ClosedError, Engine, Job, ManualClock, Node, NotFoundError, StoreError
 from rota.eventstore import MemoryStore
 from tests.journal.staging import (
     Staged,
@@ -236,6 +237,7 @@ async def test_each_run_of_failed_writes_is_logged_once_and_its_second_fails_the
         for runs in (1, 2):
             await fail_a_write()
             await engine.check_health()
+            assert len(caplog.messages) == runs
             await fail_a_write()
             with pytest.raises(StoreError, match="on fire"):
                 await engine.check_health()
@@ -278,3 +280,18 @@ async def test_a_scheduler_is_told_the_changes_that_led_to_its_state():
         await engine.settle()
     told = {each.job.id: sorted(each.changes.state.jobs) for each in scheduler.requests}
     assert told == {id: [id] for id in ("opened", "written", "taken-back", "etl")}
+
+
+@in_virtual_time
+async def test_each_commit_of_a_failed_write_is_taken_back_from_the_timers():
+    store, clock = Staged(), ManualClock()
+    async with Engine(store, clock=clock) as engine:
+        await engine.register_node(Node("n1", heartbeat_ttl=timedelta(seconds=10)))
+        await engine.settle()
+        store.stage("append", broken)
+        calls = engine.mark_down("n1"), engine.register_node(Node("n2"))
+        outcomes = await asyncio.gather(*calls, return_exceptions=True)
+        assert [type(each) for each in outcomes] == [StoreError] * 2
+        await asyncio.sleep(1)
+        await clock.advance(timedelta(seconds=11))
+        assert engine.state.node("n1").status == "down"
