@@ -22,6 +22,7 @@ from rota.scheduler.runtime.journal import Journal
 from rota.scheduler.transaction import Command, Transaction
 
 _LONGEST_POLL_SECONDS = 0.25
+_SHORTEST_LEASE_SECONDS = 0.1  # so that no setting can make the renewals continuous
 # Shares of `Config.leader_lease`. The store frees the lease early enough for a follower to notice
 # that and take over within the whole.
 _HELD_FOR, _RENEWED_EVERY, _POLLED_EVERY = 0.8, 0.2, 0.05
@@ -108,7 +109,7 @@ class Leadership:
 
     @property
     def _lease_seconds(self) -> float:
-        return self._journal.head.config.leader_lease.total_seconds()
+        return max(self._journal.head.config.leader_lease.total_seconds(), _SHORTEST_LEASE_SECONDS)
 
     def _pause_seconds(self) -> float:
         if self.leads:

@@ -65,6 +65,14 @@ async def test_a_follower_asks_for_the_lease_far_more_often_than_its_holder(leas
     assert theirs.times["hold_lease"][:3] == pytest.approx([0, pause, 2 * pause])
 
 
+@in_virtual_time
+async def test_a_lease_too_short_to_hold_is_renewed_no_more_than_fifty_times_a_second():
+    config = Config(leader_lease=timedelta(milliseconds=1))
+    async with engine_on(store := Staged(), config=config):
+        await asyncio.sleep(0.05)
+    assert store.times["hold_lease"] == pytest.approx([0, 0.02, 0.04])
+
+
 @pytest.mark.parametrize("lost_writes", [0, 2])
 @in_virtual_time
 async def test_a_frozen_leader_is_replaced_within_the_lease_and_fenced_out_at_once(lost_writes):
