@@ -5,7 +5,14 @@ from typing import TYPE_CHECKING
 from rota.eventstore.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from rota.projections.model.allocations import Attempt, Slot, Tracker, TrackerAnnotation
+    from rota.projections.model.allocations import (
+        Attempt,
+        FinishedRun,
+        RuleUse,
+        Slot,
+        Tracker,
+        TrackerAnnotation,
+    )
     from rota.projections.model.deployments import (
         Deployment,
         DeploymentReason,
@@ -18,9 +25,10 @@ if TYPE_CHECKING:
         Rejection,
         Shortfall,
     )
-    from rota.projections.model.job_state import JobState, JobVersion
+    from rota.projections.model.job_state import Dependency, GivenUp, JobState, JobVersion
     from rota.projections.model.node_state import Drain, NodeState
     from rota.projections.model.plans import Refusal
+    from rota.projections.model.policies import MatchedRule, RuleSource
     from rota.projections.model.reasons import Check, Misfit, Trigger
     from rota.projections.model.resources import Claim, DeviceGrant, PortBinding
 else:
@@ -30,6 +38,7 @@ __all__ = [
     "Attempt",
     "Check",
     "Claim",
+    "Dependency",
     "Deployment",
     "DeploymentReason",
     "DeploymentStatus",
@@ -37,14 +46,19 @@ __all__ = [
     "Drain",
     "Evaluation",
     "EvaluationStatus",
+    "FinishedRun",
+    "GivenUp",
     "GroupProgress",
     "JobState",
     "JobVersion",
+    "MatchedRule",
     "Misfit",
     "NodeState",
     "PortBinding",
     "Refusal",
     "Rejection",
+    "RuleSource",
+    "RuleUse",
     "Shortfall",
     "Slot",
     "Tracker",

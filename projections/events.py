@@ -6,6 +6,8 @@ from enum import StrEnum
 from rota.projections.model.allocations import (
     NO_ATTEMPTS,
     DesiredStatus,
+    Failure,
+    FinishedRun,
     Slot,
     Tracker,
     TrackerAnnotation,
@@ -14,12 +16,12 @@ from rota.projections.model.config import Config
 from rota.projections.model.deployments import DeploymentReason, DeploymentStatus
 from rota.projections.model.evaluations import Shortfall
 from rota.projections.model.frozen import Value
-from rota.projections.model.job_state import OutcomeStatus
+from rota.projections.model.job_state import Dependency, GivenUp, OutcomeStatus
 from rota.projections.model.jobs import Job
 from rota.projections.model.node_state import Drain, NodeStatus, PortHold
 from rota.projections.model.nodes import Node
 from rota.projections.model.plans import Plan, Refusal, Rollout
-from rota.projections.model.policies import Limit
+from rota.projections.model.policies import Limit, MatchedRule
 from rota.projections.model.reasons import Reason, Trigger
 from rota.projections.model.receipts import RememberedKey
 from rota.projections.model.resources import Claim
@@ -65,10 +67,16 @@ class Origin(StrEnum):
     AUTO_REVERT = "auto_revert"
     PERIODIC = "periodic"
     DISPATCH = "dispatch"
+    RETRY = "retry"
+    REVIVAL = "revival"  # a job that it waits for was retried
 
 
 class JobSubmitted(JobEvent, frozen=True, kw_only=True):
-    """A new version. `forgets` lists old ones that leave the state."""
+    """A new version. `forgets` lists old ones that leave the state.
+
+    With `keeps_finished`, what has finished does not run again. `starts_at` and `expires_at` are
+    those times of the spec that are still to be kept.
+    """
 
     spec: Job
     version: int
@@ -77,6 +85,10 @@ class JobSubmitted(JobEvent, frozen=True, kw_only=True):
     parent: str | None = None
     next_launch: datetime | None = None
     forgets: tuple[int, ...] = ()
+    keeps_finished: bool = False
+    dependencies: tuple[Dependency, ...] = ()
+    starts_at: datetime | None = None
+    expires_at: datetime | None = None
 
     def subjects(self) -> tuple[str, ...]:
         return tuple(f"job:{id}" for id in (self.job, self.parent) if id is not None)
@@ -93,6 +105,37 @@ class JobFinished(JobEvent, frozen=True, kw_only=True):
     reason: str
     message: str = ""
     results: tuple[tuple[str, str], ...] = ()
+    failures: tuple[tuple[str, Failure], ...] = ()
+
+
+class JobGivenUp(JobEvent, frozen=True, kw_only=True):
+    """Nothing more of it runs, until it is retried or gets a new version."""
+
+    why: GivenUp
+
+    def subjects(self) -> tuple[str, ...]:
+        return tuple(f"job:{id}" for id in (self.job, self.why.dependency) if id is not None)
+
+
+class JobRetried(JobEvent, frozen=True):
+    """What did not succeed is to run again. The rest of this commit sees to that."""
+
+
+class ResultsRestored(JobEvent, frozen=True, kw_only=True):
+    """A retired job came back, and these runs of it had succeeded. They are oldest first."""
+
+    runs: tuple[FinishedRun, ...]
+
+
+class DependencyMet(JobEvent, frozen=True, kw_only=True):
+    """The job `dependency` ended as this one wanted, at the position `met_at`."""
+
+    dependency: str
+    met_at: int
+
+
+class StartTimeReached(JobEvent, frozen=True):
+    """Its `start_at` has come."""
 
 
 class JobRedacted(JobEvent, frozen=True):
@@ -106,13 +149,15 @@ class JobRetired(JobEvent, frozen=True):
 class LaunchDecided(JobEvent, frozen=True, kw_only=True):
     """A periodic job's time came. There is no `child` if the launch was skipped.
 
-    `erased` says that it was skipped because the job's content is gone.
+    `erased` says that it was skipped because the job's content is gone, and `requested` that a
+    user asked for the launch, outside the schedule.
     """
 
     scheduled_for: datetime
     child: str | None = None
     next_launch: datetime | None = None
     erased: bool = False
+    requested: bool = False
 
 
 class RoomHeld(JobEvent, frozen=True):
@@ -250,6 +295,7 @@ class AllocationEnded(AllocationEvent, frozen=True, kw_only=True):
     exit_code: int | None = None
     message: str = ""
     result_digest: str | None = None
+    errors: tuple[str, ...] = ()
 
 
 class AllocationCompleted(AllocationEnded, frozen=True, kw_only=True):
@@ -293,6 +339,10 @@ class AllocationReleased(AllocationEvent, frozen=True, kw_only=True):
     reason: Reason
 
 
+class AllocationRetried(AllocationEvent, frozen=True):
+    """It had failed for good, and is owed a replacement with fresh budgets."""
+
+
 class AllocationPreempted(AllocationEvent, frozen=True, kw_only=True):
     """It is told to stop, to make room for an allocation of the job `by_job`."""
 
@@ -308,6 +358,8 @@ class Verdict(StrEnum):
     FORCED = "forced"
     DISABLED = "disabled"
     EXHAUSTED = "exhausted"
+    FAIL = "fail"  # a retry rule says so
+    OUTGROWN = "outgrown"  # the next run would need more memory than it could ever get
 
     @property
     def retries(self) -> bool:
@@ -315,13 +367,22 @@ class Verdict(StrEnum):
 
 
 class RescheduleDecided(AllocationEvent, frozen=True, kw_only=True):
-    """The reschedule policy's answer. `used` counts the earlier attempts within its interval."""
+    """The reschedule policy's answer. `used` counts the earlier attempts within its interval.
+
+    With `in_total`, `used` and `limit` are over the whole line. If a retry rule `matched` that has
+    a limit, they are the rule's. An attempt that `is_free` leaves the policy unspent.
+    `memory_factor`, if given, is how far the line's memory has grown with this.
+    """
 
     verdict: Verdict
     used: int
     limit: Limit
     delay: timedelta | None = None
     due_at: datetime | None = None
+    in_total: bool = False
+    matched: MatchedRule | None = None
+    is_free: bool = False
+    memory_factor: float | None = None
 
 
 class RescheduleAnnotated(AllocationEvent, frozen=True, kw_only=True):
@@ -488,11 +549,13 @@ __all__ = [
     "AllocationPreempted",
     "AllocationReconnected",
     "AllocationReleased",
+    "AllocationRetried",
     "AllocationStarted",
     "AllocationStopped",
     "AllocationUpdated",
     "Annotated",
     "ConfigChanged",
+    "DependencyMet",
     "DeploymentDeadlineSet",
     "DeploymentEnded",
     "DeploymentEvent",
@@ -509,8 +572,10 @@ __all__ = [
     "Event",
     "JobEvent",
     "JobFinished",
+    "JobGivenUp",
     "JobRedacted",
     "JobRetired",
+    "JobRetried",
     "JobStopped",
     "JobSubmitted",
     "KeyRemembered",
@@ -534,9 +599,11 @@ __all__ = [
     "PreemptionRetryDecided",
     "RescheduleAnnotated",
     "RescheduleDecided",
+    "ResultsRestored",
     "Retired",
     "RoomHeld",
     "RoomReleased",
     "SchedulerFailed",
+    "StartTimeReached",
     "Verdict",
 ]

@@ -31,7 +31,12 @@ if TYPE_CHECKING:
         NotFoundError,
         NotSettledError,
     )
-    from rota.projections.model.allocations import Allocation, AllocationStatus, DesiredStatus
+    from rota.projections.model.allocations import (
+        Allocation,
+        AllocationStatus,
+        DesiredStatus,
+        Failure,
+    )
     from rota.projections.model.config import Algorithm, Config, Preemption, PriorityClass, Queue
     from rota.projections.model.job_state import JobStatus, OutcomeStatus
     from rota.projections.model.jobs import (
@@ -47,8 +52,11 @@ if TYPE_CHECKING:
     from rota.projections.model.nodes import Device, HostNetwork, Node
     from rota.projections.model.output import Output, OutputUpdate, TaskFailure, TaskProgress
     from rota.projections.model.policies import (
+        After,
+        Concurrency,
         DelayFunction,
         Disconnect,
+        Ending,
         Gang,
         HealthCheck,
         Migrate,
@@ -58,6 +66,8 @@ if TYPE_CHECKING:
         PreemptionRetry,
         Reconcile,
         Reschedule,
+        RetryAction,
+        RetryRule,
         Update,
     )
     from rota.projections.model.preferences import (
@@ -83,6 +93,7 @@ else:
 
 __all__ = [
     "Affinity",
+    "After",
     "Agent",
     "Algorithm",
     "Allocation",
@@ -90,6 +101,7 @@ __all__ = [
     "Change",
     "Clock",
     "ClosedError",
+    "Concurrency",
     "Config",
     "ConflictError",
     "Constraint",
@@ -99,8 +111,10 @@ __all__ = [
     "DeviceRequest",
     "Diff",
     "Disconnect",
+    "Ending",
     "Engine",
     "Explanation",
+    "Failure",
     "Fault",
     "FieldChange",
     "Finding",
@@ -145,6 +159,8 @@ __all__ = [
     "Reconcile",
     "Record",
     "Reschedule",
+    "RetryAction",
+    "RetryRule",
     "RotaError",
     "Run",
     "Span",

@@ -49,6 +49,10 @@ class Touched:
                 self.allocations[event.allocation] = self.nodes[event.node] = None
             elif isinstance(event, events.JobSubmitted | events.JobRetired):
                 self.specs[event.job] = None
+            elif isinstance(event, events.DependencyMet):
+                self.jobs[event.dependency] = None
+            elif isinstance(event, events.JobGivenUp) and event.why.dependency is not None:
+                self.jobs[event.why.dependency] = None
         elif isinstance(event, events.NodeEvent | events.Annotated) and event.node is not None:
             self.nodes[event.node] = None
         elif isinstance(event, events.KeyRemembered):

@@ -1,7 +1,7 @@
 """The engine that a service embeds."""
 
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from functools import partial
 from os import PathLike
 from typing import Self
@@ -24,10 +24,12 @@ from rota.scheduler.commands.command import UserCommand
 from rota.scheduler.commands.decide import decide
 from rota.scheduler.commands.keys import Call
 from rota.scheduler.commands.nodes import HearFrom
+from rota.scheduler.commands.recalling import recall
 from rota.scheduler.contract import Scheduler
 from rota.scheduler.queries.node_work import NodeWork, work_of
 from rota.scheduler.queries.outcome import Outcome, has_ended, last_outcome
 from rota.scheduler.queries.preview import Preview, preview
+from rota.scheduler.rules.dependencies import StaleFactsError
 from rota.scheduler.runtime.runtime import Runtime, recover
 from rota.scheduler.transaction import Command, Transaction
 from rota.scheduler.validation import arguments as check
@@ -164,9 +166,14 @@ class EngineCore(Calls):
     async def plan(self, job: Job) -> Preview:
         """What `submit` would place, stop and preempt. Nothing is appended."""
         job = validate_job(job)
-        await self.refresh()
+        recalled = await recall(self._store, await self.refresh(), [job])
         changes, scheduler = self._runtime.journal.durable_changes, self._schedulers[job.type]
-        return await preview(changes, job, scheduler, self._clock.now(), self._store.salt)
+        try:
+            return await preview(
+                changes, job, scheduler, self._clock.now(), self._store.salt, recalled
+            )
+        except StaleFactsError:
+            return await self.plan(job)
 
     async def wait(self, job: str, *, exited: bool = False) -> Outcome:
         """How the job ends, or how it did, even if it has been retired since.
@@ -218,8 +225,10 @@ class EngineCore(Calls):
     async def _call(self, command: UserCommand, actor: str, key: str | None) -> Receipt:
         command = command.checked()
         actor, key = check.name(actor, "the actor"), check.optional_name(key, "the key")
-        call = Call(command, await command.informed(self._store, self.refresh), key)
-        return await self._runtime.journal.call(call.decide, actor)
+        while True:
+            call = Call(command, await command.informed(self._store, self.refresh), key)
+            with suppress(StaleFactsError):
+                return await self._runtime.journal.call(call.decide, actor)
 
     async def _decide(self, command: Command, actor: str) -> None:
         await self._runtime.journal.call(partial(decide, command=command), actor)

@@ -5,8 +5,14 @@ from msgspec.structs import replace
 from rota.projections import events
 from rota.projections.fold.jobs import change_progress
 from rota.projections.fold.registry import folds
-from rota.projections.fold.tables import add_allocation, change_allocation, change_node
-from rota.projections.model.allocations import Allocation, AllocationStatus, DesiredStatus, Slot
+from rota.projections.fold.tables import add_allocation, change_allocation, change_job, change_node
+from rota.projections.model.allocations import (
+    NO_ATTEMPTS,
+    Allocation,
+    AllocationStatus,
+    DesiredStatus,
+    Slot,
+)
 from rota.projections.model.reasons import Reason
 from rota.projections.model.state import State
 
@@ -59,8 +65,18 @@ def _updated(state: State, event: events.AllocationUpdated) -> State:
 @folds(events.AllocationStarted)
 def _started(state: State, event: events.AllocationStarted) -> State:
     return change_allocation(
-        state, event.allocation, status=AllocationStatus.RUNNING, started_at=state.time
+        _begun(state, _of(state, event)),
+        event.allocation,
+        status=AllocationStatus.RUNNING,
+        started_at=state.time,
     )
+
+
+def _begun(state: State, allocation: Allocation) -> State:
+    id = allocation.job
+    if state.jobs[id].expires_at is None or not allocation.is_active:
+        return state
+    return change_job(state, id, expires_at=None)
 
 
 @folds(events.AllocationHealthReported)
@@ -90,13 +106,15 @@ def _failed(state: State, event: events.AllocationFailed) -> State:
 
 
 def _ended(state: State, event: events.AllocationEnded, status: AllocationStatus) -> State:
+    old = _of(state, event)
     return change_allocation(
-        state,
+        _begun(state, old),
         event.allocation,
         status=status,
+        errors=event.errors,
         ended_at=state.time,
         lost_at=None,
-        reason=_first_reason(state, event, event.reason),
+        reason=old.reason or event.reason,
         exit_code=event.exit_code,
         message=event.message,
         result_digest=event.result_digest,
@@ -165,12 +183,35 @@ def _preempted(state: State, event: events.AllocationPreempted) -> State:
 
 @folds(events.RescheduleDecided)
 def _reschedule_decided(state: State, event: events.RescheduleDecided) -> State:
+    old, retries = _of(state, event), event.verdict.retries
+    tracker = old.tracker
+    if retries and event.matched and event.matched.rule.limit is not None:
+        tracker = tracker.using(event.matched.rule, event.used + 1)
+    if retries and event.memory_factor is not None:
+        tracker = replace(tracker, memory_factor=event.memory_factor)
+    outgrown = event.verdict is events.Verdict.OUTGROWN and event.memory_factor is not None
+    return change_allocation(
+        state,
+        old.id,
+        slot=Slot.OWED if retries else Slot.DENIED,
+        due_at=event.due_at,
+        attempt_delay=event.delay,
+        attempt_is_free=event.is_free,
+        tracker=tracker,
+        reason=Reason.MEMORY_EXCEEDS_NODES if outgrown else old.reason,
+    )
+
+
+@folds(events.AllocationRetried)
+def _retried(state: State, event: events.AllocationRetried) -> State:
     return change_allocation(
         state,
         event.allocation,
-        slot=Slot.OWED if event.verdict.retries else Slot.DENIED,
-        due_at=event.due_at,
-        attempt_delay=event.delay,
+        slot=Slot.OWED,
+        tracker=NO_ATTEMPTS,
+        preemptions=0,
+        due_at=None,
+        attempt_delay=None,
     )
 
 

@@ -2,15 +2,29 @@
 
 from datetime import datetime
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from rota.projections import events
 from rota.projections.fold.registry import folds
-from rota.projections.fold.tables import change_allocation, change_job, drop_allocations, put_job
+from rota.projections.fold.tables import (
+    add_ended,
+    change_allocation,
+    change_job,
+    drop_job,
+    index_job,
+    put_job,
+    stop_waiting,
+)
+from rota.projections.model.allocations import Allocation, AllocationStatus
 from rota.projections.model.deployments import Deployment, DeploymentStatus, GroupProgress
 from rota.projections.model.job_state import JobState, JobVersion
 from rota.projections.model.jobs import Job, digests_of, traits
+from rota.projections.model.reasons import Reason
+from rota.projections.model.resources import Claim
 from rota.projections.model.state import State
+
+_BRING_CONTENT = (events.Origin.SUBMIT, events.Origin.RETRY)
+_NO_CLAIM = Claim(0, 0, 0)
 
 
 @folds(events.JobSubmitted)
@@ -45,14 +59,23 @@ def _submitted(state: State, event: events.JobSubmitted) -> State:
             outcome=None,
             finished_at=None,
         )
+    job = replace(
+        job,
+        results_since=old.results_since if old and event.keeps_finished else event.version,
+        dependencies=event.dependencies,
+        unmet=sum([each.met_at is None for each in event.dependencies]),
+        starts_at=event.starts_at,
+        expires_at=event.expires_at,
+        given_up=None,
+    )
     if traits(event.spec).is_daemon and id not in state.system_jobs:
         state = replace(state, system_jobs=(*state.system_jobs, id))
-    return put_job(state, id, job)
+    return index_job(put_job(state, id, job), old, job)
 
 
 def _still_erased(old: JobState, event: events.JobSubmitted) -> tuple[str, ...]:
     """A submission brings its content, and the same content has the same digest."""
-    back = digests_of(event.spec) if event.origin is events.Origin.SUBMIT else ()
+    back = digests_of(event.spec) if event.origin in _BRING_CONTENT else ()
     return tuple(each for each in old.erased if each not in back)
 
 
@@ -66,7 +89,7 @@ def _stopped(state: State, event: events.JobStopped) -> State:
     job = state.jobs[event.job]
     state = replace(state, system_jobs=tuple(id for id in state.system_jobs if id != job.id))
     return change_job(
-        state,
+        _waiting_no_more(state, job),
         job.id,
         stopped=True,
         version=event.version,
@@ -75,6 +98,57 @@ def _stopped(state: State, event: events.JobStopped) -> State:
         next_launch=None,
         shortfalls=(),
     )
+
+
+@folds(events.JobGivenUp)
+def _given_up(state: State, event: events.JobGivenUp) -> State:
+    state = _waiting_no_more(state, state.jobs[event.job])
+    return change_job(
+        state, event.job, given_up=event.why, changed_position=state.position, shortfalls=()
+    )
+
+
+def _waiting_no_more(state: State, job: JobState) -> State:
+    for each in job.dependencies if job.is_gated else ():
+        if each.met_at is None:
+            state = stop_waiting(state, job, each.job)
+    return state
+
+
+@folds(events.DependencyMet)
+def _dependency_met(state: State, event: events.DependencyMet) -> State:
+    job = state.jobs[event.job]
+    all_of_them, (at, met) = list(job.dependencies), job.dependency_on(event.dependency)
+    all_of_them[at] = replace(met, met_at=event.met_at)
+    state = stop_waiting(state, job, event.dependency)
+    return change_job(state, job.id, dependencies=tuple(all_of_them), unmet=job.unmet - 1)
+
+
+@folds(events.StartTimeReached)
+def _start_time_reached(state: State, event: events.StartTimeReached) -> State:
+    return change_job(state, event.job, starts_at=None)
+
+
+@folds(events.JobRetried)
+def _retried(state: State, event: events.JobRetried) -> State:
+    return state
+
+
+@folds(events.ResultsRestored)
+def _results_restored(state: State, event: events.ResultsRestored) -> State:
+    job = state.jobs[event.job]
+    for run in event.runs:
+        restored = Allocation(
+            **asdict(run),
+            job=job.id,
+            version=job.version,
+            queue=job.spec.queue,
+            claim=_NO_CLAIM,
+            status=AllocationStatus.COMPLETE,
+            reason=Reason.COMPLETED,
+        )
+        state = add_ended(state, restored)
+    return state
 
 
 @folds(events.JobFinished)
@@ -98,8 +172,7 @@ def _redacted(state: State, event: events.JobRedacted) -> State:
 
 @folds(events.JobRetired)
 def _retired(state: State, event: events.JobRetired) -> State:
-    state = drop_allocations(state, [each.id for each in state.allocations(event.job)])
-    return replace(state, jobs=state.jobs.remove(event.job))
+    return drop_job(state, event.job)
 
 
 @folds(events.LaunchDecided)

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 from rpds import HashTrieMap, HashTrieSet
 
 from rota.projections.model.allocations import Allocation
+from rota.projections.model.arrays import ArrayIndex
 from rota.projections.model.job_state import JobState, is_under_way
+from rota.projections.model.jobs import is_array
 from rota.projections.model.node_state import UNUSED
-from rota.projections.model.paged_allocations import NO_ALLOCATIONS
+from rota.projections.model.paged import NO_ALLOCATIONS, NO_JOBS
 from rota.projections.model.resources import NOTHING, Resources, claimed
 from rota.projections.model.state import State
+
+V = TypeVar("V")
 
 _NO_IDS: HashTrieSet[str] = HashTrieSet()
 
@@ -33,8 +37,55 @@ def index_child(state: State, job: JobState) -> State:
     if (job.id in ids) == is_under_way(job):
         return state
     ids = ids.insert(job.id) if is_under_way(job) else ids.remove(job.id)
-    index = index.insert(parent, ids) if ids else index.remove(parent)
-    return replace(state, children_under_way=index)
+    return replace(state, children_under_way=_put(index, parent, ids))
+
+
+def index_job(state: State, old: JobState | None, new: JobState) -> State:
+    """Follow a change to what the job waits for, to its concurrency key or to its spec."""
+    dependents, entry = state.dependents, (new.life, new.id)
+    before, after = _unmet(old), _unmet(new)
+    for id in before - after:
+        dependents = _put(dependents, id, dependents[id].minus(entry))
+    for id in after - before:
+        dependents = dependents.insert(id, dependents.get(id, NO_JOBS).plus(entry))
+    if new.live:
+        state = _hold_key(_hold_key(state, old, False) if old else state, new, True)
+    if is_array(new.spec):
+        array = ArrayIndex.of(new, state.allocations_by_job.get(new.id, ()))
+        return replace(state, dependents=dependents, arrays=state.arrays.insert(new.id, array))
+    return replace(state, dependents=dependents, arrays=state.arrays.discard(new.id))
+
+
+def stop_waiting(state: State, job: JobState, dependency: str) -> State:
+    rest = state.dependents[dependency].minus((job.life, job.id))
+    return replace(state, dependents=_put(state.dependents, dependency, rest))
+
+
+def _unmet(job: JobState | None) -> set[str]:
+    if job is None or not job.is_gated:
+        return set()
+    return {each.job for each in job.dependencies if each.met_at is None}
+
+
+def _hold_key(state: State, job: JobState, holds: bool) -> State:
+    if job.spec.concurrency is None:
+        return state
+    ids = state.key_holders.get(key := job.spec.concurrency.key, _NO_IDS)
+    ids = ids.insert(job.id) if holds else ids.remove(job.id)
+    return replace(state, key_holders=_put(state.key_holders, key, ids))
+
+
+def _put(index: HashTrieMap[str, V], key: str, entry: V) -> HashTrieMap[str, V]:
+    """An index has no empty entries."""
+    return index.insert(key, entry) if entry else index.discard(key)
+
+
+def _arrays(
+    state: State, job: str, old: Allocation | None, new: Allocation | None
+) -> HashTrieMap[str, ArrayIndex]:
+    if (array := state.arrays.get(job)) is None:
+        return state.arrays
+    return state.arrays.insert(job, array.after(state.jobs[job], old, new))
 
 
 def change_node(state: State, name: str, /, **changes: Any) -> State:
@@ -45,7 +96,8 @@ def change_node(state: State, name: str, /, **changes: Any) -> State:
 def add_allocation(state: State, new: Allocation) -> State:
     id, job, node = new.id, state.jobs[new.job], new.node
     return replace(
-        state,
+        state if job.live else _hold_key(state, job, True),
+        arrays=_arrays(state, new.job, None, new),
         allocations_by_id=state.allocations_by_id.insert(id, new),
         jobs=state.jobs.insert(new.job, replace(job, live=job.live + 1, active=job.active + 1)),
         allocations_by_job=state.allocations_by_job.insert(
@@ -53,6 +105,20 @@ def add_allocation(state: State, new: Allocation) -> State:
         ),
         node_use=state.node_use.insert(node, state.node_use.get(node, UNUSED).plus(id, new.claim)),
         queue_use=_charge(state.queue_use, new, 1),
+    )
+
+
+def add_ended(state: State, ended: Allocation) -> State:
+    """It is the newest of its job's."""
+    by_job, on_node = state.allocations_by_job, state.ended_on.get(ended.node, _NO_IDS)
+    return replace(
+        state,
+        allocations_by_id=state.allocations_by_id.insert(ended.id, ended),
+        allocations_by_job=by_job.insert(
+            ended.job, by_job.get(ended.job, NO_ALLOCATIONS).plus(ended)
+        ),
+        ended_on=state.ended_on.insert(ended.node, on_node.insert(ended.id)),
+        arrays=_arrays(state, ended.job, None, ended),
     )
 
 
@@ -65,6 +131,7 @@ def change_allocation(state: State, id: str, /, **changes: Any) -> State:
         allocations_by_job=state.allocations_by_job.insert(
             new.job, state.allocations_by_job[new.job].changed(new)
         ),
+        arrays=_arrays(state, new.job, old, new),
     )
     if old.is_active and not new.is_active:
         queue_use = _charge(state.queue_use, old, -1)
@@ -80,22 +147,35 @@ def change_allocation(state: State, id: str, /, **changes: Any) -> State:
 
 def drop_allocations(state: State, ids: Iterable[str]) -> State:
     """They have all ended."""
-    table, allocations_by_job, ended_on = (
-        state.allocations_by_id,
-        state.allocations_by_job,
-        state.ended_on,
-    )
     for id in ids:
-        old, table = table[id], table.remove(id)
-        paged, others = allocations_by_job[old.job].minus(old), ended_on[old.node].remove(id)
-        allocations_by_job = (
-            allocations_by_job.insert(old.job, paged)
-            if paged.pages
-            else allocations_by_job.remove(old.job)
+        old, by_job, ended_on = (
+            state.allocations_by_id[id],
+            state.allocations_by_job,
+            state.ended_on,
         )
-        ended_on = ended_on.insert(old.node, others) if others else ended_on.remove(old.node)
+        state = replace(
+            state,
+            allocations_by_id=state.allocations_by_id.remove(id),
+            allocations_by_job=_put(by_job, old.job, by_job[old.job].minus(old)),
+            ended_on=_put(ended_on, old.node, ended_on[old.node].remove(id)),
+            arrays=_arrays(state, old.job, old, None),
+        )
+    return state
+
+
+def drop_job(state: State, id: str) -> State:
+    """All its allocations have ended."""
+    table, ended_on = state.allocations_by_id, state.ended_on
+    for each in state.allocations_by_job.get(id, ()):
+        table = table.remove(each.id)
+        ended_on = _put(ended_on, each.node, ended_on[each.node].remove(each.id))
     return replace(
-        state, allocations_by_id=table, allocations_by_job=allocations_by_job, ended_on=ended_on
+        state,
+        jobs=state.jobs.remove(id),
+        allocations_by_id=table,
+        allocations_by_job=state.allocations_by_job.discard(id),
+        ended_on=ended_on,
+        arrays=state.arrays.discard(id),
     )
 
 
@@ -108,7 +188,10 @@ def _vacate(state: State, ended: Allocation) -> State:
         ended_on=state.ended_on.insert(node, state.ended_on.get(node, _NO_IDS).insert(ended.id)),
     )
     state = change_node(state, node, opened_position=state.position)
-    return change_job(state, ended.job, live=state.jobs[ended.job].live - 1)
+    job = state.jobs[ended.job]
+    return change_job(
+        state if job.live > 1 else _hold_key(state, job, False), job.id, live=job.live - 1
+    )
 
 
 def _charge(

@@ -12,7 +12,11 @@ from collections.abc import Mapping
 from datetime import datetime, timedelta
 from enum import StrEnum
 
+from msgspec.structs import replace
+
 from rota.projections.model.frozen import EMPTY, FrozenDict, Spec, Value
+from rota.projections.model.policies import SAME_MEMORY, RetryRule
+from rota.projections.model.reasons import Reason
 from rota.projections.model.resources import Claim, DeviceGrant
 
 
@@ -64,12 +68,36 @@ class Attempt(Value, frozen=True):
     delay: timedelta
 
 
+class RuleUse(Value, frozen=True):
+    """How often a line has run again under a rule's own limit. `rule` has only the conditions."""
+
+    rule: RetryRule
+    count: int
+
+
 class Tracker(Value, frozen=True):
-    """A line's reschedules. `attempts` is trimmed to what the policy needs; `total` never is."""
+    """A line's reschedules. `attempts` is trimmed to what the policy needs; `total` never is.
+
+    `memory_factor` is how far the line's memory has grown.
+    """
 
     attempts: tuple[Attempt, ...] = ()
     total: int = 0
     annotation: TrackerAnnotation | None = None
+    rule_uses: tuple[RuleUse, ...] = ()
+    memory_factor: float = SAME_MEMORY
+
+    def uses_of(self, rule: RetryRule) -> int:
+        return next((each.count for each in self.rule_uses if each.rule == conditions(rule)), 0)
+
+    def using(self, rule: RetryRule, count: int) -> "Tracker":
+        others = [each for each in self.rule_uses if each.rule != conditions(rule)]
+        return replace(self, rule_uses=(*others, RuleUse(conditions(rule), count)))
+
+
+def conditions(rule: RetryRule) -> RetryRule:
+    """A rule stays the same one, for its count, when its terms or its place in the list change."""
+    return replace(rule, limit=None, delay=None, memory_factor=SAME_MEMORY)
 
 
 NO_ATTEMPTS = Tracker()
@@ -121,6 +149,8 @@ class Allocation(Value, frozen=True, kw_only=True):
     due_at: datetime | None = None
     attempt_delay: timedelta | None = None
     notes: Notes = NO_NOTES
+    attempt_is_free: bool = False  # a retry rule pays for it, so the tracker enters none
+    errors: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
@@ -147,3 +177,33 @@ class Allocation(Value, frozen=True, kw_only=True):
     def is_active(self) -> bool:
         """Whether it is live and meant to be."""
         return self.desired is DesiredStatus.RUN and self.status in _LIVE
+
+    @property
+    def has_succeeded(self) -> bool:
+        """Whether it exited cleanly by itself, and not because it was told to stop."""
+        return self.status is _S.COMPLETE and (
+            self.desired is DesiredStatus.RUN or self.reason == Reason.COMPLETED
+        )
+
+
+class Failure(Value, frozen=True):
+    """Why an index failed for good. `errors` names an exception's class, and then its bases."""
+
+    reason: str
+    message: str = ""
+    allocation: str = ""
+    exit_code: int | None = None
+    errors: tuple[str, ...] = ()
+
+
+class FinishedRun(Value, frozen=True):
+    """What is needed again of an allocation that succeeded, when its retired job comes back."""
+
+    id: str
+    group: str
+    index: int
+    node: str
+    position: int
+    placed_at: datetime
+    ended_at: datetime | None
+    result_digest: str | None = None

@@ -1,11 +1,11 @@
 """The platform's settings. They are in the log, because decisions depend on them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from enum import StrEnum
 
 from rota.projections.model.frozen import EMPTY, FrozenDict, Spec
-from rota.projections.model.policies import PreemptionRetry
+from rota.projections.model.policies import PreemptionRetry, RetryRule
 
 
 class Algorithm(StrEnum):
@@ -26,13 +26,17 @@ class Preemption(Spec, frozen=True, kw_only=True):
 
 
 class Queue(Spec, frozen=True, kw_only=True):
-    """A queue's weight in fair sharing, and the most that its jobs may hold together."""
+    """A queue's weight in fair sharing, and the most that its jobs may hold together.
+
+    Its `retry_rules` are asked after a group's own, and before the platform's.
+    """
 
     weight: float = 1.0
     max_cpu: int | None = None
     max_memory_mb: int | None = None
     max_disk_mb: int | None = None
     max_devices: int | None = None
+    retry_rules: Sequence[RetryRule] = ()
 
 
 class PriorityClass(Spec, frozen=True, kw_only=True):
@@ -68,3 +72,4 @@ class Config(Spec, frozen=True, kw_only=True):
     remember_keys_for: timedelta = timedelta(hours=24)
     scheduler_timeout: timedelta = timedelta(seconds=30)
     leader_lease: timedelta = timedelta(seconds=5)
+    retry_rules: Sequence[RetryRule] = ()

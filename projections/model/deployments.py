@@ -20,6 +20,7 @@ class DeploymentReason(StrEnum):
     SUPERSEDED = "superseded"
     JOB_STOPPED = "job_stopped"
     REDACTED = "redacted"
+    GIVEN_UP = "given_up"
 
 
 class GroupProgress(Value, frozen=True, kw_only=True):

@@ -9,6 +9,7 @@ from datetime import datetime
 from enum import StrEnum
 
 from rota.projections.model.frozen import Value
+from rota.projections.model.policies import SAME_MEMORY
 from rota.projections.model.reasons import Check, Trigger
 
 
@@ -45,6 +46,12 @@ class Shortfall(Value, frozen=True):
     count: int
     version: int | None = None
     rejections: tuple[Rejection, ...] = ()
+    memory_factor: float = SAME_MEMORY
+
+    @property
+    def is_at_max_running(self) -> bool:
+        """Whether they wait for the group's own runs to end, and not for room."""
+        return bool(self.rejections) and self.rejections[0].check is Check.MAX_RUNNING
 
 
 class Evaluation(Value, frozen=True, kw_only=True):

@@ -1,14 +1,17 @@
 """What the log has made of a job."""
 
+from bisect import bisect_left
 from collections.abc import Mapping
 from datetime import datetime
 from enum import StrEnum
+from operator import attrgetter
 
 from rota.projections.model.allocations import NO_NOTES, Notes
 from rota.projections.model.deployments import Deployment
 from rota.projections.model.evaluations import Shortfall
 from rota.projections.model.frozen import FrozenDict, Value
 from rota.projections.model.jobs import Job, digests_of, is_template, traits
+from rota.projections.model.policies import Ending
 
 
 class JobStatus(StrEnum):
@@ -31,8 +34,30 @@ class JobVersion(Value, frozen=True):
     stable: bool = False
 
 
+class Dependency(Value, frozen=True):
+    """One life of a job that another waits for. `met_at` is the position where it ended so."""
+
+    job: str
+    life: int
+    when: Ending = Ending.SUCCEEDED
+    met_at: int | None = None
+
+
+class GivenUp(Value, frozen=True):
+    """Why the rest of a job will not run, and the allocation or the dependency that is to blame."""
+
+    reason: str
+    outcome: OutcomeStatus = OutcomeStatus.FAILED
+    allocation: str | None = None
+    dependency: str | None = None
+
+
 class JobState(Value, frozen=True, kw_only=True):
-    """`life` is the position of its first submission, which tells a reused id from the old job."""
+    """`life` is the position of its first submission, which tells a reused id from the old job.
+
+    Work that finished under a version before `results_since` runs again. `dependencies` are in
+    order of id. `starts_at` is cleared when it comes, and `expires_at` when the job starts.
+    """
 
     spec: Job
     version: int
@@ -56,6 +81,12 @@ class JobState(Value, frozen=True, kw_only=True):
     finished_at: datetime | None = None
     finished_position: int = 0
     notes: Notes = NO_NOTES
+    results_since: int = 0
+    dependencies: tuple[Dependency, ...] = ()
+    unmet: int = 0
+    starts_at: datetime | None = None
+    expires_at: datetime | None = None
+    given_up: GivenUp | None = None
 
     @property
     def id(self) -> str:
@@ -67,7 +98,18 @@ class JobState(Value, frozen=True, kw_only=True):
             return JobStatus.DEAD if self.stopped else JobStatus.RUNNING
         if self.active:
             return JobStatus.RUNNING
-        return JobStatus.PENDING if self.evaluation or self.follow_ups else JobStatus.DEAD
+        waits = self.evaluation or self.follow_ups or self.is_gated
+        return JobStatus.PENDING if waits else JobStatus.DEAD
+
+    @property
+    def is_gated(self) -> bool:
+        """Whether it waits for a dependency or its start time, and so has no evaluation."""
+        return bool(self.unmet or self.starts_at) and not (self.stopped or self.given_up)
+
+    def dependency_on(self, job: str) -> tuple[int, Dependency]:
+        """Its place in `dependencies`, and itself."""
+        at = bisect_left(self.dependencies, job, key=attrgetter("job"))
+        return at, self.dependencies[at]
 
     @property
     def unplaced(self) -> Mapping[str, int]:

@@ -1,19 +1,25 @@
 """A job as its author describes it.
 
-`config`, `env`, `setup`, `extras` and `payload` are only carried. On submission each moves to an
-attachment, and `sealed` maps the field's name to its digest. A change to `setup` replaces
+`config`, `env`, `setup`, `extras`, `items` and `payload` are only carried. On submission each moves
+to an attachment, and `sealed` maps the field's name to its digest. A change to `setup` replaces
 allocations, and a change to `extras` updates them in place.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from enum import StrEnum
-from typing import Any, NamedTuple, Self
+from math import ceil
+from typing import Any, NamedTuple, Self, cast
 
+from msgspec.structs import force_setattr, replace
+
+from rota.projections.model.durations import Duration, as_timedelta
 from rota.projections.model.frozen import EMPTY, Named, Spec
 from rota.projections.model.policies import (
     BATCH_RESCHEDULE,
     SERVICE_RESCHEDULE,
+    After,
+    Concurrency,
     Disconnect,
     Gang,
     Migrate,
@@ -21,6 +27,7 @@ from rota.projections.model.policies import (
     Periodic,
     PreemptionRetry,
     Reschedule,
+    RetryRule,
     Update,
 )
 from rota.projections.model.preferences import Affinity, Constraint, Spread, Toleration
@@ -113,6 +120,11 @@ class Group(Named, frozen=True, kw_only=True):
 
     Without `reschedule`, the job type's default applies. Without `update`, a new version replaces
     every allocation at once. With `sticky`, a replacement tries its predecessor's node first.
+
+    `items` gives each index of a batch group an input, and sets the count. At most `max_running`
+    indexes run at a time. Once more than `max_failures` have failed for good, the job is given
+    up. A run fails at its `time_limit`. The first of `retry_rules` that matches a failure decides
+    it, and with none `reschedule` does.
     """
 
     tasks: Sequence[Task]
@@ -133,6 +145,16 @@ class Group(Named, frozen=True, kw_only=True):
     setup: Mapping[str, Any] = EMPTY
     extras: Mapping[str, Any] = EMPTY
     sealed: Mapping[str, str] = EMPTY
+    items: Sequence[Any] | None = None
+    max_running: int | None = None
+    max_failures: int | None = None
+    time_limit: Duration | None = None
+    retry_rules: Sequence[RetryRule] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.time_limit is not None:
+            force_setattr(self, "time_limit", as_timedelta(self.time_limit))
 
 
 class _Identified(Spec, frozen=True):
@@ -144,6 +166,9 @@ class Job(_Identified, frozen=True, kw_only=True):
 
     A `priority_class` overrides `priority` and `preemptible` with the platform's values for it.
     `queue_priority` orders a queue's own jobs of equal priority, lowest first.
+
+    It waits for the jobs in `after`, where a bare id asks for success, for `start_at`, and for its
+    turn at the `concurrency` key. If it has not started by `expires_at`, it fails.
     """
 
     groups: Sequence[Group]
@@ -168,6 +193,16 @@ class Job(_Identified, frozen=True, kw_only=True):
     payload: Any = None
     extras: Mapping[str, Any] = EMPTY
     sealed: Mapping[str, str] = EMPTY
+    after: Sequence[After | str] = ()
+    start_at: datetime | None = None
+    expires_at: datetime | None = None
+    concurrency: Concurrency | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.after and isinstance(self.after, tuple):
+            spelt = [After(each) if isinstance(each, str) else each for each in self.after]
+            force_setattr(self, "after", tuple(spelt))
 
     @classmethod
     def single(
@@ -184,6 +219,11 @@ class Job(_Identified, frozen=True, kw_only=True):
         ports: Sequence[Port] = (),
         reschedule: Reschedule | None = None,
         update: Update | None = None,
+        items: Sequence[Any] | None = None,
+        max_running: int | None = None,
+        max_failures: int | None = None,
+        time_limit: Duration | None = None,
+        retry_rules: Sequence[RetryRule] = (),
         **options: Any,
     ) -> Self:
         """A job of one task in one group, both named `main`. `options` are fields of the job."""
@@ -197,7 +237,17 @@ class Job(_Identified, frozen=True, kw_only=True):
             devices=devices,
         )
         group = Group(
-            "main", tasks=[task], count=count, ports=ports, reschedule=reschedule, update=update
+            "main",
+            tasks=[task],
+            count=count,
+            ports=ports,
+            reschedule=reschedule,
+            update=update,
+            items=items,
+            max_running=max_running,
+            max_failures=max_failures,
+            time_limit=time_limit,
+            retry_rules=retry_rules,
         )
         return cls(id, groups=[group], **options)
 
@@ -223,6 +273,40 @@ def runs_to_completion(job: Job) -> bool:
 def is_template(job: Job) -> bool:
     """Whether the job only launches children, and never runs itself."""
     return job.periodic is not None or job.parameterized is not None
+
+
+def is_array(job: Job) -> bool:
+    """Whether it has several indexes that finish each by itself."""
+    several = len(job.groups) > 1 or job.groups[0].count > 1
+    return several and TRAITS[job.type].reruns and job.gang is None
+
+
+def has_items(group: Group) -> bool:
+    return group.items is not None or "items" in group.sealed
+
+
+def awaited(job: Job) -> Sequence[After]:
+    """Its `after`, with the type that it has once the job is built."""
+    return cast(Sequence[After], job.after)
+
+
+def with_memory_scaled(group: Group, factor: float) -> Group:
+    """The group as a line runs it whose memory has grown."""
+    if factor == 1:
+        return group
+    tasks = [
+        replace(
+            task,
+            memory_mb=_scaled(task.memory_mb, factor),
+            memory_max_mb=task.memory_max_mb and _scaled(task.memory_max_mb, factor),
+        )
+        for task in group.tasks
+    ]
+    return replace(group, tasks=tasks)
+
+
+def _scaled(megabytes: int, factor: float) -> int:
+    return ceil(round(megabytes * factor, 6))  # 100 * 1.1 is a hair over 110
 
 
 def reschedule_policy(job: Job, group: Group) -> Reschedule | None:

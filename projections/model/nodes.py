@@ -26,7 +26,8 @@ class Node(Named, frozen=True, kw_only=True):
 
     With no `drivers` it accepts any, with no `disk_mb` disk does not limit it, with no `cores` a
     core counts as 1000 of `cpu`, and with no `heartbeat_ttl` it never expires. The host network
-    `default` always exists. `dynamic_ports` includes both ends.
+    `default` always exists. `dynamic_ports` includes both ends. A server sets `agent_release` to 1
+    for an agent of the first release, which gets no work with settings that it would ignore.
     """
 
     cpu: int = 4000
@@ -45,3 +46,4 @@ class Node(Named, frozen=True, kw_only=True):
     host_networks: Sequence[HostNetwork] = ()
     taints: Sequence[Taint] = ()
     heartbeat_ttl: timedelta | None = None
+    agent_release: int | None = None

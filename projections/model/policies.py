@@ -5,9 +5,13 @@ from datetime import timedelta
 from enum import StrEnum
 from typing import Literal
 
-from rota.projections.model.frozen import Spec
+from msgspec.structs import force_setattr
+
+from rota.projections.model.durations import Duration, as_timedelta
+from rota.projections.model.frozen import Spec, Value
 
 Limit = int | Literal["unlimited"]
+SAME_MEMORY = 1.0  # one object, since only a default that is the very same is left out of events
 
 
 class DelayFunction(StrEnum):
@@ -17,13 +21,17 @@ class DelayFunction(StrEnum):
 
 
 class Reschedule(Spec, frozen=True, kw_only=True):
-    """Replace a failed allocation up to `attempts` times in any `interval`. 0 means never."""
+    """Replace a failed allocation up to `attempts` times in any `interval`. 0 means never.
+
+    `max_total` bounds the replacements of one index however long they take: 3 allows 4 runs.
+    """
 
     attempts: Limit = "unlimited"
     interval: timedelta = timedelta(hours=24)
     delay: timedelta = timedelta(seconds=30)
     delay_function: DelayFunction = DelayFunction.EXPONENTIAL
     max_delay: timedelta = timedelta(hours=1)
+    max_total: int | None = None
 
 
 SERVICE_RESCHEDULE = Reschedule(interval=timedelta(0))
@@ -33,6 +41,74 @@ BATCH_RESCHEDULE = Reschedule(
     delay_function=DelayFunction.CONSTANT,
     max_delay=timedelta(0),
 )
+
+
+class RetryAction(StrEnum):
+    RETRY = "retry"
+    IGNORE = "ignore"  # run it again, and do not count the failure
+    FAIL = "fail"  # this index has failed for good
+    FAIL_JOB = "fail_job"  # so has the job, whose other work is given up
+
+
+class _Acting(Spec, frozen=True):
+    action: RetryAction
+
+
+class RetryRule(_Acting, frozen=True, kw_only=True):
+    """What to do about a failure that meets all the conditions stated here.
+
+    It has one of the `exit_codes`, `errors` (names of an exception's class or of its bases) and
+    `reasons`, and contains `message`. With a `limit` the rule allows that many runs again by
+    itself, and leaves `reschedule` unspent. `memory_factor` scales the next run's memory.
+    """
+
+    exit_codes: Sequence[int] = ()
+    errors: Sequence[str] = ()
+    reasons: Sequence[str] = ()
+    message: str = ""
+    limit: int | None = None
+    delay: Duration | None = None
+    memory_factor: float = SAME_MEMORY
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        force_setattr(self, "delay", as_timedelta(self.delay))
+
+
+class RuleSource(StrEnum):
+    GROUP = "group"
+    QUEUE = "queue"
+    PLATFORM = "platform"
+
+
+class MatchedRule(Value, frozen=True):
+    """A retry rule, and its place in the list that it came from."""
+
+    rule: RetryRule
+    source: RuleSource
+    index: int
+
+
+class Ending(StrEnum):
+    """How a job must end for one that waits for it to start."""
+
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    ENDED = "ended"
+
+
+class After(Spec, frozen=True):
+    """Start only once `job` has ended as `when` says."""
+
+    job: str
+    when: Ending = Ending.SUCCEEDED
+
+
+class Concurrency(Spec, frozen=True):
+    """Start only while fewer than `limit` jobs with the same `key` hold room."""
+
+    key: str
+    limit: int = 1
 
 
 class PreemptionRetry(Spec, frozen=True):

@@ -28,6 +28,14 @@ class Reason(StrEnum):
     RECONNECTED = "reconnected"
     REQUESTED = "requested"
     NOT_PLACED = "not_placed"
+    TIME_LIMIT = "time_limit"
+    OUT_OF_MEMORY = "out_of_memory"
+    MEMORY_EXCEEDS_NODES = "memory_exceeds_nodes"
+    MAX_FAILURES = "max_failures"
+    DEPENDENCY_FAILED = "dependency_failed"
+    EXPIRED = "expired"
+    GIVEN_UP = "given_up"
+    RETRIED = "retried"
 
 
 class Check(StrEnum):
@@ -66,6 +74,9 @@ class Check(StrEnum):
     NOT_DUE = "not_due"
     VICTIM = "victim"
     NOT_IN_PLACE = "not_in_place"
+    MAX_RUNNING = "max_running"
+    CONCURRENCY = "concurrency"
+    OLD_AGENT = "old_agent"
 
 
 class Misfit(Value, frozen=True):
@@ -95,4 +106,7 @@ class Trigger(StrEnum):
     RECONNECT = "reconnect"
     MAX_DISCONNECT_TIMEOUT = "max-disconnect-timeout"
     GANG_PATIENCE = "gang-patience"
+    DEPENDENCIES_MET = "dependencies-met"
+    START_TIME = "start-time"
+    RETRY = "retry"
     REQUESTED = "requested"

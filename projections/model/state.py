@@ -10,11 +10,12 @@ from rpds import HashTrieMap, HashTrieSet
 
 from rota.projections.errors import NotFoundError
 from rota.projections.model.allocations import Allocation
+from rota.projections.model.arrays import ArrayIndex
 from rota.projections.model.config import Config
 from rota.projections.model.evaluations import Evaluation
 from rota.projections.model.job_state import JobState
 from rota.projections.model.node_state import UNUSED, NodeState, NodeUse
-from rota.projections.model.paged_allocations import NO_ALLOCATIONS, PagedAllocations
+from rota.projections.model.paged import NO_ALLOCATIONS, PagedAllocations, PagedJobs
 from rota.projections.model.receipts import RememberedKey
 from rota.projections.model.resources import NOTHING, Resources
 
@@ -51,6 +52,9 @@ class State(Struct, frozen=True, gc=False, kw_only=True):
     allocations_by_job: HashTrieMap[str, PagedAllocations] = HashTrieMap()  # by job
     ended_on: HashTrieMap[str, HashTrieSet[str]] = HashTrieMap()  # by node; `node_use` has the rest
     children_under_way: HashTrieMap[str, HashTrieSet[str]] = HashTrieMap()  # by parent
+    arrays: HashTrieMap[str, ArrayIndex] = HashTrieMap()  # by job
+    dependents: HashTrieMap[str, PagedJobs] = HashTrieMap()  # by the job that they still wait for
+    key_holders: HashTrieMap[str, HashTrieSet[str]] = HashTrieMap()  # by concurrency key
 
     def __repr__(self) -> str:
         return (
@@ -83,6 +87,16 @@ class State(Struct, frozen=True, gc=False, kw_only=True):
         else:
             found = [each for paged in self.allocations_by_job.values() for each in paged]
         return sorted(found, key=_by_position)
+
+    def open_allocations(self, job: str) -> list[Allocation]:
+        """The job's allocations, without those of an array that are over and done with."""
+        array = self.arrays.get(job)
+        return list(self.allocations_by_job.get(job, ()) if array is None else array.open)
+
+    def settled_indexes(self, job: str, group: str) -> int:
+        """A bit for each index of the group whose allocation `open_allocations` leaves out."""
+        array = self.arrays.get(job)
+        return 0 if array is None else array.settled.get(group, 0)
 
     def use(self, node: str) -> NodeUse:
         """What the node's live allocations hold together."""

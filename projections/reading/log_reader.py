@@ -16,6 +16,7 @@ from rota.projections.errors import ClosedError, InvalidInputError, NotFoundErro
 from rota.projections.fold import EVENT_TYPES
 from rota.projections.model.jobs import Group, Job, Task
 from rota.projections.model.state import State
+from rota.projections.reading.items import all_items
 from rota.projections.reading.past_states import PastStates, waypoints
 from rota.projections.reading.records import (
     Record,
@@ -162,6 +163,8 @@ class LogReader:
 
     async def _unseal(self, carrier: Carrier) -> Carrier:
         fields = {name: await self.attachment(digest) for name, digest in carrier.sealed.items()}
+        if "items" in fields:
+            fields["items"] = await all_items(fields["items"], self.attachment)
         return replace(carrier, **fields, sealed={})
 
     async def _travel(self, start: State, goal: int, progress: Progress | None) -> State:

@@ -24,15 +24,15 @@ from rpds import HashTrieMap, HashTrieSet
 from rota.eventstore.contract import EventStore
 from rota.eventstore.entry import Tip
 from rota.eventstore.errors import StoreFormatError
-from rota.projections.fold.tables import index_child
+from rota.projections.fold.tables import index_child, index_job
 from rota.projections.model.allocations import Allocation
 from rota.projections.model.config import Config
 from rota.projections.model.evaluations import Evaluation
 from rota.projections.model.frozen import Value
 from rota.projections.model.job_state import JobState, JobVersion
-from rota.projections.model.jobs import Job
+from rota.projections.model.jobs import Job, is_array
 from rota.projections.model.node_state import UNUSED, NodeState
-from rota.projections.model.paged_allocations import PagedAllocations
+from rota.projections.model.paged import PagedAllocations
 from rota.projections.model.receipts import RememberedKey
 from rota.projections.model.resources import NOTHING, Resources, claimed
 from rota.projections.model.state import State
@@ -166,6 +166,7 @@ async def _decode(chunks: Sequence[bytes]) -> State:
     tables: dict[str, HashTrieMap[str, Any]] = dict.fromkeys(_KEYS, HashTrieMap())
     by_job: defaultdict[str, list[Allocation]] = defaultdict(list)
     by_node: defaultdict[str, list[Allocation]] = defaultdict(list)
+    to_index: list[JobState] = []
     for data in chunks[1:]:
         chunk = msgspec.json.decode(zlib.decompress(data), type=_Chunk)
         for each in chunk.allocations_by_id:
@@ -174,12 +175,19 @@ async def _decode(chunks: Sequence[bytes]) -> State:
         jobs = [each.whole() for each in chunk.jobs]
         for job in jobs:
             state = state if job.parent is None else index_child(state, job)
+            if job.unmet or job.spec.concurrency or is_array(job.spec):
+                to_index.append(job)
         for table, key in _KEYS.items():
             if rows := jobs if table == "jobs" else getattr(chunk, table):
                 tables[table] = tables[table].update({getattr(row, key): row for row in rows})
         await checkpoint()
     state = replace(state, **tables)
-    return await _indexed_by_node(await _indexed_by_job(state, by_job), by_node)
+    state = await _indexed_by_node(await _indexed_by_job(state, by_job), by_node)
+    for number, job in enumerate(sorted(to_index, key=attrgetter("life"))):
+        state = index_job(state, None, job)
+        if number % CHUNK_ROWS == 0:
+            await checkpoint()
+    return state
 
 
 async def _indexed_by_job(state: State, by_job: Mapping[str, list[Allocation]]) -> State:

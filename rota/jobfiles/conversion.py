@@ -22,6 +22,7 @@ from rota.jobfiles.errors import JobFileError
 from rota.jobfiles.scalars import as_boolean, as_data, as_duration, as_float, as_integer, as_text
 from rota.jobfiles.tree import Tree
 from rota.projections.model.config import Config
+from rota.projections.model.durations import Duration
 from rota.projections.model.jobs import Job
 from rota.projections.model.nodes import Node
 from rota.scheduler.validation.specs import validate_config, validate_job, validate_node
@@ -34,6 +35,7 @@ _READERS: dict[Any, Callable[[Tree], Any]] = {
     int: as_integer,
     float: as_float,
     timedelta: as_duration,
+    Duration: as_duration,
     Any: as_data,
     Tree: lambda tree: tree,
 }

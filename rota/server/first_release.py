@@ -18,8 +18,22 @@ Send = Callable[[Any], Awaitable[None]]
 
 # For each enum, the values that came later, and the old one that comes closest to each.
 SUBSTITUTES: Mapping[str, Mapping[str, str]] = {
-    "DeploymentReason": {"redacted": "superseded"},
-    "Check": {each.misfit.check: "devices" for each in POOLED[POOLED.index(DISK) + 1 :]},
+    "DeploymentReason": {"redacted": "superseded", "given_up": "job_stopped"},
+    "Check": {
+        **{each.misfit.check: "devices" for each in POOLED[POOLED.index(DISK) + 1 :]},
+        **dict.fromkeys(("max_running", "concurrency"), "queue_limit"),
+        "old_agent": "driver",
+    },
+    "Origin": dict.fromkeys(("retry", "revival"), "submit"),
+    "Reason": {
+        **dict.fromkeys(("time_limit", "out_of_memory", "memory_exceeds_nodes"), "task_failed"),
+        **dict.fromkeys(
+            ("max_failures", "dependency_failed", "expired", "given_up"), "job_stopped"
+        ),
+        "retried": "requested",
+    },
+    "Trigger": dict.fromkeys(("dependencies-met", "start-time", "retry"), "job-register"),
+    "Verdict": {"fail": "disabled", "outgrown": "exhausted"},
 }
 
 PINNED = msgspec.json.decode(files(__package__).joinpath("first_release.json").read_bytes())

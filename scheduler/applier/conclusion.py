@@ -11,7 +11,7 @@ from rota.projections.model.job_state import JobState
 from rota.projections.model.plans import Plan
 from rota.projections.model.reasons import Trigger
 from rota.scheduler.contract import PlanRequest
-from rota.scheduler.reactions.retries import about
+from rota.scheduler.reactions.stopping import about
 from rota.scheduler.reactions.triggers import cancel_idle_follow_ups, evaluate_at
 from rota.scheduler.rules.slots import gang_is_waiting, wants_replacement
 from rota.scheduler.transaction import Transaction
@@ -56,6 +56,9 @@ def conclude(
         return
     job = tx.state.jobs[evaluation.job]
     unplaced = _unplaced(job, plan, missed)
+    exited = tx.before.jobs[job.id].live < request.job.live
+    if exited and any(each.is_at_max_running for each in unplaced):
+        return
     holds = bool(plan.hold and unplaced and job.spec.gang)
     cancel_idle_follow_ups(tx, job.id)
     _set_hold(tx, job.id, holds)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from rota.projections import events
 from rota.projections.model.allocations import Allocation, AllocationStatus, DesiredStatus, Slot
+from rota.projections.model.arrays import is_open
 from rota.projections.model.deployments import DeploymentReason, DeploymentStatus
 from rota.projections.model.job_state import JobState
 from rota.projections.model.jobs import runs_on_every_node, traits
@@ -14,9 +15,9 @@ from rota.projections.model.resources import claimed
 from rota.scheduler.applier.placements import watching
 from rota.scheduler.applier.slot_table import SlotTable
 from rota.scheduler.reactions.deployments import record_health, set_deadline, update_policy
-from rota.scheduler.reactions.retries import about, close, dismiss, displace, has_had_its_turn
+from rota.scheduler.reactions.retries import displace, has_had_its_turn
+from rota.scheduler.reactions.stopping import about, close, dismiss, end_deployment
 from rota.scheduler.reactions.triggers import evaluate
-from rota.scheduler.reactions.versions import end_deployment
 from rota.scheduler.rules.feasibility import label_target, may_stay, requirements_of
 from rota.scheduler.rules.in_place import is_destructive
 from rota.scheduler.rules.operators import resolve
@@ -143,6 +144,8 @@ def _placed_unwatched(tx: Transaction) -> bool:
 
 def _is_needed(tx: Transaction, job: JobState, slots: SlotTable, allocation: Allocation) -> bool:
     group = job.spec.group(allocation.group)
+    if allocation.job in tx.state.arrays and not is_open(job, allocation):
+        return allocation.slot is not Slot.RELEASED
     if group is None or not group.count or not slots.is_seated(allocation):
         return False
     if runs_on_every_node(job.spec):

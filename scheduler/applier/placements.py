@@ -12,21 +12,22 @@ from rota.projections.model.allocations import (
     Slot,
 )
 from rota.projections.model.job_state import JobState, is_erased
-from rota.projections.model.jobs import Group, runs_on_every_node
+from rota.projections.model.jobs import Group, runs_on_every_node, with_memory_scaled
 from rota.projections.model.node_state import NodeState
 from rota.projections.model.plans import Placement
 from rota.projections.model.reasons import Check, Misfit, Reason
 from rota.projections.model.resources import Claim, claimed
 from rota.projections.model.state import State
 from rota.scheduler.applier.slot_table import SlotTable
-from rota.scheduler.reactions.retries import about, charge_preemption, dismiss, policy_of
+from rota.scheduler.reactions.retries import charge_preemption, policy_of
+from rota.scheduler.reactions.stopping import about, dismiss
 from rota.scheduler.rules.distinct import DistinctRule, distinct_rules
 from rota.scheduler.rules.feasibility import Requirements, requirements_of, unavailable, unsuitable
 from rota.scheduler.rules.fit import Demand, demand_of, fit, without
 from rota.scheduler.rules.in_place import is_destructive
-from rota.scheduler.rules.queues import held_back, over_limit
+from rota.scheduler.rules.queues import held_back, lacks_key, over_limit
 from rota.scheduler.rules.rescheduling import handed_on
-from rota.scheduler.rules.slots import wants_replacement
+from rota.scheduler.rules.slots import is_kept, wants_replacement
 from rota.scheduler.rules.victims import may_evict, may_preempt
 from rota.scheduler.transaction import Transaction
 
@@ -46,7 +47,7 @@ class PlacementApplier:
     def __init__(self, tx: Transaction, job: JobState, slots: SlotTable) -> None:
         self._tx, self._job, self._slots = tx, job, slots
         self._per_node = runs_on_every_node(job.spec)
-        self._shapes: dict[tuple[str, int], _Shape] = {}
+        self._shapes: dict[tuple[str, int, float], _Shape] = {}
         self._named: set[str] = set()  # allocations whose room this plan has asked for so far
         self._updated: set[str] = set()
 
@@ -67,8 +68,10 @@ class PlacementApplier:
             return shape
         if (node := self._tx.state.nodes.get(placement.node)) is None:
             return Misfit(Check.UNKNOWN_NODE)
-        misfit = self._check_slot(placement, shape, previous) or self._check_node(
-            shape, node, previous
+        misfit = (
+            self._check_slot(placement, shape, previous)
+            or self._check_turn(placement.group)
+            or self._check_node(shape, node, previous)
         )
         room = misfit or self._find_room(placement, shape, node, previous)
         if isinstance(room, Misfit):
@@ -86,7 +89,9 @@ class PlacementApplier:
         version = job.version if placement.version is None else placement.version
         if version != job.version and (previous is None or version != previous.version):
             return Misfit(Check.JOB_VERSION, str(version))
-        if (shape := self._shapes.get((placement.group, version))) is None:
+        line = self._line(previous)
+        kind = (placement.group, version, line.tracker.memory_factor if line else 1)
+        if (shape := self._shapes.get(kind)) is None:
             if is_erased(job, version):
                 return Misfit(Check.JOB_VERSION, f"{version}, which was redacted")
             spec = job.spec_of(version)
@@ -94,9 +99,28 @@ class PlacementApplier:
             if group is None or job.spec.group(placement.group) is None:
                 return Misfit(Check.UNKNOWN_GROUP)
             needs, rules = requirements_of(spec, group), distinct_rules(spec, group)
-            shape = _Shape(version, group, needs, demand_of(group), rules)
-            self._shapes[placement.group, version] = shape
+            shape = _Shape(
+                version, group, needs, demand_of(with_memory_scaled(group, kind[2])), rules
+            )
+            self._shapes[kind] = shape
         return shape
+
+    def _line(self, previous: Allocation | None) -> Allocation | None:
+        """The predecessor, if it hands its budgets on. An update starts a new line."""
+        goes_on = previous is not None and previous.id not in self._updated
+        return (
+            previous
+            if previous and goes_on and wants_replacement(self._job, previous, self._tx.now)
+            else None
+        )
+
+    def _check_turn(self, name: str) -> Misfit | None:
+        job, group = self._tx.state.jobs[self._job.id], self._job.spec.group(name)
+        if job.spec.concurrency is not None and lacks_key(self._tx.state, job):
+            return Misfit(Check.CONCURRENCY, job.spec.concurrency.key)
+        if group and group.max_running is not None and self._slots.live(name) >= group.max_running:
+            return Misfit(Check.MAX_RUNNING, str(group.max_running))
+        return None
 
     def _check_slot(
         self, placement: Placement, shape: _Shape, previous: Allocation | None
@@ -106,11 +130,13 @@ class PlacementApplier:
             return Misfit(Check.COUNT, "no canary is wanted")
         if self._per_node and placement.index != 0:
             return Misfit(Check.COUNT)
+        if self._slots.is_settled(placement.group, placement.index):
+            return Misfit(Check.DUPLICATE_NAME, "it has finished")
         if previous is None:
             return None if self._has_free_slot(job, placement, shape) else Misfit(Check.COUNT)
         if wants_replacement(job, previous, self._tx.now):
             return None
-        outdated = previous.version != shape.version
+        outdated = previous.version != shape.version and not is_kept(job, previous)
         if outdated and (
             previous.is_active or is_destructive(job, previous.group, previous.version)
         ):
@@ -225,11 +251,7 @@ class PlacementApplier:
             self._named.add(each.id)
             if each.job != job.id:
                 self._evict(each.id)
-        # An update starts a new line. Everything else hands both budgets on.
-        goes_on = previous and previous.id not in self._updated
-        line = (
-            previous if previous and goes_on and wants_replacement(job, previous, tx.now) else None
-        )
+        line = self._line(previous)
         if previous is not None:
             self._stop_predecessor(previous, updated=line is None)
         id = tx.next_id("a")

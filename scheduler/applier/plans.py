@@ -24,6 +24,7 @@ from rota.scheduler.applier.parts import (
 from rota.scheduler.applier.placements import PlacementApplier
 from rota.scheduler.applier.slot_table import SlotTable
 from rota.scheduler.contract import PlanRequest, Scheduler
+from rota.scheduler.reactions.gates import expire_if_due
 from rota.scheduler.transaction import Transaction
 
 
@@ -43,7 +44,7 @@ class _Tally:
 
 def apply_plan(tx: Transaction, request: PlanRequest, plan: Plan, scheduler: Scheduler) -> None:
     asked = request.evaluation
-    if (job := _still_there(tx, request)) is None:
+    if (job := _still_there(tx, request)) is None or expire_if_due(tx, job.id):
         return
     proposed = events.PlanProposed(
         job.id,

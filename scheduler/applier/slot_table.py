@@ -24,9 +24,11 @@ class SlotTable:
         self._last: dict[tuple[str, str], str] = {}
         self._leftovers: dict[SlotKey, str] = {}
         self.neighbours = Neighbours(
-            tx.state, lambda: [each for each in tx.state.allocations(job_id) if each.is_active]
+            tx.state, lambda: [each for each in tx.state.open_allocations(job_id) if each.is_active]
         )
-        for each in tx.state.allocations(job_id):
+        self._job_id, self._live = job_id, Counter[str]()
+        for each in tx.state.open_allocations(job_id):
+            self._live[each.group] += each.is_live
             if fills_slot(job, each):
                 self._slots[self._key_of(each)] = each.id
             elif self._per_node and not each.is_active and each.replaced_by is None:
@@ -55,7 +57,15 @@ class SlotTable:
         return [self._tx.state.allocations_by_id[id] for id in self._slots.values()]
 
     def filled(self, group: str, *, canary: bool = False) -> int:
-        return self._filled[group, canary]
+        settled = 0 if canary else self._tx.state.settled_indexes(self._job_id, group)
+        return self._filled[group, canary] + settled.bit_count()
+
+    def live(self, group: str) -> int:
+        return self._live[group]
+
+    def is_settled(self, group: str, index: int) -> bool:
+        """Whether an array's index has run for the last time. Its slot then has no `occupant`."""
+        return index >= 0 and bool(self._tx.state.settled_indexes(self._job_id, group) >> index & 1)
 
     def is_seated(self, allocation: Allocation) -> bool:
         return self._slots.get(self._key_of(allocation)) == allocation.id
@@ -65,6 +75,7 @@ class SlotTable:
         if previous is not None and not self._tx.state.allocations_by_id[previous.id].is_active:
             self.note_stopped(previous, released=False)
         self._seat(new)
+        self._live[new.group] += 1
         self.neighbours.count(new)
 
     def note_stopped(self, before: Allocation, *, released: bool) -> None:

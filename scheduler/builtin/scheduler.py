@@ -16,10 +16,11 @@ from rota.scheduler.builtin.extensions import Extensions, Filter, Score
 from rota.scheduler.builtin.placement.draft import DraftCluster
 from rota.scheduler.builtin.placement.gangs import emptied, place_gang
 from rota.scheduler.builtin.placement.placer import Placed, Placer
-from rota.scheduler.builtin.reconcile.changes import Changes, Want
+from rota.scheduler.builtin.reconcile.changes import Changes, Gaps, Want, listed
 from rota.scheduler.builtin.reconcile.job import reconcile
 from rota.scheduler.contract import PlanRequest, Scheduler
 from rota.scheduler.rules.feasibility import requirements_of
+from rota.scheduler.rules.versions import rules_in_force
 from rota.scheduler.rules.victims import may_preempt
 from rota.scheduler.validation import arguments as check
 
@@ -59,24 +60,27 @@ class BuiltinScheduler:
 
     def _plan(self, request: PlanRequest, load: UseColumns) -> Plan:
         state, job = request.state, request.job
-        allocations = state.allocations(job.id)
+        allocations = state.open_allocations(job.id)
         changes = reconcile(
             state, job, allocations, request.now, partial(_open_nodes, request, load)
         )
         new_draft = partial(_draft, request, allocations, load, changes)
         placed, hold = Placed(), False
         if changes.wants and job.spec.gang:
-            placed = self._place_gang(request, new_draft, changes.wants)
-            hold = self._deserves_hold(request, new_draft, changes.wants, placed)
+            members = listed(changes.wants)
+            placed = self._place_gang(request, new_draft, members)
+            hold = self._deserves_hold(request, new_draft, members, placed)
         elif changes.wants:
-            placed = self._place_each(request, new_draft(), changes.wants, len(allocations))
+            by_open_work = rules_in_force(state).sizes_plans_by_open_work
+            size = len(allocations if by_open_work else state.allocations(job.id))
+            placed = self._place_each(request, new_draft(), changes.wants, size)
         deployment = job.current_deployment
         return Plan(
             position=state.position,
             placements=tuple(placed.placements),
             stops=tuple(changes.stops),
             updates=tuple(changes.updates),
-            unplaced=tuple(placed.unplaced),
+            unplaced=(*placed.unplaced, *changes.deferred),
             rollouts=tuple(changes.rollouts),
             deployment_done=bool(deployment and deployment.is_running and changes.rolled_out),
             more=placed.cut or changes.overshoots,
@@ -84,7 +88,7 @@ class BuiltinScheduler:
         )
 
     def _place_each(
-        self, request: PlanRequest, draft: DraftCluster, wants: Sequence[Want], size: int
+        self, request: PlanRequest, draft: DraftCluster, wants: Sequence[Want | Gaps], size: int
     ) -> Placed:
         spec = request.job.spec
         limit = max(PLAN_SIZE, size // _GROWTH)

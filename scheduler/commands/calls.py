@@ -14,7 +14,8 @@ from rota.projections.model.frozen import EMPTY
 from rota.projections.model.jobs import Job
 from rota.projections.model.nodes import Node
 from rota.projections.model.receipts import Receipt
-from rota.scheduler.commands import jobs, launches, nodes, platform, redaction, reports
+from rota.scheduler.commands import jobs as job_commands
+from rota.scheduler.commands import launches, nodes, platform, redaction, reports, retrying
 from rota.scheduler.commands.command import UserCommand
 
 USER = "user"
@@ -32,7 +33,23 @@ class Calls(ABC):
         self, job: Job, *, if_version: int | None = None, actor: str = USER, key: str | None = None
     ) -> Receipt:
         """Register a job or a new version of it. The same spec again changes nothing."""
-        return await self._call(jobs.Submit(job, if_version), actor, key)
+        return await self._call(job_commands.Submit(job, if_version), actor, key)
+
+    async def submit_all(
+        self, jobs: Sequence[Job], *, actor: str = USER, key: str | None = None
+    ) -> Receipt:
+        """Submit all in one commit, or none. They may wait for each other, in any order."""
+        return await self._call(job_commands.SubmitAll(jobs), actor, key)
+
+    async def retry(
+        self, job: str, spec: Job | None = None, *, actor: str = USER, key: str | None = None
+    ) -> Receipt:
+        """Run again what did not succeed, with fresh budgets, under `spec` if one is given.
+
+        Finished results are kept, and the jobs that its failure ended wait for it again. It works
+        on a retired job too. On a service, it starts again what has failed for good.
+        """
+        return await self._call(retrying.Retry(job, spec), actor, key)
 
     async def scale(
         self,
@@ -45,7 +62,7 @@ class Calls(ABC):
         key: str | None = None,
     ) -> Receipt:
         """Make a new version with another count for one group."""
-        return await self._call(jobs.Scale(job, group, count, if_version), actor, key)
+        return await self._call(job_commands.Scale(job, group, count, if_version), actor, key)
 
     async def revert(
         self,
@@ -57,19 +74,19 @@ class Calls(ABC):
         key: str | None = None,
     ) -> Receipt:
         """Submit an earlier version's spec as a new version."""
-        return await self._call(jobs.Revert(job, version, if_version), actor, key)
+        return await self._call(job_commands.Revert(job, version, if_version), actor, key)
 
     async def stop_job(
         self, job: str, *, if_version: int | None = None, actor: str = USER, key: str | None = None
     ) -> Receipt:
         """Stop all of a job. The children of a periodic or parameterized one run on."""
-        return await self._call(jobs.StopJob(job, if_version), actor, key)
+        return await self._call(job_commands.StopJob(job, if_version), actor, key)
 
     async def evaluate(
         self, job: str, *, force_reschedule: bool = False, actor: str = USER, key: str | None = None
     ) -> Receipt:
         """Evaluate a job now. Forcing replaces its failures despite their delay and limit."""
-        return await self._call(jobs.Evaluate(job, force_reschedule), actor, key)
+        return await self._call(job_commands.Evaluate(job, force_reschedule), actor, key)
 
     async def promote(
         self,
@@ -80,7 +97,11 @@ class Calls(ABC):
         key: str | None = None,
     ) -> Receipt:
         """Promote the canaries of all groups, or of `groups`. They must all be healthy."""
-        return await self._call(jobs.Promote(job, groups), actor, key)
+        return await self._call(job_commands.Promote(job, groups), actor, key)
+
+    async def launch(self, job: str, *, actor: str = USER, key: str | None = None) -> Receipt:
+        """Launch a child of a periodic job now. The receipt names the child."""
+        return await self._call(launches.Launch(job), actor, key)
 
     async def dispatch(
         self,
@@ -110,15 +131,19 @@ class Calls(ABC):
         exit_code: int | None = None,
         message: str = "",
         result: Any = None,
+        errors: Sequence[str] = (),
         actor: str = USER,
         key: str | None = None,
     ) -> Receipt:
         """Say that an allocation is `running`, `complete` or `failed`.
 
         A report on one that has ended is a no-op, and so is a second verdict on its health.
-        `message` goes into the log, and `result` into an attachment.
+        `message` goes into the log, and `result` into an attachment. `errors` names an exception's
+        class and then its bases, for retry rules to match.
         """
-        news = reports.Report(allocation, status, healthy, reason, exit_code, message, result)
+        news = reports.Report(
+            allocation, status, healthy, reason, exit_code, message, result, errors
+        )
         return await self._call(news, actor, key)
 
     async def stop_allocation(

@@ -3,6 +3,7 @@
 from rota.projections import events
 from rota.projections.model.receipts import Receipt
 from rota.scheduler.reactions.drains import advance_drains
+from rota.scheduler.reactions.gates import DEPENDENTS_AT_ONCE, tell_dependents
 from rota.scheduler.reactions.outcomes import finish_if_dead
 from rota.scheduler.transaction import Command, Transaction
 
@@ -13,8 +14,11 @@ def decide(tx: Transaction, command: Command) -> Receipt:
     if tx.events:
         if tx.state.draining:
             advance_drains(tx, _jobs_concerned(tx))
-        for id in _jobs_concerned(tx):
+        concerned, to_tell = list(_jobs_concerned(tx)), DEPENDENTS_AT_ONCE
+        for id in concerned:  # it grows as it is walked
             finish_if_dead(tx, id)
+            concerned += (told := tell_dependents(tx, id, to_tell))
+            to_tell -= len(told)
     job = None if job_id is None else tx.state.jobs.get(job_id)
     return Receipt(tx.state.position, bool(tx.events), job_id, job.version if job else None)
 

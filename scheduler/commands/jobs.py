@@ -1,30 +1,37 @@
 """Users' commands on jobs."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Annotated
 
 from msgspec.structs import replace
 
+from rota.eventstore import EventStore
 from rota.projections import events
 from rota.projections.errors import ConflictError, InvalidInputError, NotFoundError
 from rota.projections.events import Origin, Verdict
 from rota.projections.model.allocations import Allocation, AllocationStatus, DesiredStatus, Slot
 from rota.projections.model.config import ARMADA_CLASSES, Config
 from rota.projections.model.deployments import DeploymentReason, DeploymentStatus
+from rota.projections.model.frozen import EMPTY
 from rota.projections.model.job_state import JobState
-from rota.projections.model.jobs import Job, is_template, reschedule_policy
+from rota.projections.model.jobs import Job, has_items, is_template, reschedule_policy
 from rota.projections.model.reasons import Reason, Trigger
-from rota.scheduler.commands.command import IfVersion, JobId, UserCommand
+from rota.scheduler.commands.command import IfVersion, JobId, Refresh, UserCommand
+from rota.scheduler.commands.recalling import recall
 from rota.scheduler.commands.sealing import check_digests, check_not_erased, seal_job
 from rota.scheduler.reactions.deployments import groups_short_of_canaries, promote_groups
-from rota.scheduler.reactions.retries import about, dismiss, displace, has_had_its_turn
+from rota.scheduler.reactions.outcomes import finish_if_dead
+from rota.scheduler.reactions.retries import displace, has_had_its_turn
+from rota.scheduler.reactions.stopping import about, dismiss, end_deployment
 from rota.scheduler.reactions.triggers import cancel_evaluations, evaluate
-from rota.scheduler.reactions.versions import add_version, end_deployment
+from rota.scheduler.reactions.versions import add_version
+from rota.scheduler.rules.dependencies import Recalled, in_order
 from rota.scheduler.rules.rescheduling import decide_reschedule
 from rota.scheduler.rules.slots import fills_slot
-from rota.scheduler.transaction import Transaction
+from rota.scheduler.transaction import Command, Transaction
 from rota.scheduler.validation import arguments as check
-from rota.scheduler.validation.specs import validate_job
+from rota.scheduler.validation.specs import validate_job, validate_jobs
 
 _PREEMPTION_DENIALS = (Reason.PREEMPTION_RETRIES_EXHAUSTED, Reason.PREEMPTION_RETRY_DISABLED)
 
@@ -33,25 +40,49 @@ class Submit(UserCommand, frozen=True, tag="submit"):
     job: Annotated[Job, validate_job]
     if_version: IfVersion = None
 
-    def decide(self, tx: Transaction) -> str:
+    async def informed(self, store: EventStore, refresh: Refresh) -> Command:
+        if not self.job.after:
+            return self.decide
+        return partial(self.decide, recalled=await recall(store, await refresh(), [self.job]))
+
+    def decide(self, tx: Transaction, recalled: Recalled = EMPTY) -> str:
         old = tx.state.jobs.get(self.job.id)
         _check_version(self.job.id, old, self.if_version)
         check_digests(self.job, old)
-        return register(tx, self.job)
+        return register(tx, self.job, recalled)
 
 
-def register(tx: Transaction, job: Job) -> str:
+class SubmitAll(UserCommand, frozen=True, tag="submit_all"):
+    jobs: Annotated[Sequence[Job], validate_jobs]
+
+    async def informed(self, store: EventStore, refresh: Refresh) -> Command:
+        ordered, recalled = in_order(self.jobs), await recall(store, await refresh(), self.jobs)
+
+        def decide(tx: Transaction) -> None:
+            for job in ordered:
+                Submit(job).decide(tx, recalled)
+                finish_if_dead(tx, job.id)  # so that the next one sees how it ended
+
+        return decide
+
+
+def register(tx: Transaction, job: Job, recalled: Recalled = EMPTY) -> str:
     """Submit a job whose digests are to be trusted, such as one that is read from a log."""
     old = tx.state.jobs.get(job.id)
+    spec = sealed_successor(tx, job, old)
+    if old is None or old.stopped or old.redacted or old.spec != spec:
+        add_version(tx, spec, Origin.SUBMIT, recalled=recalled)
+    return job.id
+
+
+def sealed_successor(tx: Transaction, job: Job, old: JobState | None) -> Job:
+    """The spec that the log gets, if it may follow the old one."""
     if old is not None and _kind(old.spec) != _kind(job):
         raise ConflictError(
             f"job {job.id!r} is a {_kind(old.spec)} job and cannot become a {_kind(job)} one; "
             "submit it under another id"
         )
-    spec = seal_job(tx, _with_class(job, tx.state.config))
-    if old is None or old.stopped or old.redacted or old.spec != spec:
-        add_version(tx, spec, Origin.SUBMIT)
-    return job.id
+    return seal_job(tx, _with_class(job, tx.state.config))
 
 
 class Scale(UserCommand, frozen=True, tag="scale"):
@@ -64,9 +95,14 @@ class Scale(UserCommand, frozen=True, tag="scale"):
         job = _job_at(tx, self.job, self.if_version)
         if job.stopped:
             raise ConflictError(f"job {job.id!r} is stopped; submit it again instead of scaling it")
-        if job.spec.group(self.group) is None:
+        if (group := job.spec.group(self.group)) is None:
             raise NotFoundError(f"job {job.id!r} has no group {self.group!r}")
+        if has_items(group) and self.count != group.count:
+            raise ConflictError(
+                f"the count of group {group.name!r} is set by its items; submit other items"
+            )
         check_not_erased(job)
+        _check_not_given_up(job)
         groups = [
             replace(each, count=self.count) if each.name == self.group else each
             for each in job.spec.groups
@@ -81,7 +117,12 @@ class Revert(UserCommand, frozen=True, tag="revert"):
     version: Annotated[int, check.whole_number, "the version"]
     if_version: IfVersion = None
 
-    def decide(self, tx: Transaction) -> str:
+    async def informed(self, store: EventStore, refresh: Refresh) -> Command:
+        job = (state := await refresh()).jobs.get(self.job)
+        specs = [each.spec for each in job.versions if each.version == self.version] if job else []
+        return partial(self.decide, recalled=await recall(store, state, specs))
+
+    def decide(self, tx: Transaction, recalled: Recalled = EMPTY) -> str:
         job = _job_at(tx, self.job, self.if_version)
         kept = [each.version for each in job.versions]
         if self.version not in kept:
@@ -91,7 +132,7 @@ class Revert(UserCommand, frozen=True, tag="revert"):
         spec = job.spec_of(self.version)
         check_not_erased(job, self.version)
         if job.stopped or spec != job.spec:
-            add_version(tx, spec, Origin.REVERT)
+            add_version(tx, spec, Origin.REVERT, recalled=recalled)
         return job.id
 
 
@@ -126,6 +167,7 @@ class Evaluate(UserCommand, frozen=True, tag="evaluate"):
             raise ConflictError(f"job {id!r} only launches children, so it has nothing to evaluate")
         if not job.stopped:
             check_not_erased(job)
+            _check_not_given_up(job)
             if self.force_reschedule:
                 _force(tx, job)
         evaluate(tx, id, Trigger.REQUESTED)
@@ -178,7 +220,8 @@ def _force(tx: Transaction, job: JobState) -> None:
                 *about(each),
                 verdict=Verdict.FORCED,
                 used=decision.used,
-                limit=policy.attempts,
+                limit=decision.limit,
+                in_total=decision.in_total,
                 delay=decision.delay,
             )
             tx.emit(verdict)
@@ -196,6 +239,11 @@ def _is_unreplaced_failure(job: JobState, each: Allocation) -> bool:
         return each.status is AllocationStatus.FAILED
     judged = each.slot is Slot.DENIED or each.attempt_delay is not None
     return judged and each.status is not AllocationStatus.UNKNOWN
+
+
+def _check_not_given_up(job: JobState) -> None:
+    if job.given_up is not None:
+        raise ConflictError(f"job {job.id!r} was given up ({job.given_up.reason}); retry it first")
 
 
 def _job_at(tx: Transaction, id: str, version: int | None) -> JobState:

@@ -49,6 +49,37 @@ def launch_periodic(tx: Transaction, job: JobState) -> None:
         add_version(tx, replace(job.spec, id=child, periodic=None), Origin.PERIODIC, job.id)
 
 
+class Launch(UserCommand, frozen=True, tag="launch"):
+    job: JobId
+
+    def decide(self, tx: Transaction) -> str:
+        id, job = self.job, tx.state.job(self.job)
+        if job.spec.parameterized is not None:
+            raise ConflictError(f"job {id!r} is parameterized; dispatch it instead")
+        if (periodic := job.spec.periodic) is None:
+            raise ConflictError(f"job {id!r} is not periodic, so it cannot be launched")
+        if job.stopped:
+            raise ConflictError(f"job {id!r} is stopped, so it cannot be launched")
+        if periodic.prohibit_overlap and (running := tx.state.children_under_way.get(id)):
+            raise ConflictError(f"job {id!r} prohibits overlap, and {min(running)!r} is under way")
+        check_not_erased(job)
+        child = _new_child(tx, id, "periodic")
+        tx.emit(
+            events.LaunchDecided(
+                id, scheduled_for=tx.now, child=child, next_launch=job.next_launch, requested=True
+            )
+        )
+        add_version(tx, replace(job.spec, id=child, periodic=None), Origin.PERIODIC, id)
+        return child
+
+
+def _new_child(tx: Transaction, parent: str, kind: str) -> str:
+    child = f"{parent}/{kind}-{int(tx.now.timestamp())}-{tx.state.position + 1:08x}"
+    if child in tx.state.jobs:
+        raise ConflictError(f"there is a job {child!r} already")
+    return child
+
+
 class Dispatch(UserCommand, frozen=True, tag="dispatch"):
     job: JobId
     payload: Annotated[Any, check.data, "the payload", MAX_PAYLOAD_BYTES] = None
@@ -67,9 +98,7 @@ class Dispatch(UserCommand, frozen=True, tag="dispatch"):
         spec = validate_job(replace(job.spec, parameterized=None, payload=payload, meta=merged))
         if left_out := [key for key in job.spec.parameterized.meta_optional if key not in merged]:
             spec = replace(spec, annotations={**spec.annotations, LEFT_OUT: ",".join(left_out)})
-        child = f"{id}/dispatch-{int(tx.now.timestamp())}-{tx.state.position + 1:08x}"
-        if child in tx.state.jobs:
-            raise ConflictError(f"there is a job {child!r} already")
+        child = _new_child(tx, id, "dispatch")
         add_version(tx, seal_job(tx, replace(spec, id=child)), Origin.DISPATCH, id)
         return child
 

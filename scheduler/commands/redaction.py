@@ -11,8 +11,8 @@ from rota.projections.model.job_state import is_erased
 from rota.projections.model.jobs import is_template
 from rota.projections.reading.records import decode_event
 from rota.scheduler.commands.command import JobId, Refresh, UserCommand
+from rota.scheduler.reactions.stopping import end_deployment
 from rota.scheduler.reactions.triggers import cancel_evaluations
-from rota.scheduler.reactions.versions import end_deployment
 from rota.scheduler.transaction import Command, Transaction
 
 

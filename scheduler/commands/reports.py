@@ -1,20 +1,22 @@
 """What nodes and users say about one allocation."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 from rota.projections import events
 from rota.projections.errors import InvalidInputError
-from rota.projections.model.allocations import Allocation, AllocationStatus, Slot
+from rota.projections.model.allocations import Allocation, AllocationStatus, Failure, Slot
 from rota.projections.model.jobs import runs_on_every_node, runs_to_completion
 from rota.projections.model.policies import HealthCheck
 from rota.projections.model.reasons import Reason, Trigger
 from rota.scheduler.commands.command import Access, AllocationId, UserCommand
 from rota.scheduler.reactions.collisions import review_ports
 from rota.scheduler.reactions.deployments import record_health, running_deployment, update_policy
-from rota.scheduler.reactions.retries import about, charge_failure, charge_preemption, displace
+from rota.scheduler.reactions.retries import charge_failure, charge_preemption, displace, rule_for
 from rota.scheduler.reactions.silence import bring_node_up, reconnect
+from rota.scheduler.reactions.stopping import about
 from rota.scheduler.reactions.triggers import evaluate, review_neighbours
-from rota.scheduler.rules.limits import MAX_RESULT_BYTES
+from rota.scheduler.rules.limits import MAX_ERROR_NAMES, MAX_RESULT_BYTES
 from rota.scheduler.transaction import Transaction
 from rota.scheduler.validation import arguments as check
 
@@ -38,6 +40,12 @@ def _reason_given(reason: object) -> str | None:
     return check.name(reason, "the reason") or None
 
 
+def _error_names(names: object) -> tuple[str, ...]:
+    if len(checked := check.names(names, "errors", "an error's name")) > MAX_ERROR_NAMES:
+        raise InvalidInputError(f"errors has more than the limit of {MAX_ERROR_NAMES} names")
+    return tuple(checked)
+
+
 class Report(UserCommand, frozen=True, tag="report"):
     """One on an allocation that has ended, or one that says nothing new, is a no-op."""
 
@@ -48,6 +56,7 @@ class Report(UserCommand, frozen=True, tag="report"):
     exit_code: Annotated[int | None, check.whole_number, "the exit code"] = None
     message: Annotated[str, check.message, "the message"] = ""
     result: Annotated[Any, check.data, "the result", MAX_RESULT_BYTES] = None
+    errors: Annotated[Sequence[str], _error_names] = ()
 
     roles = ("agent",)
 
@@ -104,6 +113,7 @@ def _ended(tx: Transaction, allocation: Allocation, news: Report) -> None:
     # One that was stopped with no retry left has failed, however politely it exits.
     failed = news.status is AllocationStatus.FAILED or allocation.slot is Slot.DENIED
     reason = _reason(allocation, news)
+    failed = failed or reason == Reason.TIME_LIMIT
     kind = events.AllocationFailed if failed else events.AllocationCompleted
     digest = None if news.result is None else tx.attach(allocation.job, bytes(news.result))
     position = tx.emit(
@@ -113,26 +123,30 @@ def _ended(tx: Transaction, allocation: Allocation, news: Report) -> None:
             exit_code=news.exit_code,
             message=news.message,
             result_digest=digest,
+            errors=tuple(news.errors),
         )
     )
     if tx.state.nodes[allocation.node].colliding_ports:
         review_ports(tx, allocation.node)
     if failed and allocation.is_active and allocation.slot is not Slot.RELEASED:
-        _charge(tx, allocation, reason, position)
+        failure = Failure(reason, news.message, allocation.id, news.exit_code, tuple(news.errors))
+        _charge(tx, allocation, failure, position)
     review_neighbours(tx, allocation.job, position)
 
 
-def _charge(tx: Transaction, allocation: Allocation, reason: str, cause: int) -> None:
-    if reason == Reason.NODE_SHUTDOWN:
+def _charge(tx: Transaction, allocation: Allocation, failure: Failure, cause: int) -> None:
+    if failure.reason == Reason.NODE_SHUTDOWN:
         charge_preemption(tx, allocation, cause)
         return
-    charge_failure(tx, allocation, cause)
+    charge_failure(tx, allocation, cause, rule_for(tx.state, allocation, failure))
     if allocation.healthy is None and running_deployment(tx.state, allocation):
         record_health(tx, allocation, False)
 
 
 def _reason(allocation: Allocation, news: Report) -> str:
-    if allocation.slot is Slot.DENIED and allocation.reason:
+    if allocation.reason and (
+        allocation.slot is Slot.DENIED or allocation.reason == Reason.TIME_LIMIT
+    ):
         return allocation.reason
     if news.reason is not None:
         return news.reason

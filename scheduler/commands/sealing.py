@@ -1,5 +1,6 @@
 """Moving what Rota only carries out of a job and into attachments."""
 
+from functools import partial
 from typing import TypeVar
 
 import msgspec
@@ -9,13 +10,14 @@ from rota.projections.errors import ConflictError, InvalidInputError
 from rota.projections.model.frozen import EMPTY
 from rota.projections.model.job_state import JobState, is_erased
 from rota.projections.model.jobs import Group, Job, Task, carriers, digests_of
+from rota.projections.reading.items import attach_items
 from rota.scheduler.transaction import Transaction
 
 Carrier = TypeVar("Carrier", Job, Group, Task)
 
 _CARRIED: dict[type, dict[str, object]] = {
     Job: {"payload": None, "extras": EMPTY},
-    Group: {"setup": EMPTY, "extras": EMPTY},
+    Group: {"setup": EMPTY, "extras": EMPTY, "items": None},
     Task: {"config": EMPTY, "env": EMPTY, "setup": EMPTY, "extras": EMPTY},
 }
 _encode = msgspec.json.Encoder(order="sorted").encode
@@ -42,12 +44,19 @@ def check_digests(job: Job, old: JobState | None) -> None:
                 cause = "has both new content and the digest of its old content"
             elif digest not in known:
                 cause = "is only a digest, of content that this job does not have in this store"
+            elif field == "items" and (digest, getattr(carrier, "count", 0)) not in _counts(old):
+                cause = "sets the count, so that cannot change alone"
             else:
                 continue
             raise InvalidInputError(
                 f"job {job.id!r}: {field} {cause}; start from `await history.unseal(job)`, or "
                 "from the job as it was written"
             )
+
+
+def _counts(job: JobState | None) -> set[tuple[str | None, int]]:
+    groups = (group for each in (job.versions if job else ()) for group in each.spec.groups)
+    return {(group.sealed.get("items"), group.count) for group in groups}
 
 
 def check_not_erased(job: JobState, version: int | None = None) -> None:
@@ -58,9 +67,9 @@ def check_not_erased(job: JobState, version: int | None = None) -> None:
 
 
 def _seal(tx: Transaction, owner: str, carrier: Carrier) -> Carrier:
-    blanks = _CARRIED[type(carrier)]
+    blanks, attach = _CARRIED[type(carrier)], partial(tx.attach, owner)
     digests = {
-        field: tx.attach(owner, _encode(content))
+        field: attach_items(content, attach) if field == "items" else attach(_encode(content))
         for field, blank in blanks.items()
         if (content := getattr(carrier, field)) != blank
     }

@@ -5,18 +5,21 @@ from datetime import datetime
 from enum import IntEnum
 
 from rota.projections import events
-from rota.projections.model.allocations import Slot
+from rota.projections.model.allocations import Allocation, Slot
 from rota.projections.model.deployments import DeploymentReason
+from rota.projections.model.durations import kept
 from rota.projections.model.evaluations import Evaluation, EvaluationStatus
 from rota.projections.model.frozen import Value
 from rota.projections.model.job_state import JobState
 from rota.projections.model.jobs import runs_to_completion
-from rota.projections.model.reasons import Trigger
+from rota.projections.model.reasons import Reason, Trigger
 from rota.projections.model.state import State
 from rota.scheduler.commands.launches import launch_periodic
 from rota.scheduler.reactions.collisions import review_ports
 from rota.scheduler.reactions.deployments import fail_deployment, progress_deadline
 from rota.scheduler.reactions.drains import finish_drain
+from rota.scheduler.reactions.gates import expire_if_due, start_on_time, tell_dependents
+from rota.scheduler.reactions.retries import interrupt
 from rota.scheduler.reactions.silence import expire_disconnect
 from rota.scheduler.reactions.triggers import evaluate
 from rota.scheduler.transaction import Transaction
@@ -47,12 +50,31 @@ def deadline(state: State, kind: Kind, id: str) -> datetime | None:
     if kind is Kind.EVALUATION and (evaluation := state.evaluations.get(id)):
         return evaluation.wait_until
     if kind is Kind.JOB and (job := state.jobs.get(id)):
-        return job.next_launch or progress_deadline(job)
+        return _job_deadline(state, job)
     if kind is Kind.ALLOCATION and (allocation := state.allocations_by_id.get(id)):
-        return allocation.lost_at
+        return _earliest(allocation.lost_at, time_is_up(state, allocation))
     if kind is Kind.NODE and (node := state.nodes.get(id)):
         return node.drain.deadline if node.drain else None
     return None
+
+
+def _job_deadline(state: State, job: JobState) -> datetime | None:
+    if job.outcome is not None:
+        return job.finished_at if job.id in state.dependents else None
+    return job.next_launch or _earliest(job.starts_at, job.expires_at, progress_deadline(job))
+
+
+def time_is_up(state: State, allocation: Allocation) -> datetime | None:
+    """When it reaches the time limit of the version that it runs."""
+    if allocation.started_at is None or not allocation.is_active:
+        return None
+    group = state.jobs[allocation.job].spec_of(allocation.version).group(allocation.group)
+    limit = kept(group.time_limit) if group else None
+    return None if limit is None else allocation.started_at + limit
+
+
+def _earliest(*times: datetime | None) -> datetime | None:
+    return min(filter(None, times), default=None)
 
 
 class Fire(Value, frozen=True):
@@ -66,11 +88,14 @@ class Fire(Value, frozen=True):
         if self.kind is Kind.EVALUATION:
             _wake(tx, tx.state.evaluations[self.id])
         elif self.kind is Kind.JOB:
-            _fire_job(tx, tx.state.jobs[self.id])
+            _fire_job(tx, tx.state.jobs[self.id], due)
         elif self.kind is Kind.ALLOCATION:
             allocation = tx.state.allocations_by_id[self.id]
-            expire_disconnect(tx, allocation)
-            review_ports(tx, allocation.node)
+            if due == allocation.lost_at:
+                expire_disconnect(tx, allocation)
+                review_ports(tx, allocation.node)
+            else:
+                interrupt(tx, allocation, Reason.TIME_LIMIT, allocation.position)
         else:
             finish_drain(tx, self.id)
 
@@ -107,6 +132,7 @@ class Retire(Value, frozen=True):
         if retired != events.Retired():
             tx.emit(retired)
         for id in due[Kind.JOB]:
+            tell_dependents(tx, id, None)
             tx.emit(events.JobRetired(id), tx.state.jobs[id].finished_position)
 
 
@@ -121,8 +147,14 @@ def _wake(tx: Transaction, due: Evaluation) -> None:
         evaluate(tx, due.job, due.trigger)
 
 
-def _fire_job(tx: Transaction, job: JobState) -> None:
-    if job.deployment is None:
+def _fire_job(tx: Transaction, job: JobState, due: datetime) -> None:
+    if job.outcome is not None:
+        tell_dependents(tx, job.id, 1)  # what follows from any change tells more
+    elif due == job.expires_at:
+        expire_if_due(tx, job.id)
+    elif due == job.starts_at:
+        start_on_time(tx, job.id)
+    elif job.deployment is None:
         launch_periodic(tx, job)
     else:
         behind = [each.group for each in job.deployment.groups if each.is_behind]

@@ -8,14 +8,18 @@ import msgspec
 from rota.eventstore import EventStore
 from rota.projections import events
 from rota.projections.errors import NotFoundError
-from rota.projections.model.frozen import Value
+from rota.projections.model.allocations import Failure
+from rota.projections.model.frozen import EMPTY, Value
 from rota.projections.model.job_state import OutcomeStatus
 from rota.projections.model.state import State
 from rota.projections.reading.records import decode_event
 
 
 class Outcome(Value, frozen=True, kw_only=True, omit_defaults=False):
-    """`results` maps allocations' names to what they reported. A redacted one is left out."""
+    """`results` maps allocations' names to what they reported. A redacted one is left out.
+
+    `failures` has those that failed for good, by the same names.
+    """
 
     job: str
     status: OutcomeStatus
@@ -23,6 +27,7 @@ class Outcome(Value, frozen=True, kw_only=True, omit_defaults=False):
     message: str
     results: Mapping[str, Any]
     position: int
+    failures: Mapping[str, Failure] = EMPTY
 
     @property
     def result(self) -> Any:
@@ -50,4 +55,5 @@ async def last_outcome(store: EventStore, job: str, until: int) -> Outcome:
         message=finished.message,
         results={name: msgspec.json.decode(data) for name, data in contents.items() if data},
         position=found[0].position,
+        failures=dict(finished.failures),
     )

@@ -11,7 +11,7 @@ from rota.projections import events
 from rota.projections.events import Event
 from rota.projections.model.allocations import Allocation
 from rota.projections.model.evaluations import Shortfall
-from rota.projections.model.frozen import Value
+from rota.projections.model.frozen import EMPTY, Value
 from rota.projections.model.jobs import Job
 from rota.projections.model.state import State
 from rota.scheduler.applier.plans import apply_plan
@@ -19,6 +19,8 @@ from rota.scheduler.changes import ChangeLog
 from rota.scheduler.commands.decide import decide
 from rota.scheduler.commands.jobs import Submit
 from rota.scheduler.contract import PlanRequest, Scheduler
+from rota.scheduler.rules.dependencies import Recalled, in_order
+from rota.scheduler.rules.queues import lacks_key
 from rota.scheduler.rules.versions import stepped_up
 from rota.scheduler.runtime.workers import ask
 from rota.scheduler.transaction import Transaction
@@ -44,34 +46,53 @@ class Preview(Value, frozen=True, kw_only=True, omit_defaults=False):
 
 
 async def preview(
-    changes: ChangeLog, job: Job, scheduler: Scheduler, now: datetime, salt: bytes
+    changes: ChangeLog,
+    job: Job,
+    scheduler: Scheduler,
+    now: datetime,
+    salt: bytes,
+    recalled: Recalled,
 ) -> Preview:
     """`job` has been validated. The real commands run, and their events are thrown away."""
-    return (await _dry_run(changes, job, scheduler, now, salt))[0]
+    return (await _dry_run(changes, job, scheduler, now, salt, recalled))[0]
 
 
 async def preview_in_turn(
-    state: State, jobs: Sequence[Job], scheduler: Scheduler, now: datetime, salt: bytes
+    state: State,
+    jobs: Sequence[Job],
+    scheduler: Scheduler,
+    now: datetime,
+    salt: bytes,
+    recalled: Recalled = EMPTY,
 ) -> list[Preview]:
     """Each job sees the room that those before it would take."""
     previews, changes = [], ChangeLog(state)
-    for job in jobs:
-        found, changes = await _dry_run(changes, job, scheduler, now, salt)
+    for job in in_order(jobs):
+        found, changes = await _dry_run(changes, job, scheduler, now, salt, recalled)
         previews.append(replace(found, position=state.position))
     return previews
 
 
 async def _dry_run(
-    changes: ChangeLog, job: Job, scheduler: Scheduler, now: datetime, salt: bytes
+    changes: ChangeLog,
+    job: Job,
+    scheduler: Scheduler,
+    now: datetime,
+    salt: bytes,
+    recalled: Recalled,
 ) -> tuple[Preview, ChangeLog]:
     state = changes.state
     tx = Transaction(stepped_up(state), now, salt)
-    changed = decide(tx, Submit(job).decide).changed
+    changed = decide(tx, partial(Submit(job).decide, recalled=recalled)).changed
     happened: list[Event] = list(tx.events)
     changes = changes.then(tx.state, tx.touched)
     for _ in range(_MOST_PLANS):
         evaluation = tx.state.evaluations.get(tx.state.jobs[job.id].evaluation or "")
-        if evaluation is None or not evaluation.is_ready:
+        if (
+            evaluation is None
+            or not evaluation.is_ready
+            or lacks_key(tx.state, tx.state.jobs[job.id])
+        ):
             break
         request = PlanRequest(state=tx.state, evaluation=evaluation, now=tx.now, changes=changes)
         plan = await ask(scheduler, request)

@@ -3,18 +3,21 @@
 from collections.abc import Sequence
 from datetime import datetime
 
+from msgspec.structs import replace
+
 from rota.projections import events
 from rota.projections.events import Origin
-from rota.projections.model.allocations import Allocation
+from rota.projections.model.allocations import Allocation, Slot
 from rota.projections.model.deployments import Deployment, DeploymentReason, DeploymentStatus
 from rota.projections.model.job_state import JobState, is_erased
 from rota.projections.model.jobs import runs_on_every_node
 from rota.projections.model.policies import Update
 from rota.projections.model.reasons import Reason, Trigger
 from rota.projections.model.state import State
-from rota.scheduler.reactions.retries import about, close, dismiss, policy_of
+from rota.scheduler.reactions.retries import policy_of
+from rota.scheduler.reactions.stopping import about, close, dismiss, end_deployment
 from rota.scheduler.reactions.triggers import evaluate
-from rota.scheduler.reactions.versions import add_version, end_deployment
+from rota.scheduler.reactions.versions import add_version
 from rota.scheduler.rules.rescheduling import decide_reschedule
 from rota.scheduler.rules.slots import fills_slot
 from rota.scheduler.transaction import Transaction
@@ -69,6 +72,10 @@ def fail_deployment(
     end_deployment(tx, job_id, DeploymentStatus.FAILED, reason)
     usable = (each for each in reversed(job.versions) if not is_erased(job, each.version))
     stable = next((each.spec for each in usable if each.stable), job.spec)
+    # It has started, so what it waited for is past.
+    stable = replace(
+        stable, after=job.spec.after, start_at=job.spec.start_at, concurrency=job.spec.concurrency
+    )
     if stable != job.spec and any(update_policy(job, group).auto_revert for group in groups):
         add_version(tx, stable, Origin.AUTO_REVERT)
     else:
@@ -143,5 +150,8 @@ def _advance(tx: Transaction, healthy: Allocation, cause: int) -> None:
 
 
 def _has_attempt_left(tx: Transaction, allocation: Allocation) -> bool:
+    judged = tx.state.allocations_by_id[allocation.id]
+    if not judged.is_live and judged.slot in (Slot.OWED, Slot.DENIED):
+        return judged.slot is Slot.OWED
     policy = policy_of(tx.state, allocation)
     return bool(policy and decide_reschedule(policy, allocation.tracker, tx.now).verdict.retries)

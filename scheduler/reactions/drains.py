@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Collection
 
 from rota.projections import events
-from rota.projections.model.allocations import Allocation, AllocationStatus
+from rota.projections.model.allocations import Allocation, AllocationStatus, Failure, Slot
 from rota.projections.model.jobs import Group, Traits, traits
 from rota.projections.model.policies import HealthCheck
 from rota.projections.model.reasons import Reason, Trigger
 from rota.projections.model.state import State
-from rota.scheduler.reactions.retries import displace
+from rota.scheduler.reactions.retries import displace, interrupt, rule_for
 from rota.scheduler.reactions.triggers import evaluate
 from rota.scheduler.transaction import Transaction
 
@@ -62,8 +62,13 @@ def _move(tx: Transaction, id: str) -> None:
     allocation = tx.state.allocations_by_id[id]
     if not allocation.is_active:  # it was stopped already, perhaps with its gang
         return
+    migrates = _traits(tx.state, allocation).migrates  # which is no failure
+    judged = not migrates and rule_for(tx.state, allocation, Failure(Reason.DRAINED))
+    if judged and allocation.slot is Slot.HELD:
+        interrupt(tx, allocation, Reason.DRAINED)
+        return
     displace(tx, allocation, Reason.DRAINED)
-    if _traits(tx.state, allocation).migrates or tx.state.jobs[allocation.job].spec.gang:
+    if migrates or tx.state.jobs[allocation.job].spec.gang:
         evaluate(tx, allocation.job, Trigger.NODE_DRAIN)
 
 

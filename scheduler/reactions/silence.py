@@ -4,19 +4,14 @@ from datetime import timedelta
 
 from rota.projections import events
 from rota.projections.events import NodeCause
-from rota.projections.model.allocations import Allocation, AllocationStatus, Slot
+from rota.projections.model.allocations import Allocation, AllocationStatus, Failure, Slot
 from rota.projections.model.jobs import Group, traits
 from rota.projections.model.node_state import NodeStatus
 from rota.projections.model.policies import Disconnect, Reconcile
 from rota.projections.model.reasons import Reason, Trigger
 from rota.projections.model.state import State
-from rota.scheduler.reactions.retries import (
-    about,
-    charge_failure,
-    charge_preemption,
-    dismiss,
-    policy_of,
-)
+from rota.scheduler.reactions.retries import charge_failure, charge_preemption, policy_of, rule_for
+from rota.scheduler.reactions.stopping import about, dismiss
 from rota.scheduler.reactions.triggers import (
     evaluate,
     evaluate_at,
@@ -49,7 +44,7 @@ def bring_node_up(tx: Transaction, node: str) -> None:
 
 
 def lose(tx: Transaction, id: str, trigger: Trigger = Trigger.NODE_UPDATE) -> None:
-    """Give a live allocation up. Losing it costs no reschedule attempt."""
+    """Give a live allocation up. That costs no attempt, unless a retry rule says so."""
     allocation = tx.state.allocations_by_id[id]
     job = tx.state.jobs[allocation.job].spec
     if not allocation.is_active or allocation.slot is Slot.RELEASED or traits(job).runs_once:
@@ -61,7 +56,9 @@ def lose(tx: Transaction, id: str, trigger: Trigger = Trigger.NODE_UPDATE) -> No
     wait = _time_to_stop(tx.state, allocation)
     due_at = tx.now + wait if wait else None
     position = tx.emit(events.AllocationLost(*about(allocation), slot=Slot.OWED, due_at=due_at))
-    if job.gang:
+    if matched := rule_for(tx.state, allocation, Failure(Reason.NODE_LOST)):
+        charge_failure(tx, allocation, position, matched, not_before=due_at)
+    elif job.gang:
         charge_preemption(tx, allocation, position)
     else:
         evaluate_at(tx, job.id, due_at, trigger, position)

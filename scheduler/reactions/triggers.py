@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from rota.projections import events
 from rota.projections.model.allocations import Slot
 from rota.projections.model.evaluations import EvaluationStatus
-from rota.projections.model.job_state import is_erased
+from rota.projections.model.job_state import JobState, is_erased
 from rota.projections.model.jobs import Job, is_template
 from rota.projections.model.reasons import Check, Trigger
 from rota.scheduler.rules.distinct import distinct_rules
@@ -13,12 +13,13 @@ from rota.scheduler.transaction import Transaction
 
 _BATCH_WINDOW = timedelta(seconds=5)
 _SAME_INCIDENT = timedelta(seconds=1)
+_ABOUT_OWN_ALLOCATIONS = (Check.DISTINCT_PROPERTY, Check.UNIFORM_LABEL, Check.MAX_RUNNING)
 
 
 def evaluate(tx: Transaction, job_id: str, trigger: Trigger, *causes: int) -> None:
     """Create the job's current evaluation, or wake it, or merge into it."""
     job = tx.state.jobs[job_id]
-    if job.stopped or is_template(job.spec) or is_erased(job):
+    if job.stopped or is_template(job.spec) or _may_place_nothing(job):
         return
     if job.evaluation is None:
         tx.emit(events.EvaluationCreated(job_id, tx.next_id("e"), trigger=trigger), *causes)
@@ -30,6 +31,18 @@ def evaluate(tx: Transaction, job_id: str, trigger: Trigger, *causes: int) -> No
         tx.emit(woken, *causes, current.changed_position)
     elif current.requested_position <= tx.before.position:
         tx.emit(events.EvaluationMerged(job_id, current.id, trigger=trigger), *causes)
+
+
+def _may_place_nothing(job: JobState) -> bool:
+    return job.given_up is not None or job.is_gated or is_erased(job)
+
+
+def resume(tx: Transaction, job_id: str, trigger: Trigger, *causes: int) -> None:
+    """Evaluate a job that could have no evaluation for a while, and give it its follow-ups back."""
+    evaluate(tx, job_id, trigger, *causes)
+    for each in tx.state.open_allocations(job_id):
+        if each.slot is Slot.OWED and each.due_at is not None and each.due_at > tx.now:
+            evaluate_at(tx, job_id, each.due_at, Trigger.ALLOC_RESCHEDULE, *causes)
 
 
 def batched(tx: Transaction, job_id: str, delay: timedelta) -> datetime:
@@ -50,7 +63,7 @@ def evaluate_at(
     tx: Transaction, job_id: str, when: datetime | None, trigger: Trigger, *causes: int
 ) -> None:
     """Make sure of a follow-up at `when`. None means now."""
-    if when is None or is_erased(tx.state.jobs[job_id]):
+    if when is None or _may_place_nothing(tx.state.jobs[job_id]):
         evaluate(tx, job_id, trigger, *causes)
         return
     waiting = (tx.state.evaluations[id] for id in tx.state.jobs[job_id].follow_ups)
@@ -64,7 +77,7 @@ def evaluate_at(
 def cancel_idle_follow_ups(tx: Transaction, job_id: str) -> None:
     if not (follow_ups := tx.state.jobs[job_id].follow_ups):
         return
-    awaited = {each.due_at for each in tx.state.allocations(job_id) if each.slot is Slot.OWED}
+    awaited = {each.due_at for each in tx.state.open_allocations(job_id) if each.slot is Slot.OWED}
     for id in follow_ups:
         if tx.state.evaluations[id].wait_until not in awaited:
             tx.emit(events.EvaluationCanceled(job_id, id))
@@ -89,7 +102,7 @@ def review_neighbours(tx: Transaction, job_id: str, *causes: int) -> None:
         return
     if tx.state.evaluations[job.evaluation].status is EvaluationStatus.BLOCKED:
         checks = {each.check for shortfall in job.shortfalls for each in shortfall.rejections}
-        matters = bool(checks & {Check.DISTINCT_PROPERTY, Check.UNIFORM_LABEL})
+        matters = not checks.isdisjoint(_ABOUT_OWN_ALLOCATIONS)
     else:  # a plan may be under way
         matters = _has_rules_across_nodes(job.spec)
     if matters:

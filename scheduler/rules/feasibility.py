@@ -3,11 +3,11 @@
 from fnmatch import fnmatchcase
 
 from rota.projections.model.frozen import Value
-from rota.projections.model.jobs import DeviceRequest, Group, Job
+from rota.projections.model.jobs import DeviceRequest, Group, Job, has_items
 from rota.projections.model.node_state import NodeState, NodeStatus
 from rota.projections.model.nodes import Node
 from rota.projections.model.preferences import Constraint, Operator, TaintEffect, Toleration
-from rota.projections.model.reasons import Check, Misfit
+from rota.projections.model.reasons import Check, Misfit, Reason
 from rota.scheduler.rules.devices import suitable_devices
 from rota.scheduler.rules.operators import node_passes, tolerates
 from rota.scheduler.rules.ports import addresses_of
@@ -27,6 +27,7 @@ class Requirements(Value, frozen=True):
     tolerations: tuple[Toleration, ...]
     devices: tuple[DeviceRequest, ...]
     host_networks: tuple[str, ...]
+    newer_setting: str = ""  # one that an agent of the first release would ignore
 
 
 def requirements_of(job: Job, group: Group) -> Requirements:
@@ -43,7 +44,19 @@ def requirements_of(job: Job, group: Group) -> Requirements:
         tuple(group.tolerations),
         tuple([request for task in group.tasks for request in task.devices]),
         tuple([port.host_network for port in group.ports if port.host_network != "default"]),
+        _newer_setting(job, group),
     )
+
+
+def _newer_setting(job: Job, group: Group) -> str:
+    if has_items(group):
+        return "items"
+    if group.time_limit is not None:
+        return "time_limit"
+    for rule in group.retry_rules:
+        if rule.errors or rule.memory_factor != 1 or Reason.OUT_OF_MEMORY in rule.reasons:
+            return "retry_rules"
+    return "after" if job.after else ""
 
 
 def label_target(label: str) -> str:
@@ -78,6 +91,8 @@ def unsuitable(needs: Requirements, node: Node) -> Misfit | None:
     for network in needs.host_networks:
         if not addresses_of(node, network):
             return Misfit(Check.HOST_NETWORK, network)
+    if needs.newer_setting and node.agent_release == 1:
+        return Misfit(Check.OLD_AGENT, needs.newer_setting)
     for taint in node.taints:
         binding = taint.effect is not TaintEffect.PREFER_NO_SCHEDULE
         if binding and not tolerates(needs.tolerations, taint):

@@ -1,5 +1,7 @@
 """Whether a new version of a job can take its allocations over in place."""
 
+from msgspec.structs import replace
+
 from rota.projections.model.job_state import JobState
 from rota.projections.model.jobs import Group, Job, Task
 from rota.projections.model.resources import asked_by_group, asked_by_task
@@ -17,6 +19,19 @@ def is_destructive(job: JobState, group: str, version: int) -> bool:
     # A gang restarts as a unit, whichever of its groups changed.
     names = [each.name for each in new.groups] if new.gang else [group]
     return any(_footprint(old, old.group(n)) != _footprint(new, new.group(n)) for n in names)
+
+
+def changes_only_limits(old: Job, new: Job) -> bool:
+    """Whether the work itself is the same, and only when and how often it may run has changed."""
+    return _without_limits(old) == _without_limits(new)
+
+
+def _without_limits(job: Job) -> Job:
+    groups = [
+        replace(each, max_running=None, max_failures=None, time_limit=None, retry_rules=())
+        for each in job.groups
+    ]
+    return replace(job, groups=groups, after=(), start_at=None, expires_at=None, concurrency=None)
 
 
 def _footprint(job: Job, group: Group | None) -> object:

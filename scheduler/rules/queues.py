@@ -1,4 +1,4 @@
-"""Queues' limits and shares, and the room that is held back for waiting gangs."""
+"""Queues' limits and shares, concurrency keys, and the room that is held back for waiting gangs."""
 
 from functools import lru_cache
 
@@ -34,6 +34,14 @@ def weighted_share(state: State, queue: str, more: Resources) -> float:
     pairs = zip(used.amounts(), state.capacity.amounts(), strict=True)
     share = max((part / whole for part, whole in pairs if whole), default=0.0)
     return share / state.config.queues.get(queue, _UNLISTED).weight
+
+
+def lacks_key(state: State, job: JobState) -> bool:
+    """Whether others hold all of its concurrency key. A job holds it while it holds room."""
+    wanted = job.spec.concurrency
+    if wanted is None or job.live:
+        return False
+    return len(state.key_holders.get(wanted.key, ())) >= wanted.limit
 
 
 def gangs_ahead_of(state: State, job: JobState) -> list[JobState]:

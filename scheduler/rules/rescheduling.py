@@ -12,26 +12,39 @@ from msgspec.structs import replace
 from rota.projections.events import Verdict
 from rota.projections.model.allocations import Allocation, Attempt, Tracker, TrackerAnnotation
 from rota.projections.model.frozen import Value
-from rota.projections.model.policies import DelayFunction, Reschedule
+from rota.projections.model.policies import DelayFunction, Limit, Reschedule
 
 _KEPT_WHEN_UNLIMITED = 5
 
 
 class Decision(Value, frozen=True):
+    """With `in_total` the limit is `max_total`. One that `is_free` spends nothing of the policy."""
+
     verdict: Verdict
     used: int
     delay: timedelta
+    limit: Limit
+    in_total: bool = False
+    is_free: bool = False
 
 
 def decide_reschedule(policy: Reschedule, tracker: Tracker, failed_at: datetime) -> Decision:
-    delay = next_delay(policy, tracker, failed_at)
+    delay, most = next_delay(policy, tracker, failed_at), policy.max_total
+    if most is not None and (tracker.total >= most or policy.attempts == "unlimited"):
+        return Decision(
+            within_limit(tracker.total, most), tracker.total, delay, most, in_total=True
+        )
     if policy.attempts == "unlimited":
-        return Decision(Verdict.RETRY, tracker.total, delay)
+        return Decision(Verdict.RETRY, tracker.total, delay, policy.attempts)
     used = sum(failed_at - attempt.time < policy.interval for attempt in tracker.attempts)
-    if policy.attempts == 0:
-        return Decision(Verdict.DISABLED, used, delay)
-    eligible = used < policy.attempts and delay < policy.interval
-    return Decision(Verdict.RETRY if eligible else Verdict.EXHAUSTED, used, delay)
+    verdict = within_limit(used, policy.attempts)
+    if verdict.retries and delay >= policy.interval:
+        verdict = Verdict.EXHAUSTED
+    return Decision(verdict, used, delay, policy.attempts)
+
+
+def within_limit(used: int, limit: int) -> Verdict:
+    return Verdict.RETRY if used < limit else Verdict.EXHAUSTED if limit else Verdict.DISABLED
 
 
 def next_delay(policy: Reschedule, tracker: Tracker, failed_at: datetime) -> timedelta:
@@ -54,11 +67,13 @@ def next_delay(policy: Reschedule, tracker: Tracker, failed_at: datetime) -> tim
 def handed_on(previous: Allocation, policy: Reschedule | None, now: datetime) -> Tracker:
     """The tracker of the allocation that replaces `previous` now."""
     tracker = previous.tracker
-    if previous.attempt_delay is None or policy is None:
+    if previous.attempt_delay is None or previous.attempt_is_free or policy is None:
         return replace(tracker, annotation=TrackerAnnotation.OK if tracker.total else None)
     if policy.attempts == "unlimited":
         kept = tracker.attempts[-_KEPT_WHEN_UNLIMITED:]
     else:
         kept = tuple(each for each in tracker.attempts if now - each.time <= policy.interval)
     attempt = Attempt(now, previous.id, previous.node, previous.attempt_delay)
-    return Tracker((*kept, attempt), tracker.total + 1, TrackerAnnotation.OK)
+    return replace(
+        tracker, attempts=(*kept, attempt), total=tracker.total + 1, annotation=TrackerAnnotation.OK
+    )

@@ -19,10 +19,16 @@ def fills_slot(job: JobState, allocation: Allocation) -> bool:
         return True
     if traits(job.spec).migrates:
         return allocation.slot is not Slot.HELD  # one that exited by itself leaves a gap
-    if traits(job.spec).reruns and allocation.version != job.version:
+    if traits(job.spec).reruns and allocation.version < job.results_since:
         # A new version runs finished and failed work again. Interrupted work keeps its line.
         return allocation.slot is Slot.OWED and allocation.attempt_delay is None
     return True
+
+
+def is_kept(job: JobState, allocation: Allocation) -> bool:
+    """Whether its work is over, and stands although the job may have changed since."""
+    over = not allocation.is_live and allocation.slot is not Slot.OWED
+    return over and traits(job.spec).finishes and allocation.version >= job.results_since
 
 
 def wants_replacement(job: JobState, allocation: Allocation, now: datetime) -> bool:

@@ -25,6 +25,8 @@ class Rules(Struct, frozen=True, kw_only=True):
     awaits_returned_nodes: bool = False
     # While canaries wait, an allocation of a redacted version gets no replacement of that version.
     skips_erased_versions: bool = False
+    # The plans of an array grow with what is under way, and not with what has finished too.
+    sizes_plans_by_open_work: bool = False
 
 
 VERSIONS = {
@@ -35,6 +37,7 @@ VERSIONS = {
         keeps_low_shards=True,
         awaits_returned_nodes=True,
         skips_erased_versions=True,
+        sizes_plans_by_open_work=True,
     ),
 }
 LATEST = max(VERSIONS)

@@ -1,11 +1,13 @@
 """Which evaluation runs next: by priority, then by the queues' shares, then by age."""
 
 import heapq
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, field
 from itertools import count
 
 from rota.projections.model.evaluations import Evaluation
 from rota.projections.model.job_state import JobState
+from rota.projections.model.policies import Concurrency
 from rota.projections.model.resources import NOTHING, Resources, total
 from rota.projections.model.state import State
 from rota.scheduler.builtin.scheduler import PLAN_SIZE
@@ -14,8 +16,20 @@ from rota.scheduler.rules.fit import demand_of
 from rota.scheduler.rules.queues import weighted_share
 from rota.scheduler.runtime.waitlist import Line, Opening, Waitlist
 
-# A job's place in its queue, a ticket number, and the job or line of blocked jobs that holds it.
-_Entry = tuple[int, int, int, str | Line]
+
+@dataclass(eq=False, slots=True)
+class _KeyLine:
+    """A heap of the jobs of one priority and queue that are ready, but for a concurrency key."""
+
+    concurrency: Concurrency
+    priority: int
+    queue: str
+    waiters: list[tuple[int, int, str]] = field(default_factory=list)
+
+
+_Holder = str | Line | _KeyLine
+# A job's place in its queue, a ticket number, and the job or the line of jobs that holds it.
+_Entry = tuple[int, int, int, _Holder]
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +46,11 @@ class Broker:
 
     def __init__(self, state: State) -> None:
         self._heaps: dict[int, dict[str, list[_Entry]]] = {}
-        self._tickets: dict[str | Line, int] = {}
+        self._tickets: dict[_Holder, int] = {}
+        self._key_lines: dict[tuple[Concurrency, int, str], _KeyLine] = {}
+        self._in_key_line: dict[str, tuple[_KeyLine, tuple[int, int, str]]] = {}
+        self._shut_out: dict[str, dict[Line | _KeyLine, None]] = {}  # by the key that they lack
+        self._key_of: dict[str, str] = {}
         self._numbers = count()
         self._waitlist = Waitlist(state)
         self.in_flight: set[str] = set()
@@ -69,18 +87,67 @@ class Broker:
         job = state.jobs.get(id)
         evaluation = _current(state, job)
         self._waitlist.note_job(id, job, evaluation)
-        if job and evaluation and evaluation.is_ready and id not in self.in_flight:
+        is_ready = job and evaluation and evaluation.is_ready and id not in self.in_flight
+        wanted = job.spec.concurrency if job else None
+        self._tickets.pop(id, None)
+        if wanted or id in self._key_of:
+            self._note_key(state, id, wanted)
+        if job and is_ready and wanted and not job.live:
+            self._join_key_line(state, job, wanted)
+        elif job and is_ready:
             self._push(job, id)
-        else:
-            self._tickets.pop(id, None)
 
-    def _offer(self, state: State, line: Line) -> None:
-        if (found := self._waitlist.first_to_wake(state, line)) is None:
+    def _note_key(self, state: State, id: str, wanted: Concurrency | None) -> None:
+        """The job may have let go of a key, so those who lacked that get another look."""
+        self._in_key_line.pop(id, None)
+        held = self._key_of.pop(id, None)
+        if wanted is not None:
+            self._key_of[id] = wanted.key
+        for line in self._shut_out.pop(held, ()) if held is not None else ():
+            self._offer(state, line)
+
+    def _join_key_line(self, state: State, job: JobState, wanted: Concurrency) -> None:
+        kind = (wanted, job.spec.priority, job.spec.queue)
+        line = self._key_lines.setdefault(kind, _KeyLine(*kind))
+        waiter = (job.spec.queue_priority, job.queued_position, job.id)
+        heapq.heappush(line.waiters, waiter)
+        self._in_key_line[job.id] = (line, waiter)
+        self._offer(state, line)
+
+    def _offer(self, state: State, line: Line | _KeyLine) -> None:
+        if (turn := self._turn_of(state, line)) is None:
             self._tickets.pop(line, None)
         else:
-            self._push(state.jobs[found[0]], line)
+            self._push(state.jobs[turn.job], line)
 
-    def _push(self, job: JobState, holder: str | Line) -> None:
+    def _turn_of(self, state: State, line: Line | _KeyLine) -> Turn | None:
+        if isinstance(line, Line):
+            if not line.waiters or self._is_shut_out(state, line, line.need.concurrency):
+                return None
+            found = self._waitlist.first_to_wake(state, line)
+            return found and Turn(*found)
+        waiters = line.waiters
+        while waiters and self._in_key_line.get(waiters[0][2]) != (line, waiters[0]):
+            heapq.heappop(waiters)
+        if not waiters:
+            kind = (line.concurrency, line.priority, line.queue)
+            if self._key_lines.get(kind) is line:
+                del self._key_lines[kind]
+            return None
+        return None if self._is_shut_out(state, line, line.concurrency) else Turn(waiters[0][2])
+
+    def _is_shut_out(self, state: State, line: Line | _KeyLine, wanted: Concurrency | None) -> bool:
+        """A job that is being planned is about to take its key."""
+        if wanted is None:
+            return False
+        holders: Collection[str] = state.key_holders.get(wanted.key, ())
+        taking = [id for id in self.in_flight if self._key_of.get(id) == wanted.key]
+        if len(holders) + sum(id not in holders for id in taking) < wanted.limit:
+            return False
+        self._shut_out.setdefault(wanted.key, {})[line] = None
+        return True
+
+    def _push(self, job: JobState, holder: _Holder) -> None:
         ticket = self._tickets[holder] = next(self._numbers)
         heap = self._heaps.setdefault(job.spec.priority, {}).setdefault(job.spec.queue, [])
         heapq.heappush(heap, (job.spec.queue_priority, job.queued_position, ticket, holder))
@@ -97,9 +164,9 @@ class Broker:
                     return Turn(holder)
                 del self._tickets[holder]
             else:
-                found = self._waitlist.first_to_wake(state, holder)
-                if found is not None and state.jobs[found[0]].queued_position == position:
-                    return Turn(*found)
+                turn = self._turn_of(state, holder)
+                if turn is not None and state.jobs[turn.job].queued_position == position:
+                    return turn
                 self._offer(state, holder)
         return None
 

@@ -20,7 +20,8 @@ from rota.projections.model.allocations import Allocation
 from rota.projections.model.evaluations import Evaluation, EvaluationStatus, Shortfall
 from rota.projections.model.frozen import Value
 from rota.projections.model.job_state import JobState
-from rota.projections.model.jobs import runs_on_every_node
+from rota.projections.model.jobs import runs_on_every_node, with_memory_scaled
+from rota.projections.model.policies import Concurrency
 from rota.projections.model.reasons import Check, Misfit
 from rota.projections.model.resources import (
     DIMENSIONS,
@@ -57,6 +58,7 @@ class Need(Value, frozen=True):
     at_queue_limit: bool
     job: str | None
     group: str | None
+    concurrency: Concurrency | None  # the key that it has yet to get
 
 
 class Line:
@@ -209,10 +211,10 @@ class Waitlist:
 
 def _need(job: JobState, shortfall: Shortfall) -> tuple[Need, Resources] | None:
     spec = job.spec if shortfall.version is None else job.spec_of(shortfall.version)
-    if (group := spec.group(shortfall.group)) is None:
+    if (group := spec.group(shortfall.group)) is None or shortfall.is_at_max_running:
         return None
     per_node, rules = runs_on_every_node(spec), distinct_rules(spec, group)
-    demand = demand_of(group)
+    demand = demand_of(with_memory_scaled(group, shortfall.memory_factor))
     replaces_live = job.live > job.active or job.version
     on_its_own = job.live and (spec.gang or per_node or rules or replaces_live)
     one_a_node = per_node or any(rule.attribute is None for rule in rules)
@@ -226,6 +228,7 @@ def _need(job: JobState, shortfall: Shortfall) -> tuple[Need, Resources] | None:
         any(each.check is Check.QUEUE_LIMIT for each in shortfall.rejections),
         job.id if on_its_own else None,
         group.name if on_its_own and one_a_node else None,
+        None if job.live else job.spec.concurrency,
     )
     return need, demand.size
 

@@ -7,7 +7,7 @@ that the log would give back, or raises with the path to it. Fields at their def
 
 import operator
 from collections.abc import Callable, Mapping
-from datetime import timedelta
+from datetime import MAXYEAR, MINYEAR, UTC, datetime, timedelta
 from enum import Enum
 from functools import cache, partial
 from numbers import Integral
@@ -22,10 +22,19 @@ from rota.projections.model.config import Config, PriorityClass, Queue
 from rota.projections.model.frozen import FrozenDict, freeze
 from rota.projections.model.jobs import WHOLE_DEVICE, DeviceRequest, Group, Job, Port, Task
 from rota.projections.model.nodes import Device, HostNetwork, Node
-from rota.projections.model.policies import Gang, Parameterized, Periodic, Update
+from rota.projections.model.policies import (
+    After,
+    Concurrency,
+    Gang,
+    Parameterized,
+    Periodic,
+    RetryRule,
+    Update,
+)
 from rota.projections.model.preferences import Affinity, Constraint, Spread, Taint
 from rota.projections.model.resources import DIMENSIONS
 from rota.scheduler.rules import limits
+from rota.scheduler.validation import arguments
 from rota.scheduler.validation.plain_data import (
     described,
     validate_data,
@@ -93,6 +102,34 @@ def _carried(value: Any, limit: int = limits.MAX_SPEC_BYTES) -> Any:
     return freeze(msgspec.json.decode(validate_data(value, what="", limit=limit)))
 
 
+def _new_duration(check: Check) -> Check:
+    """A spec has turned seconds and text into a `timedelta`, if it could."""
+
+    def check_any(value: Any) -> Any:
+        if value is not None and type(value) is not timedelta:
+            _expected("a timedelta, a number of seconds, or text such as '90s' or '1h30m'", value)
+        return None if value is None else check(value)
+
+    return check_any
+
+
+def _time(value: Any) -> datetime:
+    if not isinstance(value, datetime):
+        _expected("a datetime", value)
+    if value.utcoffset() is None:
+        raise InvalidInputError("has no time zone; give it one, as in datetime.now(UTC)")
+    if not MINYEAR < value.year < MAXYEAR:
+        raise InvalidInputError(f"must be in a year after {MINYEAR} and before {MAXYEAR}")
+    return datetime.combine((utc := value.astimezone(UTC)).date(), utc.timetz())
+
+
+def _memory_factor(value: Any) -> float:
+    most = limits.MAX_MEMORY_FACTOR
+    if isinstance(value, bool) or not (isinstance(value, int | float) and 1 <= value <= most):
+        _expected(f"a number from 1 to {most}", value)
+    return float(value)
+
+
 _name: Check = partial(validate_name, what="")
 _rule_text: Check = partial(validate_text, what="", limit=limits.MAX_RULE_LENGTH)
 _port = _whole(1, limits.MAX_PORT)
@@ -104,6 +141,7 @@ _BY_TYPE: dict[type[inspect.Type], Check] = {
     inspect.StrType: partial(validate_text, what="", limit=limits.MAX_TEXT_LENGTH),
     inspect.BoolType: _boolean,
     inspect.TimeDeltaType: _duration,
+    inspect.DateTimeType: _time,
 }
 
 # Where a field needs other than its type's check. In a list or mapping, this checks each item.
@@ -113,7 +151,19 @@ _BY_FIELD: dict[type[Struct], dict[str, Check]] = {
         "priority": _priority,
         "payload": partial(_carried, limit=limits.MAX_PAYLOAD_BYTES),
     },
-    Group: {"name": _name, "count": _whole(0, limits.MAX_COUNT)},
+    Group: {
+        "name": _name,
+        "count": _total,
+        "max_running": _whole(1, limits.MAX_SIZE),
+    },
+    After: {"job": partial(arguments.name, what="")},
+    Concurrency: {"key": _name, "limit": _whole(1, limits.MAX_SIZE)},
+    RetryRule: {
+        **dict.fromkeys(("errors", "reasons"), _name),
+        "exit_codes": _whole(-limits.MAX_INTEGER, limits.MAX_INTEGER),
+        "message": _rule_text,
+        "memory_factor": _memory_factor,
+    },
     Task: {
         "name": _name,
         "driver": _name_or_empty,
@@ -153,6 +203,17 @@ _BY_FIELD: dict[type[Struct], dict[str, Check]] = {
 }
 
 
+# Where the annotation says what may be given, and not what the struct then holds.
+_WHOLE_FIELD: dict[tuple[type[Struct], str], Check] = {
+    (Group, "time_limit"): _new_duration(_positive_duration),
+    (RetryRule, "delay"): _new_duration(_duration),
+    (Job, "after"): lambda value: _sequence(
+        partial(checked_fields, cls=After), limits.MAX_ITEMS, value
+    ),
+    (Group, "items"): lambda value: value,  # `validate_job` checks them apart
+}
+
+
 def checked_fields(value: object, cls: type[S]) -> S:
     """`value` in canonical form. The error's message is the bare cause, without its path."""
     checked: S = _struct(cls)(value)
@@ -171,7 +232,12 @@ def _within(step: str | int, check: Check, value: Any) -> Any:
 def _struct(cls: type[Struct]) -> Check:
     special = _BY_FIELD.get(cls, {})
     plan = [
-        (field.name, field.default, _check(inspect.type_info(field.type), special.get(field.name)))
+        (
+            field.name,
+            field.default,
+            _WHOLE_FIELD.get((cls, field.name))
+            or _check(inspect.type_info(field.type), special.get(field.name)),
+        )
         for field in fields(cls)
     ]
 

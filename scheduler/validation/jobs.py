@@ -1,8 +1,7 @@
 """Rules that tie a job's fields to each other. Each field has already passed its own check."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NoReturn
 
 from rota.projections.errors import InvalidInputError
 from rota.projections.model.jobs import (
@@ -13,6 +12,7 @@ from rota.projections.model.jobs import (
     Task,
     runs_on_every_node,
     runs_to_completion,
+    traits,
 )
 from rota.projections.model.policies import Parameterized, Periodic, Reschedule, Update
 from rota.projections.model.preferences import Affinity, Constraint, Operator
@@ -21,26 +21,14 @@ from rota.scheduler.rules.cron import parse_cron, time_zone
 from rota.scheduler.rules.operators import compile_regexp, is_target
 from rota.scheduler.rules.preemption_retry import BOOLEANS, annotated_retry, parse_count
 from rota.scheduler.rules.version_ranges import parse_range
+from rota.scheduler.validation.batch import check_batch_settings
+from rota.scheduler.validation.paths import Path, check_unique, refuse
 from rota.scheduler.validation.plain_data import described
-
-Path = tuple[str | int, ...]
 
 _DISTINCT = (Operator.DISTINCT_HOSTS, Operator.DISTINCT_PROPERTY)
 _PRESENCE = (Operator.IS_SET, Operator.IS_NOT_SET)
 _NEED_A_VALUE = (Operator.REGEXP, Operator.SET_CONTAINS, Operator.SET_CONTAINS_ANY)
 _CHILD_SUFFIX_LENGTH = 64  # room for `/dispatch-...` or `/periodic-...`
-
-
-def refuse(cause: str, *path: str | int) -> NoReturn:
-    raise InvalidInputError(cause, path=path)
-
-
-def check_unique(values: Sequence[Hashable], *path: str | int) -> None:
-    seen = set()
-    for index, value in enumerate(values):
-        if value in seen:
-            refuse(f"repeats {described(value)}", *path, index)
-        seen.add(value)
 
 
 def _check_parses(parse: Callable[[str], object], text: str, *path: str | int) -> None:
@@ -57,8 +45,12 @@ def check_job(job: Job) -> None:
         refuse("a job needs at least one datacenter; '*' stands for all", "datacenters")
     check_unique([group.name for group in job.groups], "groups")
     total = sum([group.count for group in job.groups])
-    if total > limits.MAX_COUNT:
-        refuse(f"the counts add up to {total:,}, and the limit is {limits.MAX_COUNT:,}", "groups")
+    most = limits.MAX_BATCH_COUNT if traits(job).reruns and not job.gang else limits.MAX_COUNT
+    for index, group in enumerate(job.groups):
+        if group.count > most:
+            refuse(f"must be at most {most:,}, not {group.count}", "groups", index, "count")
+    if total > most:
+        refuse(f"the counts add up to {total:,}, and the limit is {most:,}", "groups")
     _check_preferences(job, job, ())
     for index, group in enumerate(job.groups):
         _check_group(job, group, ("groups", index))
@@ -70,6 +62,7 @@ def check_job(job: Job) -> None:
     if job.parameterized:
         _check_template(job, "parameterized")
         _check_parameterized(job.parameterized)
+    check_batch_settings(job)
     annotated_retry(job)
 
 
@@ -220,7 +213,7 @@ def _check_operand(operator: Operator, value: str, path: Path) -> None:
 def _check_reschedule(policy: Reschedule, path: Path) -> None:
     if policy.attempts == 0:
         return
-    if not policy.delay:
+    if not policy.delay and policy.max_total is None:
         refuse("must be longer than 0s", *path, "delay")
     if policy.attempts != "unlimited" and policy.delay >= policy.interval:
         refuse("must be shorter than the interval, or no attempt is ever made", *path, "delay")

@@ -4,19 +4,24 @@ Each function returns the value as the log would give it back, so that the live 
 replayed one, or raises `InvalidInputError`, whose `path` leads to the fault.
 """
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from rota.projections.errors import InvalidInputError, shown
 from rota.projections.model.config import Config
-from rota.projections.model.jobs import Job
+from rota.projections.model.jobs import Group, Job
 from rota.projections.model.nodes import Node
-from rota.scheduler.rules.limits import MAX_SPEC_BYTES
+from rota.scheduler.rules.limits import MAX_ITEMS, MAX_SPEC_BYTES
+from rota.scheduler.validation.batch import check_default_rules, checked_items
 from rota.scheduler.validation.fields import checked_fields
-from rota.scheduler.validation.jobs import Path, check_job, check_unique, refuse
-from rota.scheduler.validation.plain_data import is_surely_larger
+from rota.scheduler.validation.jobs import check_job
+from rota.scheduler.validation.paths import Path, check_unique, refuse
+from rota.scheduler.validation.plain_data import described, is_surely_larger
 
 S = TypeVar("S", Job, Node, Config)
 
@@ -24,7 +29,31 @@ _TOO_LARGE = f"is larger than the limit of {MAX_SPEC_BYTES:,} bytes as JSON"
 
 
 def validate_job(job: Job) -> Job:
-    return _validated(job, Job, check_job)
+    groups = job.groups if isinstance(job, Job) and isinstance(job.groups, tuple) else ()
+    if not any(isinstance(each, Group) and each.items is not None for each in groups):
+        return _validated(job, Job, check_job)
+    # Items have limits of their own, so the rest is checked without them.
+    with _naming(job, Job):
+        items = checked_items(groups)
+    bare = [
+        group if each is None else replace(group, items=(), count=len(each))
+        for group, each in zip(groups, items, strict=True)
+    ]
+    job = _validated(replace(job, groups=bare), Job, check_job)
+    pairs = zip(job.groups, items, strict=True)
+    return replace(job, groups=[replace(group, items=each) for group, each in pairs])
+
+
+def validate_jobs(jobs: Sequence[Job]) -> list[Job]:
+    if not isinstance(jobs, list | tuple):
+        raise InvalidInputError(f"jobs must be a list of jobs, not {described(jobs)}")
+    if len(jobs) > MAX_ITEMS:
+        raise InvalidInputError(f"one commit takes at most {MAX_ITEMS:,} jobs, not {len(jobs):,}")
+    checked = [validate_job(job) for job in jobs]
+    for id, times in Counter(job.id for job in checked).most_common(1):
+        if times > 1:
+            raise InvalidInputError(f"job {shown(id)} is there {times} times")
+    return checked
 
 
 def validate_node(node: Node) -> Node:
@@ -32,11 +61,11 @@ def validate_node(node: Node) -> Node:
 
 
 def validate_config(config: Config) -> Config:
-    return _validated(config, Config)
+    return _validated(config, Config, check_default_rules)
 
 
 def _validated(value: S, cls: type[S], check: Callable[[S], None] | None = None) -> S:
-    try:
+    with _naming(value, cls):
         if is_surely_larger(value, MAX_SPEC_BYTES):
             refuse(_TOO_LARGE)
         canonical = checked_fields(value, cls)
@@ -44,10 +73,17 @@ def _validated(value: S, cls: type[S], check: Callable[[S], None] | None = None)
             refuse(_TOO_LARGE)
         if check:
             check(canonical)
+    return canonical
+
+
+@contextmanager
+def _naming(value: object, cls: type) -> Iterator[None]:
+    """Put the subject and the path in front of an error's cause."""
+    try:
+        yield
     except InvalidInputError as error:
         parts = (_subject(value, cls), _dotted(error.path), str(error))
         raise InvalidInputError(": ".join(filter(None, parts)), path=error.path) from None
-    return canonical
 
 
 def _subject(value: object, cls: type) -> str:

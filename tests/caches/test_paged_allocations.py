@@ -5,7 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from rota.projections.model.allocations import Allocation
-from rota.projections.model.paged_allocations import NO_ALLOCATIONS, PagedAllocations
+from rota.projections.model.paged import NO_ALLOCATIONS, PagedAllocations
 from rota.projections.model.resources import Claim
 
 

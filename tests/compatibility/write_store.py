@@ -10,6 +10,7 @@ from datetime import timedelta
 from pathlib import Path
 
 from rota import (
+    Concurrency,
     Config,
     Device,
     DeviceRequest,
@@ -22,6 +23,7 @@ from rota import (
     Port,
     Preemption,
     Reschedule,
+    RetryRule,
     Task,
     Update,
 )
@@ -107,6 +109,29 @@ async def endings(cluster):
     await cluster.clock.advance(timedelta(hours=2))
 
 
+async def pipeline(cluster):
+    engine, never = cluster.engine, Reschedule(attempts=0)
+    await engine.register_node(Node("n3"))
+    rules = [RetryRule("retry", errors=["OSError"], limit=1, delay=0, memory_factor=2)]
+    shards = batch("shards", items=["a", "b"], max_running=1, time_limit=60, retry_rules=rules)
+    soon = cluster.clock.now() + seconds(5)
+    await engine.submit_all(
+        [shards, batch("sum", after=["shards"], start_at=soon, concurrency=Concurrency("k"))]
+    )
+    await cluster.submit(Job.single("api", reschedule=never))
+    await cluster.advance(5)
+    await cluster.report("shards", "complete", result=1)
+    for _ in range(2):
+        await cluster.report("shards", "failed", errors=["OSError"])
+    await cluster.report("api", "failed")
+    await engine.retry("api")
+    await cluster.clock.advance(timedelta(hours=2))
+    await engine.retry("shards")
+    await engine.launch("tick")
+    await engine.settle()
+    await cluster.report("shards", "complete", result=2)
+
+
 async def write(folder):
     cluster = Cluster(SqliteStore(folder / "store.db"))
     await cluster.start(
@@ -116,7 +141,7 @@ async def write(folder):
         schedulers={"sysbatch": Faulty()},
     )
     states = []
-    for chapter in (services, retries, endings):
+    for chapter in (services, retries, endings, pipeline):
         await chapter(cluster)
         await cluster.engine.settle()
         states.append(state_json(cluster.state))

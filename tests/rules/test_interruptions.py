@@ -5,13 +5,8 @@ import pytest
 from rota import Gang, Job, PreemptionRetry, Reschedule, events
 from rota.projections import Slot, Tracker
 from rota.projections.model.reasons import Reason
-from rota.scheduler.reactions.retries import (
-    charge_failure,
-    charge_preemption,
-    close,
-    dismiss,
-    displace,
-)
+from rota.scheduler.reactions.retries import charge_failure, charge_preemption, displace
+from rota.scheduler.reactions.stopping import close, dismiss
 from tests.handmade import Log, assert_has, at, only
 from tests.support import batch, seconds
 

@@ -14,7 +14,8 @@ READS = """state nodes jobs allocations evaluations node job allocation why runs
     wait openapi.json"""
 AGENT_CALLS = """register_node heartbeat mark_down set_eligible annotate report node_work job_of
     send_output"""
-ADMIN_CALLS = """submit submit_text plan scale revert stop_job evaluate promote dispatch redact
+ADMIN_CALLS = """submit_all retry launch
+    submit submit_text plan scale revert stop_job evaluate promote dispatch redact
     stop_allocation drain cancel_drain remove_node configure attachment output store/output"""
 ALLOWED = {
     "/metrics": READERS,

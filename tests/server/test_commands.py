@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import re
 from datetime import timedelta
 
 import pytest
@@ -18,6 +19,7 @@ from rota import (
     ManualClock,
     Node,
     Parameterized,
+    Periodic,
     RotaError,
     Update,
 )
@@ -79,6 +81,12 @@ async def every_command(caller, engine):
     await call("annotate", ODD, "note", allocation=newest())
     await call("submit", Job.single("each", type="batch", parameterized=Parameterized()))
     await call("dispatch", "each")
+    nightly = Job.single("nightly", type="batch", periodic=Periodic(crons=["0 3 * * *"]))
+    shards = Job.single("shards", type="batch", items=[ODD, {"a": 1}], time_limit="90s")
+    await call("submit_all", [Job.single("sum", type="batch", after=["shards"]), shards, nightly])
+    await call("launch", "nightly")
+    await call("stop_job", "shards")
+    await call("retry", "shards", shards)
     await call("set_eligible", ODD, False)
     await call("drain", ODD, deadline=None, ignore_system_jobs=True)
     await call("cancel_drain", ODD)
@@ -92,8 +100,8 @@ async def every_command(caller, engine):
 
 
 def facts(records):
-    """A key's fingerprint is salted for each store."""
-    return [(r.type, r.actor, r.type == "KeyRemembered" or r.event) for r in records]
+    """Fingerprints and digests are salted for each store."""
+    return [(r.type, r.actor, re.sub("[0-9a-f]{64}", "", repr(r.event))) for r in records]
 
 
 async def test_every_call_does_what_the_engines_does(admin, engine):

@@ -48,7 +48,7 @@ def _check_succession(
         yield "budget", f"{id} replaces {previous}, whose retries are spent"
     if old.due_at is not None and old.due_at > after.time + _EARLINESS:
         yield "budget", f"{id} replaces {previous} before its delay is over"
-    attempts = old.tracker.total + (old.attempt_delay is not None)
+    attempts = old.tracker.total + (old.attempt_delay is not None and not old.attempt_is_free)
     if placed.tracker.total != attempts:
         yield "tracker", f"{id} counts {placed.tracker.total} reschedules, and not {attempts}"
     if placed.preemptions != old.preemptions:
@@ -71,8 +71,16 @@ def _check_reschedule(state: State, event: events.RescheduleDecided) -> Breaches
     failed = state.allocations_by_id[event.allocation]
     spec, used, limit = state.jobs[event.job].spec_of(failed.version), event.used, event.limit
     group = spec.group(failed.group)
-    if spec.gang is None and (policy := group and reschedule_policy(spec, group)):
+    if event.is_free and event.matched is not None:
+        own = event.matched.rule.limit
+        used, limit = (
+            failed.tracker.uses_of(event.matched.rule) - 1,
+            "unlimited" if own is None else own,
+        )
+    elif spec.gang is None and (policy := group and reschedule_policy(spec, group)):
         used = sum(state.time - each.time < policy.interval for each in failed.tracker.attempts)
         limit = policy.attempts
+        if policy.max_total is not None and failed.tracker.total >= policy.max_total:
+            used, limit = failed.tracker.total, policy.max_total
     if limit != "unlimited" and used >= limit:
         yield "budget", f"{failed.id} is rescheduled after {used} of {limit} attempts"

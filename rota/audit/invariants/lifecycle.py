@@ -5,6 +5,7 @@ from rota.projections import events
 from rota.projections.model.allocations import NEXT_STATUSES, Slot
 from rota.projections.model.state import State
 
+_RETRIES = (events.Origin.RETRY, events.Origin.REVIVAL)
 _STATUS_CHANGES = (
     events.AllocationStarted,
     events.AllocationEnded,
@@ -29,7 +30,8 @@ def check(transition: Transition) -> Breaches:
                 yield "evaluation", f"job {event.job!r} gets an evaluation beside {current}"
         case events.JobSubmitted() | events.JobStopped():
             old = before.jobs.get(event.job)
-            if event.version != (due := old.version + 1 if old else 0):
+            comes_back = old is None and getattr(event, "origin", None) in _RETRIES
+            if not comes_back and event.version != (due := old.version + 1 if old else 0):
                 yield "version", f"job {event.job!r} gets version {event.version}, and not {due}"
             if after.jobs[event.job].id != event.job:
                 yield "identity", f"job {event.job!r} gets the spec of another"

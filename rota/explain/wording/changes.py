@@ -29,9 +29,11 @@ def field_changes(before: Any, after: Any, path: str = "") -> Iterator[FieldChan
 def field_clauses(change: FieldChange) -> Iterator[str]:
     """A small value that came, such as a queue, is told field by field, so as to hide none."""
     path, old, new = change.path, change.before, change.after
-    is_small = isinstance(new, dict) and not any(isinstance(e, dict | list) for e in new.values())
+    is_small = isinstance(new, dict) and not any(
+        e and isinstance(e, dict | list) for e in new.values()
+    )
     if old is None and new and is_small:
-        for part in field_changes({}, new, path):
+        for part in field_changes({}, {k: v for k, v in new.items() if v != []}, path):
             yield from field_clauses(part)
     elif ".sealed." in f".{path}":  # a digest says nothing more
         yield path.replace("sealed.", "")

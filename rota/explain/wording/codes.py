@@ -8,7 +8,7 @@ from rota.projections.model.deployments import DeploymentReason
 from rota.projections.model.evaluations import Rejection, Shortfall
 from rota.projections.model.frozen import EMPTY
 from rota.projections.model.plans import NodeScore, Refusal
-from rota.projections.model.policies import Limit
+from rota.projections.model.policies import Limit, MatchedRule
 from rota.projections.model.reasons import Check, Misfit, Reason, Trigger
 from rota.projections.model.resources import POOLED
 
@@ -45,6 +45,9 @@ CHECKS: Mapping[Check, str] = {
     Check.NOT_DUE: "its replacement is not due yet",
     Check.VICTIM: "it may not preempt the allocation in its way",
     Check.NOT_IN_PLACE: "it cannot be updated in place",
+    Check.MAX_RUNNING: "at most {} of the group may run at a time",
+    Check.CONCURRENCY: "other jobs hold the concurrency key {}",
+    Check.OLD_AGENT: "its agent is of the first release, and would ignore {}",
 }
 
 REASONS: Mapping[str, str] = {
@@ -68,6 +71,14 @@ REASONS: Mapping[str, str] = {
     Reason.RECONNECTED: "a node reconnected, and the other allocation in its place was kept",
     Reason.REQUESTED: "that was requested",
     Reason.NOT_PLACED: "some of its work was never placed",
+    Reason.TIME_LIMIT: "it reached its time limit",
+    Reason.OUT_OF_MEMORY: "it ran out of memory",
+    Reason.MEMORY_EXCEEDS_NODES: "it would need more memory than any node or its queue allows",
+    Reason.MAX_FAILURES: "more indexes have failed for good than max_failures allows",
+    Reason.DEPENDENCY_FAILED: "a dependency can no longer be met",
+    Reason.EXPIRED: "it had not started when it expired",
+    Reason.GIVEN_UP: "the job was given up",
+    Reason.RETRIED: "the job was retried",
 }
 
 TRIGGERS: Mapping[Trigger, str] = {
@@ -86,6 +97,9 @@ TRIGGERS: Mapping[Trigger, str] = {
     Trigger.RECONNECT: "a node reconnected",
     Trigger.MAX_DISCONNECT_TIMEOUT: "a node stayed disconnected for too long",
     Trigger.GANG_PATIENCE: "the gang has waited long enough to have room held",
+    Trigger.DEPENDENCIES_MET: "its dependencies are met",
+    Trigger.START_TIME: "its start time has come",
+    Trigger.RETRY: "the job was retried",
     Trigger.REQUESTED: "that was requested",
 }
 
@@ -96,6 +110,8 @@ ORIGINS: Mapping[Origin, str] = {
     Origin.AUTO_REVERT: "was reverted automatically to its last stable spec",
     Origin.PERIODIC: "was launched on schedule",
     Origin.DISPATCH: "was dispatched",
+    Origin.RETRY: "was retried",
+    Origin.REVIVAL: "was revived, as a job that it waits for was retried",
 }
 
 NODE_CAUSES: Mapping[NodeCause, str] = {
@@ -112,6 +128,7 @@ DEPLOYMENT_REASONS: Mapping[DeploymentReason, str] = {
     DeploymentReason.SUPERSEDED: "a newer version took over",
     DeploymentReason.JOB_STOPPED: "the job was stopped",
     DeploymentReason.REDACTED: "the job was redacted",
+    DeploymentReason.GIVEN_UP: "the job was given up",
 }
 
 POLICY_SOURCES: Mapping[PolicySource, str] = {
@@ -143,6 +160,16 @@ def attempts_clause(used: int, limit: Limit) -> str:
     return f"{used} of {counted(limit, 'reschedule attempt')}"
 
 
+def rule_clause(matched: MatchedRule) -> str:
+    """`the group's retry rule 0 (fail on exit code 78)`"""
+    rule = matched.rule
+    stated = (("exit code", rule.exit_codes), ("error", rule.errors), ("reason", rule.reasons))
+    conditions = [f"{noun} {' or '.join(map(str, each))}" for noun, each in stated if each]
+    conditions += [f"a message with {quoted(rule.message)}"] if rule.message else []
+    where = f"the {matched.source}'s retry rule {matched.index}"
+    return f"{where} ({rule.action} on {listed(conditions)})"
+
+
 def misfit_clause(misfit: Misfit, names: Names = EMPTY) -> str:
     wording, detail = CHECKS[misfit.check], misfit.detail
     if misfit.check is Check.PORT:
@@ -168,6 +195,9 @@ def rejection_clause(rejection: Rejection) -> str:
 
 
 def shortfall_clause(shortfall: Shortfall, *, most: int = 4) -> str:
+    if shortfall.is_at_max_running:
+        limit = rejection_clause(shortfall.rejections[0])
+        return f"no turn yet for {shortfall.count:,} of group {shortfall.group}: {limit}"
     version = "" if shortfall.version is None else f" at version {shortfall.version}"
     wanted = f"no node for {shortfall.count:,} of group {shortfall.group}{version}"
     clauses = [rejection_clause(each) for each in shortfall.rejections]

@@ -95,6 +95,8 @@ def _ended(e: ev.AllocationEnded, context: Context) -> str:
     text = f"{called(e.allocation, context.names)} {verb} on {e.node}"
     if e.exit_code:
         text += f" with exit code {e.exit_code}"
+    elif e.errors:
+        text += f" with {e.errors[0]}"
     if reason not in (Reason.COMPLETED, Reason.TASK_FAILED):
         text += f", as {codes.reason_clause(reason)}"
     return text + saying(e.message)
@@ -114,6 +116,29 @@ def _stopped(e: ev.AllocationStopped) -> str:
 
 
 def _reschedule(e: ev.RescheduleDecided) -> str:
+    if e.matched is None:
+        return _by_policy(e)
+    rule, memory = codes.rule_clause(e.matched), f"{e.memory_factor or 1:g} times its stated memory"
+    if e.verdict is ev.Verdict.FAIL:
+        return f"will not be replaced, by {rule}"
+    if e.verdict is ev.Verdict.OUTGROWN:
+        return f"will not be replaced: by {rule} it would need {memory}, which it could never get"
+    grown = f", with {memory}" if e.memory_factor else ""
+    if not e.is_free:
+        return f"{_by_policy(e)}{grown}, by {rule}"
+    if not e.verdict.retries:
+        return (
+            f"will not be replaced: it has used the {counted(e.used, 'retry', 'retries')} of {rule}"
+        )
+    count = "not counted" if e.matched.rule.limit is None else f"retry {e.used + 1} of {e.limit}"
+    return f"is to be replaced {_after_delay(e)}{grown}: {count}, by {rule}"
+
+
+def _after_delay(e: ev.RescheduleDecided) -> str:
+    return f"in {duration(e.delay)}" if e.delay else "now"
+
+
+def _by_policy(e: ev.RescheduleDecided) -> str:
     if e.verdict is ev.Verdict.DISABLED:
         return "will not be replaced: its reschedule policy allows no attempts"
     if e.verdict is ev.Verdict.EXHAUSTED:
@@ -122,9 +147,8 @@ def _reschedule(e: ev.RescheduleDecided) -> str:
         return f"will not be replaced: it has used {codes.attempts_clause(e.used, e.limit)}"
     if e.verdict is ev.Verdict.FORCED:
         return "is to be replaced now, as its reschedule was forced"
-    when = f"in {duration(e.delay)}" if e.delay else "now"
     limit = ", with no limit" if e.limit == "unlimited" else f" of {e.limit}"
-    return f"is to be replaced {when}: reschedule attempt {e.used + 1}{limit}"
+    return f"is to be replaced {_after_delay(e)}: reschedule attempt {e.used + 1}{limit}"
 
 
 def _retry(e: ev.PreemptionRetryDecided) -> str:
@@ -144,6 +168,7 @@ def _retry(e: ev.PreemptionRetryDecided) -> str:
 _ALLOCATIONS = (
     word_in_context(ev.AllocationPlaced, _placed),
     word_about(ev.AllocationUpdated, lambda e: f"was updated in place to version {e.version}"),
+    word_about(ev.AllocationRetried, lambda e: "is to be replaced now, with fresh budgets"),
     word_about(ev.AllocationStarted, lambda e: f"started on {e.node}"),
     word_about(
         ev.AllocationHealthReported,
@@ -280,7 +305,20 @@ def _finished(e: ev.JobFinished) -> str:
     return f"The job {e.job} {verb}, as {codes.reason_clause(e.reason)}{saying(e.message)}"
 
 
+def _given_up(e: ev.JobGivenUp, context: Context) -> str:
+    why = e.why
+    if why.dependency is not None:
+        cause = f"{why.dependency} did not end as it needed"
+    elif why.allocation is not None:
+        cause = f"a retry rule lets the failure of {called(why.allocation, context.names)} end it"
+    else:
+        cause = codes.reason_clause(why.reason)
+    return f"The job {e.job} was given up, as {cause}"
+
+
 def _launch(e: ev.LaunchDecided) -> str:
+    if e.requested:
+        return f"The job {e.job} was launched on request, as {e.child}"
     launch = f"The launch of {e.job} for {moment(e.scheduled_for)}"
     if e.erased:
         return f"{launch} was skipped, as the job was redacted"
@@ -317,6 +355,16 @@ _JOBS = (
     word_in_context(ev.JobSubmitted, _submitted),
     word(ev.JobStopped, lambda e: f"The job {e.job} was stopped"),
     word(ev.JobFinished, _finished),
+    word_in_context(ev.JobGivenUp, _given_up),
+    word(ev.JobRetried, lambda e: f"The job {e.job} was retried: what did not succeed runs again"),
+    word(
+        ev.ResultsRestored,
+        lambda e: (
+            f"{e.job} keeps {counted(len(e.runs), 'finished run')} from before its retirement"
+        ),
+    ),
+    word(ev.DependencyMet, lambda e: f"The job {e.job} no longer waits for {e.dependency}"),
+    word(ev.StartTimeReached, lambda e: f"The start time of {e.job} has come"),
     word(ev.JobRedacted, lambda e: f"The attachments of {e.job} were erased"),
     word(ev.JobRetired, lambda e: f"The job {e.job} was retired from the state"),
     word(ev.LaunchDecided, _launch),

@@ -173,7 +173,7 @@ def _changed_nodes(state: State, steps: list[Touched]) -> set[str]:
         jobs.update(each.specs)
     for id in jobs:
         if (job := state.jobs.get(id)) is not None and job.live:
-            names.update([each.node for each in state.allocations(id) if each.is_live])
+            names.update([each.node for each in state.open_allocations(id) if each.is_live])
     return names
 
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from msgspec.structs import replace
 
-from rota.projections.model.jobs import WHOLE_DEVICE
+from rota.projections.model.jobs import WHOLE_DEVICE, with_memory_scaled
 from rota.projections.model.reasons import Misfit
 from rota.projections.model.resources import (
     NOTHING,
@@ -54,7 +54,7 @@ class Arranger:
         """The wants with their nodes, in the order to place them in. It uses `draft` up."""
         if self._tries <= 0 or not self._begin(draft, within):
             return None
-        order = sorted(self._wants, key=lambda want: len(self._kinds[want.group].rows))
+        order = sorted(self._wants, key=lambda want: len(self._kinds[want.kind].rows))
         stack, chosen = [self._ways(order[0], 0)], list[Want]()
         while stack and self._tries > 0:
             del chosen[len(stack) - 1 :]
@@ -70,11 +70,15 @@ class Arranger:
     def _begin(self, draft: DraftCluster, within: Gate | None) -> bool:
         """Find the nodes that come into question. Say whether they have the room in all."""
         self._draft, spec = draft, draft.job.spec
-        groups = {want.group for want in self._wants}
+        kinds = {want.kind for want in self._wants}
         self._kinds = {
-            each.name: _Kind(demand_of(each), Gates(draft, spec, each, self._extensions, within))
+            kind: _Kind(
+                demand_of(with_memory_scaled(each, kind[2])),
+                Gates(draft, spec, each, self._extensions, within),
+            )
             for each in spec.groups
-            if each.name in groups
+            for kind in sorted(kinds)
+            if kind[0] == each.name
         }
         for kind in self._kinds.values():
             kind.rows = self._candidates(kind)
@@ -85,7 +89,7 @@ class Arranger:
         self._looks = {row: self._look(row) for row in rows}
         self._census = Counter(self._looks.values())
         self._dead_ends: set[Hashable] = set()
-        sizes = [self._kinds[want.group].demand.size for want in self._wants]
+        sizes = [self._kinds[want.kind].demand.size for want in self._wants]
         self._least = Resources(*map(min, zip(*(each.amounts() for each in sizes), strict=True)))
         self._spare = total(self._free.values()).minus(total(sizes))
         return NOTHING.fits(self._spare) and all(kind.rows for kind in self._kinds.values())
@@ -138,7 +142,7 @@ class Arranger:
         if situation in self._dead_ends:
             return
         self._dead_ends.add(situation)  # the search never comes back to one that led anywhere
-        draft, kind = self._draft, self._kinds[want.group]
+        draft, kind = self._draft, self._kinds[want.kind]
         allowed, tried = kind.gates.passing(), set[int]()
         for row in kind.rows:
             if self._looks[row] in tried:

@@ -38,7 +38,7 @@ def place_gang(
     if rules.updates_gangs_at_once:
         new_draft = partial(_without_predecessors, new_draft, wants)
     # Where the members are all alike, no other arrangement fits more of them.
-    searches = rules.backtracks_gangs and len({w.group for w in wants}) > 1
+    searches = rules.backtracks_gangs and len({w.kind for w in wants}) > 1
     arranger = Arranger(ordered, extensions, avoid)
 
     def attempt(members: Sequence[Want], within: Gate | None, preempting: bool) -> Placed:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from rota.projections.model.allocations import Allocation, AllocationStatus
 from rota.projections.model.evaluations import Rejection, Shortfall
+from rota.projections.model.jobs import with_memory_scaled
 from rota.projections.model.plans import Placement
 from rota.projections.model.reasons import Misfit, Reason
 from rota.projections.model.resources import claimed
@@ -12,10 +13,8 @@ from rota.scheduler.builtin.extensions import Extensions
 from rota.scheduler.builtin.placement.draft import DraftCluster
 from rota.scheduler.builtin.placement.gates import Gate
 from rota.scheduler.builtin.placement.search import Choice, Search
-from rota.scheduler.builtin.reconcile.changes import Want
+from rota.scheduler.builtin.reconcile.changes import Gaps, Kind, Want
 from rota.scheduler.rules.queues import over_limit
-
-_Kind = tuple[str, int]  # a group and a version of it
 
 
 @dataclass(slots=True)
@@ -43,27 +42,31 @@ class Placer:
         self._draft, self._extensions = draft, extensions
         self._preempt, self._within = preempt, within
         self._avoid = self._rows(avoid)
-        self._searches: dict[_Kind, Search] = {}
-        self._limited: dict[_Kind, Misfit] = {}
+        self._searches: dict[Kind, Search] = {}
+        self._limited: dict[Kind, Misfit] = {}
+        self._missed: dict[Kind, list[tuple[Want, int]]] = {}  # each with how many it stands for
+        self._hopeless: set[Kind] = set()
         self._placed = Placed()
 
-    def place(self, wants: Sequence[Want], limit: int | None = None) -> Placed:
-        placed = self._placed
-        missed: dict[_Kind, list[Want]] = {}
-        hopeless: set[_Kind] = set()
-        for want in wants:
-            kind = (want.group, want.version)
-            if limit is not None and len(placed.placements) >= limit:
-                placed.cut = True
-                break
+    def place(self, wants: Sequence[Want | Gaps], limit: int | None = None) -> Placed:
+        self._placed.cut = not all(self._place_run(each, limit) for each in wants)
+        self._placed.unplaced = [self._shortfall(*each) for each in self._missed.items()]
+        return self._placed
+
+    def _place_run(self, run: Want | Gaps, limit: int | None) -> bool:
+        """False if the limit was reached with some of it untried."""
+        wants, count = (iter(run), run.count) if isinstance(run, Gaps) else (iter([run]), 1)
+        for done, want in enumerate(wants):
+            if limit is not None and len(self._placed.placements) >= limit:
+                return False
             # One that brings room of its own, or has its own node, may succeed where others failed.
             special = want.node is not None or (want.previous and want.previous.is_live)
-            if (kind in hopeless and not special) or not self._try(want):
-                missed.setdefault(kind, []).append(want)
+            if (want.kind in self._hopeless and not special) or not self._try(want):
+                self._missed.setdefault(want.kind, []).append((want, count - done))
                 if not special:
-                    hopeless.add(kind)
-        placed.unplaced = [self._shortfall(kind, failed) for kind, failed in missed.items()]
-        return placed
+                    self._hopeless.add(want.kind)
+                break
+        return True
 
     def _try(self, want: Want) -> bool:
         draft, previous = self._draft, want.previous
@@ -93,7 +96,7 @@ class Placer:
         return True
 
     def _choose(self, want: Want) -> Choice | None:
-        draft, kind = self._draft, (want.group, want.version)
+        draft, kind = self._draft, want.kind
         search = self._search(kind)
         penalised, avoided = self._dislikes(want.previous)
         only = None if want.node is None else draft.specs.rows[want.node]
@@ -111,10 +114,11 @@ class Placer:
                 return None
         return choice
 
-    def _search(self, kind: _Kind) -> Search:
+    def _search(self, kind: Kind) -> Search:
         if (search := self._searches.get(kind)) is None:
             spec = self._draft.job.spec_of(kind[1])
             group = next(each for each in spec.groups if each.name == kind[0])
+            group = with_memory_scaled(group, kind[2])
             search = Search(self._draft, spec, group, self._extensions, self._within)
             self._searches[kind] = search
         return search
@@ -135,7 +139,7 @@ class Placer:
         group = self._draft.job.spec_of(want.version).group(want.group)
         return self._draft.specs.rows.get(want.previous.node) if group and group.sticky else None
 
-    def _shortfall(self, kind: _Kind, wants: list[Want]) -> Shortfall:
+    def _shortfall(self, kind: Kind, missed: list[tuple[Want, int]]) -> Shortfall:
         draft = self._draft
         version = None if kind[1] == draft.job.version else kind[1]
         if misfit := self._limited.get(kind):
@@ -143,9 +147,9 @@ class Placer:
                 Rejection(misfit.check, len(draft.specs), misfit.detail),
             )
         else:
-            own = self._rows(want.node for want in wants if want.node is not None)
+            own = self._rows(want.node for want, _ in missed if want.node is not None)
             rejections = self._search(kind).rejections(own or None)
-        return Shortfall(kind[0], len(wants), version, rejections)
+        return Shortfall(kind[0], sum(count for _, count in missed), version, rejections, kind[2])
 
     def _rows(self, names: Iterable[str]) -> set[int]:
         rows = self._draft.specs.rows

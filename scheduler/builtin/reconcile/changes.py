@@ -1,15 +1,18 @@
 """What reconciling yields, and how far a deployment lets a group move on."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, field
+from itertools import islice
 
 from msgspec import Struct
 
 from rota.projections.model.allocations import Allocation
+from rota.projections.model.arrays import clear_bits
 from rota.projections.model.deployments import DeploymentStatus, GroupProgress
+from rota.projections.model.evaluations import Shortfall
 from rota.projections.model.job_state import JobState
 from rota.projections.model.plans import Rollout, Stop
-from rota.projections.model.policies import Update
+from rota.projections.model.policies import SAME_MEMORY, Update
 
 
 class Want(Struct, frozen=True, gc=False):
@@ -22,6 +25,35 @@ class Want(Struct, frozen=True, gc=False):
     canary: bool = False
     node: str | None = None
     device: int | None = None
+    memory_factor: float = SAME_MEMORY
+
+    @property
+    def kind(self) -> "Kind":
+        return self.group, self.version, self.memory_factor
+
+
+Kind = tuple[str, int, float]  # wants of one kind ask the same of a node
+
+
+class Gaps(Struct, frozen=True):
+    """The lowest `count` indexes of a group that are neither `settled` nor `used`.
+
+    Only those that get a try are ever listed, so that an index that waits costs nothing.
+    """
+
+    group: str
+    version: int
+    count: int
+    settled: int
+    used: Set[int]
+
+    def __iter__(self) -> Iterator[Want]:
+        free = (index for index in clear_bits(self.settled) if index not in self.used)
+        return (Want(self.group, index, self.version) for index in islice(free, self.count))
+
+
+def listed(wants: Iterable[Want | Gaps]) -> list[Want]:
+    return [want for each in wants for want in (each if isinstance(each, Gaps) else [each])]
 
 
 @dataclass(slots=True)
@@ -29,10 +61,11 @@ class Changes:
     """`rolled_out` says that the job's deployment has nothing left to wait for.
 
     `overshoots` says that another plan must follow: to stop the surplus that placing all that is
-    wanted leaves, or to place what was put off.
+    wanted leaves, or to place what was put off. `deferred` waits for `max_running`.
     """
 
-    wants: list[Want] = field(default_factory=list)
+    wants: list[Want | Gaps] = field(default_factory=list)
+    deferred: list[Shortfall] = field(default_factory=list)
     stops: list[Stop] = field(default_factory=list)
     updates: list[str] = field(default_factory=list)
     rollouts: list[Rollout] = field(default_factory=list)
@@ -41,6 +74,7 @@ class Changes:
 
     def add(self, other: "Changes") -> None:
         self.wants += other.wants
+        self.deferred += other.deferred
         self.stops += other.stops
         self.updates += other.updates
         self.rollouts += other.rollouts

@@ -6,13 +6,23 @@ from itertools import chain, islice
 from itertools import count as naturals
 from operator import attrgetter
 
-from rota.projections.model.allocations import Allocation, AllocationStatus
+from msgspec.structs import replace
+
+from rota.projections.model.allocations import Allocation, AllocationStatus, Slot
+from rota.projections.model.evaluations import Rejection, Shortfall
 from rota.projections.model.job_state import JobState, is_erased
 from rota.projections.model.jobs import Group, traits
 from rota.projections.model.plans import Stop
-from rota.projections.model.reasons import Reason
+from rota.projections.model.reasons import Check, Reason
 from rota.projections.model.state import State
-from rota.scheduler.builtin.reconcile.changes import Changes, Pace, Want, pace_of, rollouts_for
+from rota.scheduler.builtin.reconcile.changes import (
+    Changes,
+    Gaps,
+    Pace,
+    Want,
+    pace_of,
+    rollouts_for,
+)
 from rota.scheduler.builtin.reconcile.updates import sort_outdated
 from rota.scheduler.rules.slots import wants_replacement
 from rota.scheduler.rules.versions import rules_in_force
@@ -24,45 +34,76 @@ _MOVED = (Reason.DRAINED, Reason.REQUESTED)
 def reconcile_counted(
     state: State, job: JobState, group: Group, members: Sequence[Allocation], now: datetime
 ) -> Changes:
-    """`members` are the allocations that fill the group's slots, canaries included."""
+    """`members` are the allocations that fill the group's slots, canaries included.
+
+    Those of an array's settled indexes are not among them.
+    """
+    settled = state.settled_indexes(job.id, group.name)
+    places = group.count - settled.bit_count()
     canaries = [each for each in members if each.canary]
     # A shard's index is its work, so one beyond the count cannot stand in for one within it.
     by_index = traits(job.spec).finishes and rules_in_force(state).keeps_low_shards
     beyond = [each for each in members if each.index >= group.count] if by_index else []
     within = [each for each in members if each.index < group.count] if beyond else members
-    staying, vacant, surplus = _fit_to_count(job, group, within, now)
+    staying, vacant, surplus = _fit_to_count(job, group, places, within, now)
     in_place, destructive = sort_outdated(state, job, group, staying)
     canaries_if_new = group.update.canary if group.update and destructive else 0
     settled_canaries = [each for each in canaries if not wants_replacement(job, each, now)]
     pace = pace_of(job, group.name, group.update, staying + settled_canaries, canaries_if_new)
 
-    free = _free_indexes(staying + vacant)
-    missing = list(islice(free, max(0, group.count - len(staying) - len(vacant))))
+    missing = max(0, places - len(staying) - len(vacant))
+    gaps = Gaps(
+        group.name, job.version, missing, settled, {each.index for each in staying + vacant}
+    )
     replacements = [_replacement(job, each, pace) for each in vacant]
     if job.erased and rules_in_force(state).skips_erased_versions:
         replacements = [each for each in replacements if not is_erased(job, each.version)]
-    wants = [
+    wants: list[Want | Gaps] = [
         *(
             Want(group.name, e.index, job.version, e)
             for e in _rolling(destructive, vacant, missing, pace)
         ),
         *_canaries(job, group, canaries, destructive, pace, now),
         *replacements,
-        *(Want(group.name, index, job.version) for index in missing if not pace.halted),
+        *([gaps] if missing and not pace.halted else []),
     ]
-    outstanding = len(in_place) + len(destructive) + len(vacant) + len(missing)
-    return Changes(
+    outstanding = len(in_place) + len(destructive) + len(vacant) + missing
+    changes = Changes(
         wants=wants,
         stops=[Stop(each.id, Reason.SURPLUS) for each in (*surplus, *beyond)],
         updates=[each.id for each in in_place],
         rollouts=rollouts_for(job, group.name, group.update, outstanding, pace),
         rolled_out=not outstanding and pace.healthy and not pace.halted,
-        overshoots=bool(vacant) and len(staying) + len(vacant) > group.count,
+        overshoots=bool(vacant) and len(staying) + len(vacant) > places,
     )
+    if group.max_running is not None:
+        live = sum(
+            each.is_live and each.group == group.name for each in state.open_allocations(job.id)
+        )
+        _keep_to(changes, group, group.max_running - live)
+    return changes
+
+
+def _keep_to(changes: Changes, group: Group, room: int) -> None:
+    """Start no more than `room`. A run that is updated must exit before its successor starts."""
+    wants, changes.wants, waiting = changes.wants, [], 0
+    for each in wants:
+        size = each.count if isinstance(each, Gaps) else 1
+        old = None if isinstance(each, Gaps) else each.previous
+        updated = old is not None and old.is_active and old.slot is Slot.HELD
+        if old is not None and updated:
+            changes.stops.append(Stop(old.id, Reason.UPDATED))
+        starting = 0 if updated else max(0, min(size, room))
+        if starting:
+            changes.wants.append(replace(each, count=starting) if isinstance(each, Gaps) else each)
+        room, waiting = room - starting, waiting + size - starting
+    if waiting:
+        limit = Rejection(Check.MAX_RUNNING, 0, str(group.max_running))
+        changes.deferred.append(Shortfall(group.name, waiting, rejections=(limit,)))
 
 
 def _fit_to_count(
-    job: JobState, group: Group, members: Sequence[Allocation], now: datetime
+    job: JobState, group: Group, places: int, members: Sequence[Allocation], now: datetime
 ) -> tuple[list[Allocation], list[Allocation], list[Allocation]]:
     """Those that stay, those to replace now, and the surplus.
 
@@ -79,8 +120,8 @@ def _fit_to_count(
             unreachable.append(each)
         else:
             filled.append(each)
-    staying = filled[: group.count] + unreachable
-    room = max(0, group.count - len(staying))
+    staying = filled[:places] + unreachable
+    room = max(0, places - len(staying))
     owed = [
         each
         for at, each in enumerate(vacant)
@@ -88,25 +129,31 @@ def _fit_to_count(
     ]
     kept = {each.id for each in owed}
     dropped = [each for each in vacant if each.id not in kept and not each.is_active]
-    return staying, owed, filled[group.count :] + dropped
+    return staying, owed, filled[places:] + dropped
 
 
 def _rolling(
-    destructive: list[Allocation], vacant: list[Allocation], missing: list[int], pace: Pace
+    destructive: list[Allocation], vacant: list[Allocation], missing: int, pace: Pace
 ) -> list[Allocation]:
     """The destructive updates to make now. Placements other than moves use the allowance up."""
     if pace.halted:
         return []
     if pace.allowance is None:
         return destructive
-    starting = len(missing) + sum(each.reason not in _MOVED for each in vacant)
+    starting = missing + sum(each.reason not in _MOVED for each in vacant)
     return destructive[: max(0, pace.allowance - starting)]
 
 
 def _replacement(job: JobState, previous: Allocation, pace: Pace) -> Want:
     """Until canaries are promoted, no other allocation may get the new version."""
     version = previous.version if pace.canaries else job.version
-    return Want(previous.group, previous.index, version, previous)
+    return Want(
+        previous.group,
+        previous.index,
+        version,
+        previous,
+        memory_factor=previous.tracker.memory_factor,
+    )
 
 
 def _canaries(
@@ -122,7 +169,14 @@ def _canaries(
         return
     for each in canaries:
         if wants_replacement(job, each, now):
-            yield Want(group.name, each.index, job.version, each, canary=True)
+            yield Want(
+                group.name,
+                each.index,
+                job.version,
+                each,
+                canary=True,
+                memory_factor=each.tracker.memory_factor,
+            )
     taken = {each.index for each in canaries}
     named = [each for each in destructive if each.index < group.count]
     outdated = [each.index for each in named if each.index not in taken]

@@ -45,6 +45,7 @@ def reconcile(
     if changes.wants and _moves_into_limits(state, job, changes.updates):
         # What its queue has left for placements is known only once the move is made.
         changes.wants.clear()
+        changes.deferred.clear()
         changes.overshoots = True
     return changes
 

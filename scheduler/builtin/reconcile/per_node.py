@@ -50,7 +50,7 @@ def reconcile_per_node(
     outstanding = len(in_place) + len(destructive) + len(starts)
     proven = all(each.healthy for each in staying if each.is_active and each.deployment)
     return Changes(
-        wants=[] if pace.failed else _paced(job, group, destructive, staying, starts, pace),
+        wants=[] if pace.failed else [*_paced(job, group, destructive, staying, starts, pace)],
         stops=[Stop(each.id, Reason.NODE_UNSUITABLE) for each in misplaced],
         updates=[each.id for each in in_place],
         rollouts=rollouts_for(job, group.name, update, outstanding, pace),

@@ -12,13 +12,14 @@ from rota.scheduler.rules.distinct import Neighbours, distinct_rules
 from rota.scheduler.rules.feasibility import may_stay, requirements_of
 from rota.scheduler.rules.in_place import is_destructive
 from rota.scheduler.rules.queues import over_limit
+from rota.scheduler.rules.slots import is_kept
 
 
 def sort_outdated(
     state: State, job: JobState, group: Group, members: Sequence[Allocation]
 ) -> tuple[list[Allocation], list[Allocation]]:
     """Those to update in place, and those to replace. Both keep the order of `members`."""
-    outdated = [each for each in members if each.version != job.version]
+    outdated = [each for each in members if each.version != job.version and not is_kept(job, each)]
     if not outdated:
         return [], []
     changed = {v: is_destructive(job, group.name, v) for v in {each.version for each in outdated}}
@@ -47,7 +48,9 @@ def _queue_takes_all(state: State, job: JobState) -> bool:
     """Whether all that the job runs in other queues could move to its own, within the limits."""
     if job.spec.queue not in state.config.queues:
         return True
-    moving = [e for e in state.allocations(job.id) if e.is_active and e.queue != job.spec.queue]
+    moving = [
+        e for e in state.open_allocations(job.id) if e.is_active and e.queue != job.spec.queue
+    ]
     return over_limit(state, job.spec.queue, total(claimed(each.claim) for each in moving)) is None
 
 
@@ -57,6 +60,6 @@ def _settled_before(state: State, job: JobState, group: Group) -> list[Allocatio
     earlier = order[: order.index(group.name)]
     return [
         each
-        for each in state.allocations(job.id)
+        for each in state.open_allocations(job.id)
         if each.is_active and (each.version == job.version or each.group in earlier)
     ]

@@ -1,0 +1,171 @@
+"""Running again what did not succeed, and bringing back the jobs that its failure ended."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from msgspec.structs import replace
+
+from rota.eventstore import EventStore
+from rota.projections import events
+from rota.projections.errors import ConflictError, InvalidInputError, NotFoundError
+from rota.projections.events import Origin
+from rota.projections.model.allocations import Allocation, Slot
+from rota.projections.model.job_state import JobState, OutcomeStatus, is_erased
+from rota.projections.model.jobs import Job, digests_of, is_template, traits
+from rota.projections.model.reasons import Reason, Trigger
+from rota.projections.model.state import State
+from rota.projections.reading.past_jobs import Past, last_word, past_job
+from rota.projections.reading.records import decode_event
+from rota.scheduler.commands.command import JobId, Refresh, UserCommand
+from rota.scheduler.commands.jobs import sealed_successor
+from rota.scheduler.commands.recalling import recall
+from rota.scheduler.commands.sealing import check_digests, check_not_erased
+from rota.scheduler.reactions.outcomes import finish_if_dead
+from rota.scheduler.reactions.stopping import about, dismiss
+from rota.scheduler.reactions.triggers import evaluate
+from rota.scheduler.reactions.versions import add_version
+from rota.scheduler.rules.dependencies import Recalled, StaleFactsError, in_order
+from rota.scheduler.rules.slots import held_by_deployment
+from rota.scheduler.transaction import Command, Transaction
+from rota.scheduler.validation.specs import validate_job
+
+
+class Retry(UserCommand, frozen=True, tag="retry"):
+    job: JobId
+    spec: Annotated[Job | None, validate_job] = None
+
+    async def informed(self, store: EventStore, refresh: Refresh) -> Command:
+        if self.spec is not None and self.spec.id != self.job:
+            raise InvalidInputError(f"the spec is for job {self.spec.id!r}, and not {self.job!r}")
+        seen = await refresh()
+        family = await _family(store, seen, self.job)
+        jobs = [each.job for each in family.values()]
+        specs = [] if self.spec is None else [self.spec]
+        return Rerun(
+            self.job, self.spec, seen, family, await recall(store, seen, specs, jobs)
+        ).decide
+
+
+@dataclass(frozen=True, slots=True)
+class Rerun:
+    """`family` has the job and all that its ending ended, as in `seen` or when retired."""
+
+    id: str
+    spec: Job | None
+    seen: State
+    family: dict[str, Past]
+    recalled: Recalled
+
+    def decide(self, tx: Transaction) -> str:
+        if any(_ending(tx.state, id) != _ending(self.seen, id) for id in self.family):
+            raise StaleFactsError
+        if self._retry(tx):
+            others = [each.job.spec for id, each in self.family.items() if id != self.id]
+            for spec in in_order(others):
+                self._new_version(tx, spec, Origin.REVIVAL)
+                finish_if_dead(tx, spec.id)  # another of its dependencies may have failed too
+        return self.id
+
+    def _retry(self, tx: Transaction) -> bool:
+        """False if there is nothing to run again."""
+        job = tx.state.jobs.get(self.id) or self.family[self.id].job
+        spec, retired = self._spec(tx, job), self.id not in tx.state.jobs
+        unfinished = [e for e in tx.state.allocations(job.id) if _is_unfinished(job, e)]
+        over = job.outcome in (OutcomeStatus.FAILED, OutcomeStatus.STOPPED)
+        mended = spec != job.spec or (is_erased(job) and self.spec is not None)
+        if not (unfinished or over or mended):
+            return False
+        position = tx.emit(events.JobRetried(job.id))
+        for each in unfinished:
+            if traits(spec).finishes:
+                dismiss(tx, each, Reason.RETRIED)
+            else:  # a failed deployment fills no gap, but lets a replacement be placed
+                tx.emit(events.AllocationRetried(*about(each)))
+        if mended or retired or job.stopped or job.given_up:
+            self._new_version(tx, spec, Origin.RETRY)
+            _check_can_start(tx.state.jobs[job.id])
+        else:
+            evaluate(tx, job.id, Trigger.RETRY, position)
+        return True
+
+    def _spec(self, tx: Transaction, job: JobState) -> Job:
+        if is_template(job.spec):
+            raise ConflictError(f"job {job.id!r} only launches children; retry one of those")
+        if self.spec is None:
+            check_not_erased(job)
+            return job.spec
+        check_digests(self.spec, job)
+        return sealed_successor(tx, self.spec, job)
+
+    def _new_version(self, tx: Transaction, spec: Job, origin: Origin) -> None:
+        past = self.family[spec.id]
+        retired = None if spec.id in tx.state.jobs else past
+        add_version(tx, spec, origin, past.job.parent, recalled=self.recalled, retired=retired)
+
+
+def _ending(state: State, id: str) -> object:
+    """It changes when the job ends, comes back or goes, and when it passes its ending on."""
+    if (job := state.jobs.get(id)) is None:
+        return None
+    untold = state.dependents.get(id) if job.outcome else None
+    return job.version, job.outcome, job.finished_position, untold
+
+
+def _is_unfinished(job: JobState, last: Allocation) -> bool:
+    """Whether it is the end of a line that has not succeeded, and does not run."""
+    if last.is_active or last.slot is Slot.RELEASED:
+        return False
+    if traits(job.spec).finishes:
+        return not last.has_succeeded
+    return last.slot is Slot.DENIED or (last.slot is Slot.OWED and held_by_deployment(job, last))
+
+
+def _check_can_start(job: JobState) -> None:
+    if (why := job.given_up) is None:
+        return
+    if why.dependency is None:
+        raise ConflictError(f"job {job.id!r} has expired; retry it with a spec that expires later")
+    wanted = job.dependency_on(why.dependency)[1].when
+    raise ConflictError(
+        f"job {job.id!r} needs {why.dependency!r} to have {wanted}, which it has not; "
+        "retry that job, or this one with a spec that does not wait for it"
+    )
+
+
+async def _family(store: EventStore, state: State, root: str) -> dict[str, Past]:
+    if (first := await _last_known(store, state, root)) is None:
+        raise NotFoundError(f"there is no job {root!r}")
+    family, line = {root: first}, [first.job]
+    for job in line:  # it grows as it is walked
+        for id in await _let_down_by(store, state, job):
+            found = None if id in family else await _last_known(store, state, id)
+            if found is not None and _was_ended_by(found.job, job):
+                family[id] = found
+                line.append(found.job)
+    return family
+
+
+def _was_ended_by(dependent: JobState, job: JobState) -> bool:
+    """One that was stopped or redacted since stays as it is."""
+    why = dependent.given_up
+    if why is None or why.dependency != job.id or dependent.stopped or is_erased(dependent):
+        return False
+    return dependent.dependency_on(job.id)[1].life == job.life
+
+
+async def _let_down_by(store: EventStore, state: State, job: JobState) -> list[str]:
+    types = [events.JobGivenUp.__name__]
+    pages = store.scan(after=job.life, until=state.position, subject=f"job:{job.id}", types=types)
+    found = [decode_event(entry) async for page in pages for entry in page]
+    return [each.job for each in found if isinstance(each, events.JobGivenUp)]
+
+
+async def _last_known(store: EventStore, state: State, id: str) -> Past | None:
+    """A job in the state comes without allocations. Content that is gone counts as erased."""
+    if (job := state.jobs.get(id)) is not None:
+        return Past(job, [])
+    if (word := await last_word(store, id, None, state.position)) is None:
+        return None
+    past = await past_job(store, id, word.submitted.life, state.position)
+    gone = [d for d in sorted(digests_of(past.job.spec)) if await store.attachment(d) is None]
+    return Past(replace(past.job, erased=(*past.job.erased, *gone)), past.allocations)
