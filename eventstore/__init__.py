@@ -7,7 +7,13 @@ from rota.eventstore.lazy import lazy_names
 if TYPE_CHECKING:
     from rota.eventstore.contract import EventStore
     from rota.eventstore.entry import Attachment, Entry, Piece, Tip, chain
-    from rota.eventstore.errors import AppendConflictError, RotaError, StoreError, StoreFormatError
+    from rota.eventstore.errors import (
+        AppendConflictError,
+        ArchivedError,
+        RotaError,
+        StoreError,
+        StoreFormatError,
+    )
     from rota.eventstore.memory import MemoryStore
     from rota.eventstore.postgres.store import PostgresStore
     from rota.eventstore.sqlite.store import SqliteStore
@@ -17,6 +23,7 @@ else:
 
 __all__ = [
     "AppendConflictError",
+    "ArchivedError",
     "Attachment",
     "Entry",
     "EventStore",

@@ -4,8 +4,8 @@ from collections.abc import AsyncIterator, Sequence
 
 from msgspec import Struct
 
-from rota.eventstore.entry import Attachment, Entry, Tip
-from rota.eventstore.errors import AppendConflictError, StoreError, StoreFormatError
+from rota.eventstore.entry import Attachment, Cut, Entry, Tip
+from rota.eventstore.errors import AppendConflictError, ArchivedError, StoreError, StoreFormatError
 
 FORMAT_VERSION = 2
 SALT_BYTES = 32
@@ -47,6 +47,17 @@ def check_append(entries: Sequence[Entry], after: Tip) -> None:
 def conflict(after: Tip) -> AppendConflictError:
     return AppendConflictError(
         f"the log does not end with the expected entry at position {after.position}"
+    )
+
+
+def cut_elsewhere() -> AppendConflictError:
+    return AppendConflictError("the log was cut or replaced meanwhile, by another process")
+
+
+def archived(cut: Cut) -> ArchivedError:
+    return ArchivedError(
+        f"this needs the log up to position {cut.position}, which was moved to the archive "
+        f"{cut.location}; name that folder with --archive, or with archive= in Python"
     )
 
 

@@ -2,11 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from functools import cached_property
+from heapq import nsmallest
 from typing import Self
 
-from rota.eventstore.entry import Attachment, Entry, Piece, Tip
+from rota.eventstore.checks import archived
+from rota.eventstore.entry import Attachment, Base, Cut, Entry, Holding, Leftover, Piece, Tip
+from rota.eventstore.errors import StoreError
 
 PAGE_SIZE = 500
+TRIM_ENTRIES = 2000
 
 # A store with no other place for its notes keeps them among the heartbeats. No node is named so.
 TURN_ROW, PROBE_ROW, UNCONFIRMED_ROW = NOTE_ROWS = "\tturn", "\tprobe", "\tunconfirmed"
@@ -77,7 +82,10 @@ class EventStore(ABC):
         limit: int = PAGE_SIZE,
         newest_first: bool = False,
     ) -> list[Entry]:
-        """Up to `limit` entries with `after < position <= until` that pass every filter."""
+        """Up to `limit` entries with `after < position <= until` that pass every filter.
+
+        A store that was cut raises `ArchivedError` if it may have lost the first of them.
+        """
 
     @abstractmethod
     async def position_at(self, time_us: int) -> int:
@@ -191,3 +199,77 @@ class EventStore(ABC):
     async def turn_asked_at(self) -> int | None:
         """The position given to the last `ask_for_turn`, by any process."""
         return (await self.heartbeats()).get(TURN_ROW)
+
+    # Cutting the log. A store that leaves these alone cannot be archived.
+
+    async def cut_point(self) -> Cut:
+        """Where the log has been cut, by any process. The entry at that position stays."""
+        return Cut()
+
+    async def cut(self, base: Base, *, after: int) -> None:
+        """Durably replace the base at the position `after`, or raise `AppendConflictError`.
+
+        The log must hold `base.last`, or else be empty, and then begins with it.
+        """
+        raise StoreError(f"a {type(self).__name__} cannot be cut")
+
+    async def trim(self) -> bool:
+        """Delete the oldest of what lies before the cut, in one short step. Say if more is left."""
+        raise StoreError(f"a {type(self).__name__} cannot be cut")
+
+    async def catalogue(self) -> bytes:
+        """That of the base, or nothing."""
+        return b""
+
+    async def load_base(self, *, after: int = 0, until: int) -> bytes | None:
+        """The state of the newest base with `after < position <= until`, if there is one."""
+        return None
+
+    async def _unless_cut(
+        self, page: list[Entry], after: int, until: int | None, newest_first: bool
+    ) -> list[Entry]:
+        """Entries are deleted oldest first and only once the cut has moved, so ask that last."""
+        is_whole = page and (newest_first or page[0].position == after + 1)
+        if not (is_whole or (until is not None and until <= max(after, 0))):
+            await self._check_kept(max(after, 0) + 1)
+        return page
+
+    async def _check_kept(self, position: int) -> int:
+        if position < (cut := await self.cut_point()).position:
+            raise archived(cut)
+        return position
+
+    # Expiry. These defaults serve any store, if slowly: the leftovers are found again in the log.
+
+    async def holdings(self, owners: Collection[str]) -> dict[str, Holding]:
+        """For those of the owners that have attachments or output."""
+        found: dict[str, Holding] = {}
+        async for each in self.attachments():
+            if each.owner in owners:
+                found.setdefault(each.owner, Holding()).digests.append(each.digest)
+        return self._with_leftovers(found)
+
+    async def owners(self, prefix: str) -> list[str]:
+        """Those that have attachments or output, and whose names start with `prefix`."""
+        return sorted({e.owner async for e in self.attachments() if e.owner.startswith(prefix)})
+
+    async def leftovers(self, *, after: int, limit: int) -> list[Leftover]:
+        """The first of those past the position `after`, in order."""
+        positions = nsmallest(limit, (each for each in self._leftovers if each > after))
+        return [self._leftovers[each] for each in positions]
+
+    async def change_leftovers(self, add: Sequence[Leftover], drop: Collection[int]) -> None:
+        """All or nothing. One that is added replaces any at its position."""
+        for position in drop:
+            self._leftovers.pop(position, None)
+        self._leftovers.update((each.position, each) for each in add)
+
+    @cached_property
+    def _leftovers(self) -> dict[int, Leftover]:
+        return {}
+
+    def _with_leftovers(self, found: dict[str, Holding]) -> dict[str, Holding]:
+        for each in self._leftovers.values():
+            if holding := found.get(each.owner):
+                holding.left_at = max(holding.left_at, each.position)
+        return found

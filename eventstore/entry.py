@@ -69,6 +69,38 @@ class Piece(Struct, frozen=True, gc=False):
     content: bytes
 
 
+class Cut(Struct, frozen=True, gc=False):
+    """The entries up to `position` are in the archive at `location`. 0 means that none are."""
+
+    position: int = 0
+    location: str = ""
+
+
+class Base(Struct, frozen=True, gc=False):
+    """What a store keeps in place of the entries before `last`. It interprets neither blob."""
+
+    last: Entry
+    location: str
+    catalogue: bytes
+    state: bytes
+
+
+class Leftover(Struct, frozen=True, gc=False):
+    """At this position and time, an owner left attachments or output behind."""
+
+    position: int
+    time_us: int
+    owner: str
+
+
+class Holding(Struct, gc=False):
+    """An owner's attachments, its runs that have output, and the position of its last leftover."""
+
+    digests: list[str] = []
+    runs: list[int] = []
+    left_at: int = 0
+
+
 def chain(
     after: Tip,
     *,

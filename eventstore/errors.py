@@ -15,3 +15,7 @@ class StoreFormatError(StoreError):
 
 class AppendConflictError(StoreError):
     """The log does not end where the writer expected. Nothing was written."""
+
+
+class ArchivedError(RotaError, LookupError):
+    """The answer lies in a part of the log that has been moved to an archive."""

@@ -10,9 +10,16 @@ from typing import TypeVar
 import anyio
 from anyio.lowlevel import checkpoint
 
-from rota.eventstore.checks import SALT_BYTES, check_append, checked_batches, conflict, not_empty
-from rota.eventstore.contract import ONE_DIGEST, ONE_RUN, PAGE_SIZE, EventStore
-from rota.eventstore.entry import Attachment, Entry, Piece, Tip
+from rota.eventstore.checks import (
+    SALT_BYTES,
+    check_append,
+    checked_batches,
+    conflict,
+    cut_elsewhere,
+    not_empty,
+)
+from rota.eventstore.contract import ONE_DIGEST, ONE_RUN, PAGE_SIZE, TRIM_ENTRIES, EventStore
+from rota.eventstore.entry import Attachment, Base, Cut, Entry, Holding, Piece, Tip
 from rota.eventstore.tasks import Signal
 
 T = TypeVar("T")
@@ -22,12 +29,14 @@ class MemoryStore(EventStore):
     """A log in memory, with no thread or timer. Give a `salt` to make a run repeatable.
 
     Opening and closing change nothing, so several engines on one event loop can share it, and it
-    keeps its data between them. Every call yields to the loop once, before it acts.
+    keeps its data between them. A call yields to the loop once, before it acts.
     """
 
     def __init__(self, *, salt: bytes | None = None) -> None:
         self._salt = secrets.token_bytes(SALT_BYTES) if salt is None else salt
         self._entries: list[Entry] = []
+        self._trimmed = 0  # how many entries came before those
+        self._base: Base | None = None
         self._positions_by_subject: dict[str, list[int]] = {}
         self._attachments: dict[str, Attachment] = {}
         self._digests_by_owner: dict[str, set[str]] = {}
@@ -113,22 +122,25 @@ class MemoryStore(EventStore):
         newest_first: bool = False,
     ) -> list[Entry]:
         await checkpoint()
-        positions: Sequence[int] = range(1, len(self._entries) + 1)
+        positions: Sequence[int] = range(self._trimmed + 1, self._tip().position + 1)
         if subject is not None:
             positions = self._positions_by_subject.get(subject, ())
         stop = len(positions) if until is None else bisect_right(positions, until)
         span = range(bisect_right(positions, after), stop)
-        found = (self._entries[positions[i] - 1] for i in (span[::-1] if newest_first else span))
+        order = span[::-1] if newest_first else span
+        found = (self._entries[positions[i] - self._trimmed - 1] for i in order)
         wanted = (entry for entry in found if types is None or entry.type in types)
-        return list(islice(wanted, max(0, min(limit, len(span)))))
+        page = list(islice(wanted, max(0, min(limit, len(span)))))
+        return await self._unless_cut(page, after, until, newest_first)
 
     async def position_at(self, time_us: int) -> int:
         await checkpoint()
-        return bisect_right(self._entries, time_us, key=lambda entry: entry.time_us)
+        count = bisect_right(self._entries, time_us, key=lambda entry: entry.time_us)
+        return await self._check_kept(self._trimmed + count)
 
     async def wait(self, after: int) -> None:
         await checkpoint()
-        while len(self._entries) <= after:
+        while self._tip().position <= after:
             await self._grown.wait()
 
     async def attachment(self, digest: str) -> bytes | None:
@@ -221,6 +233,58 @@ class MemoryStore(EventStore):
     async def turn_asked_at(self) -> int | None:
         await checkpoint()
         return self._turn
+
+    async def cut_point(self) -> Cut:
+        return Cut(self._base.last.position, self._base.location) if self._base else Cut()
+
+    async def cut(self, base: Base, *, after: int) -> None:
+        await checkpoint()
+        if not self._entries:
+            self._trimmed = base.last.position - 1
+            self._add([base.last], ())
+        at = base.last.position - self._trimmed - 1
+        if (await self.cut_point()).position != after or self._entries[at : at + 1] != [base.last]:
+            raise cut_elsewhere()
+        self._base = base
+
+    async def trim(self) -> bool:
+        await checkpoint()
+        cut = (await self.cut_point()).position
+        count = max(0, min(cut - 1 - self._trimmed, TRIM_ENTRIES))
+        self._trimmed += count
+        for subject in {each for entry in self._entries[:count] for each in entry.subjects}:
+            positions = self._positions_by_subject[subject]
+            del positions[: bisect_right(positions, self._trimmed)]
+            if not positions:
+                del self._positions_by_subject[subject]
+        del self._entries[:count]
+        self._snapshots = {at: each for at, each in self._snapshots.items() if at >= cut}
+        self._erased_at = {owner: at for owner, at in self._erased_at.items() if at >= cut}
+        return self._trimmed < cut - 1
+
+    async def catalogue(self) -> bytes:
+        await checkpoint()
+        return self._base.catalogue if self._base else b""
+
+    async def load_base(self, *, after: int = 0, until: int) -> bytes | None:
+        await checkpoint()
+        await self._check_kept(until)
+        return self._base.state if self._base and self._base.last.position > after else None
+
+    async def holdings(self, owners: Collection[str]) -> dict[str, Holding]:
+        await checkpoint()
+        digests, runs = self._digests_by_owner, self._runs_by_owner
+        found = {
+            each: Holding(sorted(digests.get(each, ())), sorted(runs.get(each, ())))
+            for each in owners
+            if each in digests or each in runs
+        }
+        return self._with_leftovers(found)
+
+    async def owners(self, prefix: str) -> list[str]:
+        await checkpoint()
+        known = {*self._digests_by_owner, *self._runs_by_owner}
+        return sorted(each for each in known if each.startswith(prefix))
 
 
 def _unlist(index: dict[str, set[T]], owner: str, item: T) -> None:

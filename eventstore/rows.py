@@ -10,7 +10,7 @@ import msgspec
 
 from rota.eventstore.checks import HASH_BYTES, LARGEST_INTEGER, SEPARATOR
 from rota.eventstore.contract import NOTE_ROWS
-from rota.eventstore.entry import Entry, Piece, Tip
+from rota.eventstore.entry import Entry, Holding, Leftover, Piece, Tip
 from rota.eventstore.errors import StoreFormatError
 
 ATTACHMENTS_PER_PAGE = 32
@@ -147,6 +147,31 @@ def piece_columns(piece: Piece) -> tuple[int, str, str, int, int, int]:
 def decode_pieces(run: int, stream: str, rows: Iterable[Sequence[Any]]) -> list[Piece]:
     """From rows of the owner, and of the columns from `start` on."""
     return [Piece(run, unescape(owner), stream, *rest) for owner, *rest in rows]
+
+
+def decode_holdings(rows: Iterable[Sequence[Any]]) -> dict[str, Holding]:
+    """From rows of an owner, its last leftover, and either a digest or a run."""
+    found: dict[str, Holding] = {}
+    for owner, left_at, digest, run in rows:
+        holding = found.setdefault(unescape(owner), Holding(left_at=left_at or 0))
+        if digest is None:
+            holding.runs.append(run)
+        else:
+            holding.digests.append(unescape(digest))
+    return found
+
+
+def encode_leftovers(leftovers: Iterable[Leftover]) -> str:
+    return to_json([(each.position, each.time_us, escape(each.owner)) for each in leftovers])
+
+
+def decode_leftovers(rows: Iterable[Sequence[Any]]) -> list[Leftover]:
+    return [Leftover(position, time_us, unescape(owner)) for position, time_us, owner in rows]
+
+
+def prefix_range(prefix: str) -> tuple[str, str]:
+    """The stored names that start with it lie between these two."""
+    return escape(prefix), escape(prefix) + "\U0010ffff"
 
 
 def encode_heartbeats(beats: Mapping[str, int]) -> str:

@@ -6,7 +6,7 @@ Every write but a restore is one statement, so a frozen client holds no lock.
 from collections.abc import Collection, Sequence
 
 from rota.eventstore.checks import FORMAT_VERSION, HASH_BYTES, SEPARATOR
-from rota.eventstore.contract import ONE_DIGEST, ONE_RUN
+from rota.eventstore.contract import ONE_DIGEST, ONE_RUN, TRIM_ENTRIES
 from rota.eventstore.entry import Attachment, Entry, Piece, Tip
 from rota.eventstore.rows import columns, escape, piece_columns
 
@@ -68,8 +68,19 @@ CREATE INDEX output_by_owner ON rota.output (owner);
 
 CREATE TABLE rota.erasures (owner text COLLATE "C" PRIMARY KEY, position bigint NOT NULL);
 
-CREATE TABLE rota.base (position bigint PRIMARY KEY, chunks bytea[] NOT NULL);
-ALTER TABLE rota.base ALTER chunks SET STORAGE EXTERNAL;
+CREATE TABLE rota.leftovers (
+    position bigint PRIMARY KEY, time_us bigint NOT NULL, owner text COLLATE "C" NOT NULL
+);
+CREATE INDEX leftovers_by_owner ON rota.leftovers (owner, position);
+
+CREATE TABLE rota.base (
+    position bigint PRIMARY KEY,
+    location text NOT NULL,
+    catalogue bytea NOT NULL,
+    state bytea NOT NULL
+);
+ALTER TABLE rota.base ALTER catalogue SET STORAGE EXTERNAL, ALTER state SET STORAGE EXTERNAL;
+INSERT INTO rota.base VALUES (0, '', '', '');
 """
 
 _LOCK = int.from_bytes(b"Rota")
@@ -154,11 +165,11 @@ _TO_FORMAT_2 = f"""
 {_APPEND_FUNCTION}
 EXECUTE (
     SELECT string_agg(format('ALTER TABLE rota.%I OWNER TO %s', name, relowner::regrole), ';')
-    FROM pg_class, unnest(ARRAY['output', 'erasures', 'base']) AS name
+    FROM pg_class, unnest(ARRAY['output', 'erasures', 'leftovers', 'base']) AS name
     WHERE oid = 'rota.attachments'::regclass);
 EXECUTE (
     SELECT coalesce(string_agg(format(
-        'GRANT %s ON rota.output, rota.erasures, rota.base TO %s', privilege_type,
+        'GRANT %s ON rota.output, rota.erasures, rota.leftovers, rota.base TO %s', privilege_type,
         CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END), ';'), '')
     FROM pg_class, aclexplode(relacl) WHERE oid = 'rota.entries'::regclass);
 ALTER TABLE rota.store REPLICA IDENTITY FULL;
@@ -216,6 +227,72 @@ SELECT rota.add_output(
 READ_OUTPUT = """
 SELECT owner, start, stop, keep, content FROM rota.output
 WHERE run = $1 AND stream = $2 AND stop > $3 ORDER BY stop
+"""
+
+# A repeat of one that landed matches too.
+CUT = """
+WITH begun AS (
+    INSERT INTO rota.entries
+    SELECT $1::bigint, $2::bigint, $3::text, $4::text::json, $5::text::json, $6::text, $7::boolean,
+           $8::text, $9::bytea
+    WHERE NOT EXISTS (SELECT FROM rota.entries) RETURNING position, subjects
+), indexed AS (
+    INSERT INTO rota.subjects
+    SELECT DISTINCT json_array_elements_text(subjects), position FROM begun
+)
+UPDATE rota.base SET position = $1, location = $10, catalogue = $11, state = $12
+WHERE (position = $13 OR (position = $1 AND catalogue = $11)) AND (
+    EXISTS (SELECT FROM begun)
+    OR EXISTS (SELECT FROM rota.entries WHERE position = $1 AND hash = $9))
+RETURNING true
+"""
+
+TRIM = f"""
+WITH bounds AS (
+    SELECT position AS cut,
+           least(position, (SELECT min(position) FROM rota.entries) + {TRIM_ENTRIES}) AS kept
+    FROM rota.base
+), gone AS (
+    DELETE FROM rota.entries WHERE position < (SELECT kept FROM bounds)
+    AND position >= (SELECT kept FROM bounds) - {TRIM_ENTRIES} RETURNING position, subjects
+), unlisted AS (
+    DELETE FROM rota.subjects WHERE ctid = ANY (ARRAY(
+        SELECT (SELECT ctid FROM rota.subjects WHERE subject = name AND position = gone.position)
+        FROM gone, json_array_elements_text(gone.subjects) AS name))
+), snapshots AS (
+    DELETE FROM rota.snapshots WHERE position < (SELECT kept FROM bounds)
+), erasures AS (
+    DELETE FROM rota.erasures WHERE owner = ANY (ARRAY(
+        SELECT owner FROM rota.erasures WHERE position < (SELECT kept FROM bounds WHERE kept = cut)
+        FOR UPDATE SKIP LOCKED))
+)
+SELECT kept < cut FROM bounds
+"""
+
+HOLDINGS = """
+SELECT owner, (SELECT max(position) FROM rota.leftovers WHERE owner = held.owner), digest, run
+FROM (
+    SELECT owner, digest, NULL::bigint AS run FROM rota.attachments
+    WHERE owner = ANY (ARRAY(SELECT json_array_elements_text($1::json)))
+    UNION SELECT owner, NULL, run FROM rota.output
+    WHERE owner = ANY (ARRAY(SELECT json_array_elements_text($1::json)))
+) AS held
+"""
+
+OWNERS = """
+SELECT owner FROM rota.attachments WHERE owner BETWEEN $1 AND $2
+UNION SELECT owner FROM rota.output WHERE owner BETWEEN $1 AND $2 ORDER BY 1
+"""
+
+CHANGE_LEFTOVERS = """
+WITH dropped AS (
+    DELETE FROM rota.leftovers
+    WHERE position = ANY (ARRAY(SELECT json_array_elements_text($2::json)::bigint))
+)
+INSERT INTO rota.leftovers
+SELECT (value ->> 0)::bigint, (value ->> 1)::bigint, value ->> 2
+FROM json_array_elements($1::json) ORDER BY 1
+ON CONFLICT (position) DO UPDATE SET time_us = excluded.time_us, owner = excluded.owner
 """
 
 _APART = f"chr({ord(SEPARATOR)})"

@@ -12,10 +12,11 @@ from rota.eventstore.checks import (
     check_append,
     checked_batches,
     conflict,
+    cut_elsewhere,
     not_empty,
 )
 from rota.eventstore.contract import PAGE_SIZE, TURN_ROW, EventStore
-from rota.eventstore.entry import Attachment, Entry, Piece, Tip
+from rota.eventstore.entry import Attachment, Base, Cut, Entry, Holding, Leftover, Piece, Tip
 from rota.eventstore.errors import StoreError
 from rota.eventstore.extras import advice
 from rota.eventstore.forks import inherited
@@ -24,14 +25,19 @@ from rota.eventstore.postgres.url import public_name
 from rota.eventstore.rows import (
     ATTACHMENTS_PER_PAGE,
     clamp,
+    columns,
     decode_heartbeats,
+    decode_holdings,
+    decode_leftovers,
     decode_page,
     decode_pieces,
     decode_singly,
     decode_tip,
     encode_heartbeats,
+    encode_leftovers,
     escape,
     in_order,
+    prefix_range,
     to_json,
     unescape,
 )
@@ -119,6 +125,15 @@ class PostgresStore(EventStore):
             [(self._format,)] = await self._select(sql.FORMAT)
         return self._format > 1
 
+    async def _of_format_2(self, query: str, *values: object) -> list[Any]:
+        return await self._select(query, *values) if await self._is_migrated() else []
+
+    async def _write_format_2(self, statement: str, *values: object) -> list[Any]:
+        self._session.check_writable()
+        if not await self._is_migrated():
+            raise StoreError(f"{self._name} has format 1 until its owner has opened it")
+        return await self._session.write(lambda db: db.rows(statement, *values))
+
     @property
     def salt(self) -> bytes:
         if self._salt is None:
@@ -204,14 +219,15 @@ class PostgresStore(EventStore):
         except ValueError:
             singly = f"SELECT position, {sql.PAGE} FROM ({query}) AS page GROUP BY 1 ORDER BY 1"
             entries = decode_singly(self._name, await self._select(singly, *values))
-        return in_order(entries, newest_first=newest_first)
+        entries = in_order(entries, newest_first=newest_first)
+        return await self._unless_cut(entries, after, until, newest_first)
 
     async def position_at(self, time_us: int) -> int:
         last = "SELECT position FROM rota.entries WHERE time_us <= $1"
         found = f"coalesce(({last} ORDER BY time_us DESC, position DESC LIMIT 1), 0)"
         query = f"SELECT {standby.last_shown(found, '$2')}"
         [(position,)] = await self._select(query, clamp(time_us), self._session.shown)
-        return int(position)
+        return int(position) or await self._check_kept(0)
 
     async def wait(self, after: int) -> None:
         await self._watch.wait(after)
@@ -243,9 +259,7 @@ class PostgresStore(EventStore):
             await self._change(sql.ADD_OUTPUT, *sql.output_arguments(pieces))
 
     async def read_output(self, run: int, stream: str, *, after: int = 0) -> list[Piece]:
-        if not await self._is_migrated():
-            return []
-        rows = await self._select(sql.READ_OUTPUT, clamp(run), escape(stream), clamp(after))
+        rows = await self._of_format_2(sql.READ_OUTPUT, clamp(run), escape(stream), clamp(after))
         return decode_pieces(run, stream, rows)
 
     async def restore(self, source: AsyncIterator[Entry | Attachment], *, salt: bytes) -> None:
@@ -316,3 +330,42 @@ class PostgresStore(EventStore):
     async def turn_asked_at(self) -> int | None:
         rows = await self._select("SELECT time_us FROM rota.heartbeats WHERE name = $1", TURN_ROW)
         return rows[0][0] if rows else None
+
+    async def cut_point(self) -> Cut:
+        rows = await self._of_format_2("SELECT position, location FROM rota.base")
+        return Cut(rows[0][0], unescape(rows[0][1])) if rows else Cut()
+
+    async def cut(self, base: Base, *, after: int) -> None:
+        last = (*columns(base.last), base.last.payload.decode(), base.last.hash)
+        kept = (escape(base.location), base.catalogue, base.state)
+        if not await self._write_format_2(sql.CUT, *last, *kept, after):
+            raise cut_elsewhere()
+
+    async def trim(self) -> bool:
+        return any(is_more for (is_more,) in await self._write_format_2(sql.TRIM))
+
+    async def catalogue(self) -> bytes:
+        rows = await self._of_format_2("SELECT catalogue FROM rota.base")
+        return rows[0][0] if rows else b""
+
+    async def load_base(self, *, after: int = 0, until: int) -> bytes | None:
+        query = "SELECT state FROM rota.base WHERE position > $1 AND position <= $2"
+        if rows := await self._of_format_2(query, clamp(after), clamp(until)):
+            return bytes(rows[0][0])
+        await self._check_kept(until)
+        return None
+
+    async def holdings(self, owners: Collection[str]) -> dict[str, Holding]:
+        names = to_json([escape(each) for each in owners])
+        return decode_holdings(await self._of_format_2(sql.HOLDINGS, names))
+
+    async def owners(self, prefix: str) -> list[str]:
+        rows = await self._of_format_2(sql.OWNERS, *prefix_range(prefix))
+        return [unescape(owner) for (owner,) in rows]
+
+    async def leftovers(self, *, after: int, limit: int) -> list[Leftover]:
+        query = "SELECT * FROM rota.leftovers WHERE position > $1 ORDER BY position LIMIT $2"
+        return decode_leftovers(await self._of_format_2(query, after, limit))
+
+    async def change_leftovers(self, add: Sequence[Leftover], drop: Collection[int]) -> None:
+        await self._write_format_2(sql.CHANGE_LEFTOVERS, encode_leftovers(add), to_json(list(drop)))

@@ -66,6 +66,23 @@ SELECT {", ".join(_ITEMS[:6])}, substr(?2, {_ITEMS[6]}, {_ITEMS[7]}) FROM json_e
 """
 
 
+HOLDINGS = """
+SELECT owner, (SELECT max(position) FROM leftovers WHERE owner = held.owner), digest, run FROM (
+    SELECT owner, digest, NULL AS run FROM attachments
+    WHERE owner IN (SELECT value FROM json_each(?1))
+    UNION SELECT owner, NULL, run FROM output WHERE owner IN (SELECT value FROM json_each(?1))
+) AS held
+"""
+
+ADD_LEFTOVERS = f"REPLACE INTO leftovers SELECT {', '.join(_ITEMS[:3])} FROM json_each(?)"
+DROP_LEFTOVERS = "DELETE FROM leftovers WHERE position IN (SELECT value FROM json_each(?))"
+
+OWNERS = """
+SELECT owner FROM attachments WHERE owner BETWEEN ?1 AND ?2
+UNION SELECT owner FROM output WHERE owner BETWEEN ?1 AND ?2 ORDER BY 1
+"""
+
+
 def join(parts: Sequence[bytes]) -> tuple[bytes, list[int]]:
     """One blob, and where `substr` finds each part in it."""
     # substr() of an empty blob would be NULL, so a byte comes first. SQL counts from 1.

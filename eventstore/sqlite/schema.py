@@ -81,11 +81,15 @@ _FORMAT_2 = (
     ) WITHOUT ROWID""",
     "CREATE INDEX output_by_owner ON output (owner)",
     "CREATE TABLE erasures (owner TEXT PRIMARY KEY, position INTEGER NOT NULL) WITHOUT ROWID",
+    """CREATE TABLE leftovers (
+        position INTEGER PRIMARY KEY, time_us INTEGER NOT NULL, owner TEXT NOT NULL
+    )""",
+    "CREATE INDEX leftovers_by_owner ON leftovers (owner)",
     """CREATE TABLE base (
-        position INTEGER NOT NULL,
-        number INTEGER NOT NULL,
-        chunk BLOB NOT NULL,
-        PRIMARY KEY (position, number)
+        position INTEGER PRIMARY KEY,
+        location TEXT NOT NULL,
+        catalogue BLOB NOT NULL,
+        state BLOB NOT NULL
     )""",
     f"CREATE TRIGGER attachment_gone AFTER DELETE ON attachments BEGIN {_VACATE} END",
     f"CREATE TRIGGER output_gone AFTER DELETE ON output BEGIN {_VACATE} END",

@@ -10,23 +10,27 @@ from typing import Any
 
 from rota.eventstore.checks import LARGEST_INTEGER, check_append, checked_batches, not_empty
 from rota.eventstore.contract import PAGE_SIZE, TURN_ROW, EventStore
-from rota.eventstore.entry import Attachment, Entry, Piece, Tip
+from rota.eventstore.entry import Attachment, Base, Cut, Entry, Holding, Leftover, Piece, Tip
 from rota.eventstore.errors import StoreError
 from rota.eventstore.forks import inherited
 from rota.eventstore.rows import (
     ATTACHMENTS_PER_PAGE,
     clamp,
     decode_heartbeats,
+    decode_holdings,
+    decode_leftovers,
     decode_pieces,
     encode_heartbeats,
+    encode_leftovers,
     escape,
     in_order,
+    prefix_range,
     to_json,
     unescape,
 )
-from rota.eventstore.sqlite import contents, log
+from rota.eventstore.sqlite import contents, cutting, log
 from rota.eventstore.sqlite.file import StoreFile
-from rota.eventstore.sqlite.schema import transaction
+from rota.eventstore.sqlite.schema import format_of, transaction
 from rota.eventstore.sqlite.session import Session
 from rota.eventstore.tasks import to_the_end
 from rota.eventstore.tip_watch import TipWatch
@@ -96,6 +100,11 @@ class SqliteStore(EventStore):
     async def _select(self, query: str, *values: object) -> list[Any]:
         return await self._session.read(lambda db: db.execute(query, values).fetchall())
 
+    async def _of_format_2(self, query: str, *values: object) -> list[Any]:
+        return await self._session.read(
+            lambda db: db.execute(query, values).fetchall() if format_of(db) > 1 else []
+        )
+
     async def _contents(self, columns: str, table: str, rest: str, *values: object) -> list[Any]:
         return await self._session.read(
             lambda db: contents.select(db, columns, table, rest, *values)
@@ -150,7 +159,8 @@ class SqliteStore(EventStore):
             "limit": clamp(max(limit, 0)),
         }
         entries = await self._session.read(lambda db: log.read(db, self._name, query, values))
-        return in_order(entries, newest_first=newest_first)
+        page = in_order(entries, newest_first=newest_first)
+        return await self._unless_cut(page, after, until, newest_first)
 
     async def position_at(self, time_us: int) -> int:
         rows = await self._select(
@@ -158,7 +168,7 @@ class SqliteStore(EventStore):
             " ORDER BY time_us DESC, position DESC LIMIT 1",
             clamp(time_us),
         )
-        return rows[0][0] if rows else 0
+        return rows[0][0] if rows else await self._check_kept(0)
 
     async def wait(self, after: int) -> None:
         await self._watch.wait(after)
@@ -265,3 +275,46 @@ class SqliteStore(EventStore):
         query = "SELECT CAST(time_us AS INTEGER) FROM heartbeats WHERE name = ?"
         rows = await self._select(query, TURN_ROW)
         return rows[0][0] if rows else None
+
+    async def cut_point(self) -> Cut:
+        rows = await self._of_format_2("SELECT position, location FROM base")
+        return Cut(rows[0][0], unescape(rows[0][1])) if rows else Cut()
+
+    async def cut(self, base: Base, *, after: int) -> None:
+        await self._session.write(lambda db: cutting.cut(db, base, after))
+
+    async def trim(self) -> bool:
+        return await self._session.write(cutting.trim)
+
+    async def catalogue(self) -> bytes:
+        rows = await self._of_format_2("SELECT CAST(catalogue AS BLOB) FROM base")
+        return rows[0][0] if rows else b""
+
+    async def load_base(self, *, after: int = 0, until: int) -> bytes | None:
+        query = "SELECT CAST(state AS BLOB) FROM base WHERE position > ?1 AND position <= ?2"
+        if rows := await self._of_format_2(query, clamp(after), clamp(until)):
+            return bytes(rows[0][0])
+        await self._check_kept(until)
+        return None
+
+    async def holdings(self, owners: Collection[str]) -> dict[str, Holding]:
+        names = to_json([escape(each) for each in owners])
+        return decode_holdings(await self._of_format_2(contents.HOLDINGS, names))
+
+    async def owners(self, prefix: str) -> list[str]:
+        rows = await self._of_format_2(contents.OWNERS, *prefix_range(prefix))
+        return [unescape(owner) for (owner,) in rows]
+
+    async def leftovers(self, *, after: int, limit: int) -> list[Leftover]:
+        query = "SELECT * FROM leftovers WHERE position > ?1 ORDER BY position LIMIT ?2"
+        return decode_leftovers(await self._of_format_2(query, after, limit))
+
+    async def change_leftovers(self, add: Sequence[Leftover], drop: Collection[int]) -> None:
+        added, dropped = encode_leftovers(add), to_json(list(drop))
+
+        def change(db: sqlite3.Connection) -> None:
+            with transaction(db):
+                db.execute(contents.DROP_LEFTOVERS, [dropped])
+                db.execute(contents.ADD_LEFTOVERS, [added])
+
+        await self._session.write(change)
