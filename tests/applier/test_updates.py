@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from rota import Config, Constraint, HealthCheck, Job, Port, Queue, Update, events
+from rota import Config, Constraint, Gang, HealthCheck, Job, Port, Queue, Update, events
 from rota.projections import Misfit, Refusal
 from rota.projections.events import Verdict
 from rota.scheduler import Rollout
@@ -166,3 +166,14 @@ def test_work_that_will_get_no_verdict_moves_the_deployment_on(log, watched_grou
     answer = propose(log, "web", on(), rollouts=rollouts if starts else ())
     triggers = [each.trigger for each in answer.all(events.EvaluationMerged)]
     assert triggers == ["deployment-watcher"] * again
+
+
+def test_an_updated_gang_stops_all_its_old_members_first_and_starts_new_lines(log):
+    log.submit(replace(WEB, gang=Gang()))
+    old = [log.place("web", index=index, preemptions=2) for index in range(2)]
+    log.submit(replace(with_task(cpu=200), gang=Gang()))
+    answer = propose(log, "web", on(), on(index=1))
+    stops = [(each.allocation, each.reason) for each in answer.all(events.AllocationStopped)]
+    assert stops == [(id, "updated") for id in old]
+    assert answer.kinds.index("AllocationStopped") + 2 == answer.kinds.index("AllocationPlaced")
+    assert [(each.replaces, each.preemptions) for each in answer.placed] == [(id, 0) for id in old]
