@@ -210,6 +210,9 @@ class NodeCause(StrEnum):
     HEARTBEAT = "heartbeat"
     HEARTBEAT_MISSED = "heartbeat_missed"
     DISCONNECT_EXPIRED = "disconnect_expired"
+    # Only in a recording of Nomad.
+    INITIALIZING = "initializing"
+    UNSTATED = "unstated"
 
 
 class NodeStatusChanged(NodeEvent, frozen=True, kw_only=True):

@@ -9,6 +9,8 @@ from functools import cached_property
 from os import PathLike
 from typing import BinaryIO, Self
 
+from msgspec.structs import replace
+
 from rota.audit.findings import Level, Verification
 from rota.audit.transfer.export import Transfer, export
 from rota.audit.transfer.new_store import copy_log, new_store, time_of
@@ -16,12 +18,16 @@ from rota.audit.transfer.restore import restore
 from rota.audit.verify import verify
 from rota.eventstore import EventStore
 from rota.explain.explainer import Explainer
+from rota.explain.lookup.points import range_of
+from rota.explain.lookup.recording import gaps, is_recording
 from rota.projections.errors import ClosedError, ConflictError, NotFoundError
 from rota.projections.model.config import Config
 from rota.projections.model.jobs import Job
 from rota.projections.model.nodes import Node
 from rota.projections.model.output import OutputUpdate
+from rota.projections.model.recording import Gap
 from rota.projections.reading.log_reader import Progress, When
+from rota.recorder.anomalies import Anomaly, anomalies
 from rota.scheduler.clock import Clock, ManualClock
 from rota.scheduler.contract import Scheduler
 from rota.scheduler.engine import EngineCore, Watchers
@@ -85,9 +91,9 @@ class History(Explainer):
 
         An anchor is the `POSITION:HASH` that an earlier verification gave. Plans by schedulers
         other than the built-in one and `schedulers` are counted as not checked, which is a fault
-        only if `strict`.
+        only if `strict`. A recording of Nomad has no plans, and is not held to Rota's invariants.
         """
-        return await verify(
+        found = await verify(
             self._store,
             self.state_at,
             levels=levels,
@@ -96,6 +102,19 @@ class History(Explainer):
             strict=strict,
             progress=progress,
         )
+        if not (found.ok and await is_recording(self)):
+            return found
+        return replace(found, is_recording=True, gaps=tuple(await self.gaps(until=found.position)))
+
+    async def gaps(self, *, after: When = 0, until: When = None) -> list[Gap]:
+        """What a recording of Nomad missed, as far as it touches the states between two points."""
+        return await gaps(self, *await range_of(self, after, until))
+
+    async def anomalies(
+        self, *, until: When = None, progress: Progress | None = None
+    ) -> list[Anomaly]:
+        """What Nomad got wrong in a recording of it, oldest first."""
+        return await anomalies(self, await self.position_at(until), progress)
 
     async def export(
         self,
@@ -162,6 +181,8 @@ class History(Explainer):
         `jobs` is applied to each job that is submitted after `start`. `recorded_schedulers` are
         those that wrote the log, if not the built-in one. `into` keeps the changed run's log.
         """
+        if await is_recording(self):
+            raise ConflictError("this store records Nomad, whose scheduler Rota cannot run again")
         change = Variation(
             config=config,
             jobs=jobs,

@@ -5,7 +5,7 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from rota.projections.events import Event
-from rota.projections.fold import allocations, evaluations, jobs, nodes, platform  # noqa: F401
+from rota.projections.fold import allocations, evaluations, jobs, nodes, observations, platform  # noqa: F401
 from rota.projections.fold.registry import STEPS
 from rota.projections.model.state import State
 

@@ -20,6 +20,7 @@ class DeploymentReason(StrEnum):
     SUPERSEDED = "superseded"
     JOB_STOPPED = "job_stopped"
     REDACTED = "redacted"
+    UNSTATED = "unstated"
     GIVEN_UP = "given_up"
 
 

@@ -87,6 +87,7 @@ class JobState(Value, frozen=True, kw_only=True):
     starts_at: datetime | None = None
     expires_at: datetime | None = None
     given_up: GivenUp | None = None
+    reported_status: JobStatus | None = None  # by a Nomad that is recorded
 
     @property
     def id(self) -> str:
@@ -94,6 +95,8 @@ class JobState(Value, frozen=True, kw_only=True):
 
     @property
     def status(self) -> JobStatus:
+        if self.reported_status is not None:
+            return self.reported_status
         if traits(self.spec).is_daemon or is_template(self.spec):
             return JobStatus.DEAD if self.stopped else JobStatus.RUNNING
         if self.active:

@@ -277,7 +277,7 @@ def is_template(job: Job) -> bool:
 
 def is_array(job: Job) -> bool:
     """Whether it has several indexes that finish each by itself."""
-    several = len(job.groups) > 1 or job.groups[0].count > 1
+    several = len(job.groups) > 1 or any(group.count > 1 for group in job.groups)
     return several and TRAITS[job.type].reruns and job.gang is None
 
 

@@ -36,6 +36,11 @@ class Reason(StrEnum):
     EXPIRED = "expired"
     GIVEN_UP = "given_up"
     RETRIED = "retried"
+    # Only in a recording of Nomad.
+    NOT_NEEDED = "not_needed"
+    MIGRATED = "migrated"
+    DELETED = "deleted"
+    UNSTATED = "unstated"
 
 
 class Check(StrEnum):
@@ -77,6 +82,7 @@ class Check(StrEnum):
     MAX_RUNNING = "max_running"
     CONCURRENCY = "concurrency"
     OLD_AGENT = "old_agent"
+    REPORTED = "reported"  # one of Nomad's, in its own words
 
 
 class Misfit(Value, frozen=True):
@@ -109,4 +115,8 @@ class Trigger(StrEnum):
     DEPENDENCIES_MET = "dependencies-met"
     START_TIME = "start-time"
     RETRY = "retry"
+    # Only in a recording of Nomad.
+    JOB_DEREGISTER = "job-deregister"
+    MAX_PLAN_ATTEMPTS = "max-plan-attempts"
+    UNSTATED = "unstated"
     REQUESTED = "requested"

@@ -17,6 +17,7 @@ from rota.projections.model.job_state import JobState
 from rota.projections.model.node_state import UNUSED, NodeState, NodeUse
 from rota.projections.model.paged import NO_ALLOCATIONS, PagedAllocations, PagedJobs
 from rota.projections.model.receipts import RememberedKey
+from rota.projections.model.recording import Recording, Sighting
 from rota.projections.model.resources import NOTHING, Resources
 
 BEGINNING = datetime(1970, 1, 1, tzinfo=UTC)
@@ -45,6 +46,10 @@ class State(Struct, frozen=True, gc=False, kw_only=True):
     draining: tuple[str, ...] = ()
     system_jobs: tuple[str, ...] = ()
     holds: tuple[str, ...] = ()
+
+    # Only in a store that records a Nomad cluster.
+    recording: Recording | None = None
+    sightings: HashTrieMap[str, Sighting] = HashTrieMap()
 
     # Indexes, which snapshots leave out.
     node_use: HashTrieMap[str, NodeUse] = HashTrieMap()

@@ -34,6 +34,7 @@ from rota.projections.model.jobs import Job, is_array
 from rota.projections.model.node_state import UNUSED, NodeState
 from rota.projections.model.paged import PagedAllocations
 from rota.projections.model.receipts import RememberedKey
+from rota.projections.model.recording import Recording, Sighting
 from rota.projections.model.resources import NOTHING, Resources, claimed
 from rota.projections.model.state import State
 
@@ -70,6 +71,7 @@ class _Chunk(Value, frozen=True):
     evaluations: tuple[Evaluation, ...] = ()
     allocations_by_id: tuple[Allocation, ...] = ()
     keys: tuple[RememberedKey, ...] = ()
+    sightings: tuple[Sighting, ...] = ()
 
 
 class _Scalars(Value, frozen=True):
@@ -84,6 +86,7 @@ class _Scalars(Value, frozen=True):
     draining: tuple[str, ...]
     system_jobs: tuple[str, ...]
     holds: tuple[str, ...]
+    recording: Recording | None = None
 
 
 _KEYS = {
@@ -92,6 +95,7 @@ _KEYS = {
     "evaluations": "id",
     "allocations_by_id": "id",
     "keys": "key",
+    "sightings": "key",
 }
 
 

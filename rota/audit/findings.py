@@ -6,6 +6,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 from rota.projections.errors import InvalidInputError
+from rota.projections.model.recording import Gap
 
 _ANCHOR = re.compile(r"([0-9]{1,19}):([0-9a-fA-F]{64})")
 
@@ -56,6 +57,8 @@ class Verification(Struct, frozen=True, kw_only=True):
     snapshots_checked: int
     plans_checked: int
     plans_not_checked: tuple[UncheckedPlans, ...]
+    is_recording: bool = False
+    gaps: tuple[Gap, ...] = ()  # what a recording of Nomad missed
 
     def __bool__(self) -> bool:
         return self.ok

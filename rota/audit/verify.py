@@ -117,10 +117,11 @@ class _Audit:
         before = self._state
         self._state = after = _fold(before, entry, event)
         if Level.INVARIANTS in self._levels:
-            for position, code, message in self._invariants.check(
-                before, event, after, ends_commit=entry.ends_commit
-            ):
-                raise FaultFoundError(position, Level.INVARIANTS, code, message)
+            if after.recording is None:  # Nomad keeps rules of its own
+                for position, code, message in self._invariants.check(
+                    before, event, after, ends_commit=entry.ends_commit
+                ):
+                    raise FaultFoundError(position, Level.INVARIANTS, code, message)
             if entry.position in self._snapshots.waiting:
                 await self._snapshots.check(after)
         if Level.PLANS in self._levels:

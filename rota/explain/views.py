@@ -101,7 +101,15 @@ def state_json(state: State, *, job: str | None = None, node: str | None = None)
         "jobs": [job_json(each) for each in part.jobs],
         "allocations": [allocation_json(each) for each in part.allocations],
         "evaluations": [evaluation_json(each) for each in part.evaluations],
+        **recording_json(state),
     }
+
+
+def recording_json(state: State) -> Json:
+    """Only a recording of Nomad has it. Unless it `is_whole`, the state is from within a gap."""
+    if (recording := state.recording) is None:
+        return {}
+    return {"recording": {"index": recording.index, "is_whole": recording.unsure_until is None}}
 
 
 class Selection(NamedTuple):

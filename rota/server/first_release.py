@@ -18,11 +18,17 @@ Send = Callable[[Any], Awaitable[None]]
 
 # For each enum, the values that came later, and the old one that comes closest to each.
 SUBSTITUTES: Mapping[str, Mapping[str, str]] = {
-    "DeploymentReason": {"redacted": "superseded", "given_up": "job_stopped"},
+    "DeploymentReason": {
+        "redacted": "superseded",
+        "given_up": "job_stopped",
+        "unstated": "superseded",
+    },
+    "NodeCause": dict.fromkeys(("initializing", "unstated"), "requested"),
     "Check": {
         **{each.misfit.check: "devices" for each in POOLED[POOLED.index(DISK) + 1 :]},
         **dict.fromkeys(("max_running", "concurrency"), "queue_limit"),
         "old_agent": "driver",
+        "reported": "filter",
     },
     "Origin": dict.fromkeys(("retry", "revival"), "submit"),
     "Reason": {
@@ -30,9 +36,12 @@ SUBSTITUTES: Mapping[str, Mapping[str, str]] = {
         **dict.fromkeys(
             ("max_failures", "dependency_failed", "expired", "given_up"), "job_stopped"
         ),
-        "retried": "requested",
+        **dict.fromkeys(("retried", "not_needed", "migrated", "deleted", "unstated"), "requested"),
     },
-    "Trigger": dict.fromkeys(("dependencies-met", "start-time", "retry"), "job-register"),
+    "Trigger": {
+        **dict.fromkeys(("dependencies-met", "start-time", "retry"), "job-register"),
+        **dict.fromkeys(("job-deregister", "max-plan-attempts", "unstated"), "requested"),
+    },
     "Verdict": {"fail": "disabled", "outgrown": "exhausted"},
 }
 

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from functools import partial
 from heapq import heappop, heappush
-from typing import Any
+from typing import Any, cast
 
 from rota.explain.explainer import Explainer
 from rota.explain.lookup.children import records_with_children
-from rota.explain.lookup.records import first, name_of, placement_of, position_of
+from rota.explain.lookup.records import first, name_of, placement_record
 from rota.explain.narrator import Narrator
 from rota.explain.results import Change, FieldChange, SubjectKind
 from rota.explain.views import Json, spelt_out
@@ -161,14 +161,15 @@ async def _identity(history: Explainer, kind: SubjectKind, id: str) -> Json:
     about = {"kind": kind, "id": id, "title": id, "subjects": []}
     if kind != "allocation":
         job, node = (id, None) if kind == "job" else (None, id)
-        async for record in history.records(job=job, node=node):
-            return about | {"begins": record.position}
-    elif (placed := await placement_of(history, id, await history.position_at())) is not None:
+        async for oldest in history.records(job=job, node=node):
+            return about | {"begins": oldest.position}
+    elif record := await placement_record(history, id, await history.position_at()):
+        placed = cast(ev.AllocationPlaced, record.event)
         return about | {
             "title": name_of(placed),
             "subjects": [f"job:{placed.job}", f"node:{placed.node}"],
             "replaces": placed.replaces,
-            "begins": position_of(id),
+            "begins": record.position,
         }
     raise NotFoundError(f"there is no {kind} {id!r} in this log")
 

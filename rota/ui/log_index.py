@@ -15,7 +15,7 @@ import anyio
 
 from rota.eventstore import Entry
 from rota.explain.explainer import Explainer
-from rota.explain.lookup.records import name_of, position_of, type_names
+from rota.explain.lookup.records import name_of, placement_record, type_names
 from rota.explain.lookup.subjects import find_allocation
 from rota.explain.views import Json
 from rota.projections.events import Event
@@ -133,7 +133,10 @@ async def search(history: Explainer, log_index: LogIndex, text: str, at: int) ->
     placed = await find_allocation(history, text, min(at, end))
     if (placed := placed or await find_allocation(history, text, end)) is not None:
         id = placed.allocation
-        hits.append(_hit("allocation", id, position_of(id), f"{name_of(placed)} ({id})"))
+        record = await placement_record(history, id, end)
+        hits.append(
+            _hit("allocation", id, record.position if record else 0, f"{name_of(placed)} ({id})")
+        )
     for kind, lives in log_index.lives.items():
         hits += [_hit(kind, name, lives[name].start) for name in _matching(lives, text)]
     messages = log_index.messages

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from rota.eventstore import EventStore, RotaError, StoreError, Tip
 from rota.projections import events
-from rota.projections.errors import ClosedError, NotSettledError
+from rota.projections.errors import ClosedError, ConflictError, NotSettledError
 from rota.projections.events import Event
 from rota.projections.model.jobs import JobType
 from rota.projections.model.state import State
@@ -37,7 +37,10 @@ async def recover(store: EventStore) -> tuple[State, Tip, int]:
     """The newest state, where the log ends, and the position of the snapshot that was used."""
     tip = await store.tip()
     start = await nearest_snapshot(store, tip.position, drop_unusable=True) or State()
-    return await replay(store, start, until=tip.position), tip, start.position
+    state = await replay(store, start, until=tip.position)
+    if state.recording is not None:
+        raise ConflictError("this store records a Nomad cluster, so Rota schedules nothing on it")
+    return state, tip, start.position
 
 
 class Runtime:

@@ -20,6 +20,7 @@ PINNED = Path(__file__).with_name("surface.txt")
 MODULES = (
     "rota",
     "rota.projections.events",
+    "rota.projections.observations",
     "rota.eventstore",
     "rota.projections",
     "rota.scheduler",

@@ -1,17 +1,21 @@
 """Stores that releases wrote. Every later release must pass this without touching them."""
 
+import gzip
 import json
 import shutil
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 import pytest
 
 from rota import Engine, History, Job, ManualClock
+from rota.eventstore import MemoryStore
 from rota.explain.views import state_json
 from rota.projections.fold import EVENT_TYPES
 from tests.scenario_files import differences
 
 FOLDERS = sorted(Path(__file__).parent.glob("format-*"))
+RECORDING = Path(__file__).parent / "recording-1"
 
 
 @pytest.fixture(params=FOLDERS, ids=lambda folder: folder.name)
@@ -43,9 +47,26 @@ async def test_an_engine_opens_it_whole_and_goes_on(kept):
         assert (await engine.history.verify()).ok
 
 
+@asynccontextmanager
+async def recording():
+    with gzip.open(RECORDING / "store.jsonl.gz") as file:
+        await History.restore(store := MemoryStore(), file)
+    async with History(store) as history:
+        yield history
+
+
+async def test_a_recording_of_nomad_replays_to_the_same_state():
+    expected = json.loads((RECORDING / "expected.json").read_text())
+    async with recording() as history:
+        assert list(differences(expected["state"], state_json(await history.state_at()))) == []
+        assert (await history.verify(anchors=[expected["anchor"]])).ok
+
+
 async def test_the_kept_stores_hold_every_event_type(tmp_path):
     held = set()
     for folder in FOLDERS:
         async with History(shutil.copy(folder / "store.db", tmp_path / folder.name)) as history:
             held |= {record.type async for record in history.records()}
+    async with recording() as history:
+        held |= {record.type async for record in history.records()}
     assert {kind.__name__ for kind in EVENT_TYPES} - held == set()

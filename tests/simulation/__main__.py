@@ -8,6 +8,7 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
+from rota.projections import observations
 from rota.projections.fold import EVENT_TYPES
 from tests.simulation.planted import PLANTED, first_catch
 from tests.simulation.runs import play, rule_of, shrink
@@ -41,7 +42,7 @@ def _run(seeds, options):
             if rule is not None:
                 failures[rule] += 1
                 print(f"seed {seed}: {message}", flush=True)
-    unseen = [kind.__name__ for kind in EVENT_TYPES if kind.__name__ not in seen]
+    unseen = sorted({kind.__name__ for kind in EVENT_TYPES} - {*seen, *observations.__all__})
     print(f"{len(seeds) - failures.total()} of {len(seeds)} seeds pass", *failures.most_common())
     print(f"{seen.total():,} events in {cpu_seconds:.0f} s of CPU; types never seen: {unseen}")
     return int(bool(failures))

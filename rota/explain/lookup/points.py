@@ -3,6 +3,7 @@
 import re
 from datetime import UTC, datetime, time, timedelta
 
+from rota.explain.lookup.recording import position_of_index
 from rota.explain.wording.words import quoted
 from rota.projections.errors import InvalidInputError, NotFoundError
 from rota.projections.reading.log_reader import LogReader, When
@@ -25,6 +26,7 @@ _PART = r"([0-9]+(?:\.[0-9]+)?) ?([a-z]+) ?"
 _POSITION = re.compile(r"-?(?:[0-9]+|[0-9]{1,3}(?:,[0-9]{3})+)")
 _TIME_OF_DAY = re.compile(r"[0-9]{2}:[0-9]{2}(?::[0-9]{2})?z?")
 _AS_PRINTED = re.compile(r"[0-9-]{10}T[0-9:]{8}Z|(?:[0-9-]{10} )?[0-9]{2}:[0-9]{2}:[0-9]{2}")
+_INDEX = re.compile(r"index: ?([0-9]{1,20})", re.IGNORECASE)  # in a recording of Nomad
 _LONGEST = 100
 
 
@@ -32,6 +34,8 @@ async def point_of(log: LogReader, at: When) -> int | datetime | None:
     """With any text read as the position or time that it stands for in this log."""
     if not isinstance(at, str):
         return at
+    if index := _INDEX.fullmatch(at.strip()):
+        return await position_of_index(log, int(index[1]))
     point = parse_when(at)
     if isinstance(point, time):
         point = await _on_last_day(log, point)

@@ -69,16 +69,26 @@ async def last_change(log: LogReader, state: State, setting: Callable[[Config], 
 
 
 def position_of(id: str) -> int:
-    """Where an allocation, evaluation or deployment began: its id is a letter and that position."""
-    return int(id[1:])
+    """Where an allocation, evaluation or deployment began: its id is a letter and that position.
+
+    One of Nomad's ids does not tell, and gives 0.
+    """
+    return int(id[1:]) if id[1:].isdecimal() else 0
+
+
+async def placement_record(log: LogReader, id: str, until: int) -> Record | None:
+    """An id of Rota's holds the position of its placement, and one of Nomad's is looked up."""
+    if (match := _ALLOCATION_ID.fullmatch(id)) is None:
+        records = await latest(log, until, [events.AllocationPlaced], allocation=id, most=8)
+    else:
+        records = [await log.record(int(match[1]))] if int(match[1]) <= until else []
+    placed = (each for each in records if isinstance(each.event, events.AllocationPlaced))
+    return next((each for each in placed if getattr(each.event, "allocation", "") == id), None)
 
 
 async def placement_of(log: LogReader, id: str, until: int) -> events.AllocationPlaced | None:
-    """An allocation's id holds the position of its placement."""
-    if (match := _ALLOCATION_ID.fullmatch(id)) is None or int(match[1]) > until:
-        return None
-    event = (await log.record(int(match[1]))).event
-    return event if isinstance(event, events.AllocationPlaced) else None
+    record = await placement_record(log, id, until)
+    return cast(events.AllocationPlaced, record.event) if record else None
 
 
 def name_of(placed: events.AllocationPlaced) -> str:

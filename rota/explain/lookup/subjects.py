@@ -4,6 +4,7 @@ import re
 from difflib import get_close_matches
 from typing import NamedTuple, get_args
 
+from rota.explain.lookup.recording import allocation_by_prefix, node_by_prefix
 from rota.explain.lookup.records import backwards, latest, name_of, placement_of
 from rota.explain.results import SubjectKind
 from rota.explain.wording.words import listed
@@ -41,7 +42,7 @@ async def resolve(log: LogReader, name: str, state: State) -> Subject:
 async def find_allocation(log: LogReader, name: str, until: int) -> AllocationPlaced | None:
     """The placement of the newest that goes by an id, by `web.app[0]`, or by `web.app[0]@node`."""
     if (match := _ALLOCATION_NAME.fullmatch(name)) is None:
-        return await placement_of(log, name, until)
+        return await placement_of(log, name, until) or await allocation_by_prefix(log, name, until)
     stem, index, node = match.groups()
     # Both a job's id and a group's name may hold dots.
     for job in (stem[: dot.start()] for dot in re.finditer(r"\.", stem)):
@@ -64,7 +65,10 @@ async def _match(log: LogReader, kind: SubjectKind, name: str, until: int) -> Su
         placed = await find_allocation(log, name, until)
         return Subject(kind, placed.allocation) if placed else None
     job, node = (name, None) if kind == "job" else (None, name)
-    return Subject(kind, name) if await latest(log, until, job=job, node=node) else None
+    if await latest(log, until, job=job, node=node):
+        return Subject(kind, name)
+    named = node and await node_by_prefix(log, node, until)
+    return Subject(kind, named) if named else None
 
 
 def _hint(name: str, state: State) -> str:

@@ -10,6 +10,7 @@ from rota.projections import events as ev
 from rota.projections.errors import NotFoundError
 from rota.projections.model.allocations import AllocationStatus as Status
 from rota.projections.model.reasons import Reason
+from rota.projections.observations import AllocationRevised, AllocationVanished
 from rota.projections.reading.log_reader import LogReader
 from rota.projections.reading.records import Record
 
@@ -97,6 +98,11 @@ def _continued(run: Run, record: Record) -> Run:
                 exit_code=event.exit_code,
                 message=event.message,
             )
+        case AllocationVanished():
+            return replace(run, **ended, status=Status.LOST, reason=run.reason or event.reason)
+        case AllocationRevised():
+            links = {"replaces": event.replaces, "replaced_by": event.replaced_by}
+            return replace(run, **links, status=event.status, version=event.version)
         case ev.AllocationLost():
             return replace(run, **ended, status=Status.LOST, reason=run.reason or Reason.NODE_LOST)
         case ev.AllocationDisconnected():

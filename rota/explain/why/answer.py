@@ -8,7 +8,7 @@ from rota.explain.lookup.records import last_position, latest, position_of
 from rota.explain.lookup.subjects import Subject, resolve
 from rota.explain.narrator import Narrator, signed
 from rota.explain.results import Explanation, Finding
-from rota.explain.why import allocations, choice_of_node, jobs, nodes, waiting
+from rota.explain.why import allocations, choice_of_node, jobs, nodes, recorded, waiting
 from rota.explain.why.steps import StepCollector
 from rota.explain.wording.words import printable
 from rota.projections import events as ev
@@ -37,7 +37,11 @@ async def why(
     log: LogReader, narrator: Narrator, state: State, name: str, node: str | None, limit: int
 ) -> Explanation:
     subject = await resolve(log, name, state)
-    if subject.kind == "node":
+    if state.recording is not None:
+        if node is not None:
+            raise InvalidInputError(recorded.NOT_ON)
+        steps, summary, findings = await _recorded(log, state, subject, limit)
+    elif subject.kind == "node":
         if node is not None:
             raise InvalidInputError(f"{subject.id!r} is a node; ask why work is not on one")
         steps = StepCollector(log, state.position, limit)
@@ -67,6 +71,23 @@ async def why(
         steps=told,
         earlier=earlier,
     )
+
+
+async def _recorded(
+    log: LogReader, state: State, subject: Subject, limit: int
+) -> tuple[StepCollector, str, list[Finding]]:
+    if subject.kind == "node":
+        steps = StepCollector(log, state.position, limit)
+        return steps, *await recorded.about_node(log, state, subject.id, steps)
+    about = await _find(log, state, subject)
+    steps = StepCollector(log, state.position, limit, about.job.id)
+    if (allocation := about.allocation) is None:
+        summary, findings = await recorded.about_job(log, about.state, about.job, steps)
+    else:
+        summary, findings = await recorded.about_allocation(log, about.state, allocation, steps)
+        until = state if allocation.is_live else about.state
+        findings += await recorded.doubts_about(log, until, allocation)
+    return steps, summary, findings + about.retired
 
 
 async def _find(log: LogReader, state: State, subject: Subject) -> _SubjectState:

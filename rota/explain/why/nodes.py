@@ -46,7 +46,7 @@ async def findings(log: LogReader, state: State, name: str, steps: StepCollector
     await steps.add_latest(_COMINGS_AND_GOINGS, node=name)
     if (node := state.nodes.get(name)) is None:
         return []
-    found = [*await _barriers(log, state, node), *_holds(state, node), _use(state, node)]
+    found = [*await _barriers(log, state, node), *_holds(state, node), use(state, node)]
     await steps.add_positions(*(each.position for each in found), pin=True)
     return found
 
@@ -88,10 +88,10 @@ async def _barriers(log: LogReader, state: State, node: NodeState) -> list[Findi
 
 def _excess(state: State, node: NodeState) -> list[str]:
     """The resources of which more is held than the node has."""
-    use, spec = state.use(node.name), node.spec
+    used, spec = state.use(node.name), node.spec
     counts = {device.name: device.count for device in spec.devices}
-    over = [each.word for each in POOLED if use.held.of(each) > node_limit(spec).of(each)]
-    return over + ["devices"] * any(index >= counts.get(name, 0) for name, index in use.devices)
+    over = [each.word for each in POOLED if used.held.of(each) > node_limit(spec).of(each)]
+    return over + ["devices"] * any(index >= counts.get(name, 0) for name, index in used.devices)
 
 
 def _drain(state: State, name: str, drain: Drain, started: Record) -> Iterator[Finding]:
@@ -119,7 +119,7 @@ def _holds(state: State, node: NodeState) -> Iterator[Finding]:
             yield Finding("held_for_gang", text, facts={"job": spec.id})
 
 
-def _use(state: State, node: NodeState) -> Finding:
+def use(state: State, node: NodeState) -> Finding:
     held, has, holders = state.use(node.name).held, offered(node.spec), state.holders(node.name)
     facts = {"allocations": len(holders), **{each.field: held.of(each) for each in MAIN_RESOURCES}}
     if not holders:

@@ -3,11 +3,12 @@
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from rota.explain.lookup.records import latest, position_of
+from rota.explain.lookup.records import latest, placement_record
 from rota.explain.narrator import Narrator, signed
 from rota.explain.results import Step
 from rota.projections import events as ev
 from rota.projections.model.reasons import Reason
+from rota.projections.observations import NodesSearched
 from rota.projections.reading.log_reader import LogReader
 from rota.projections.reading.records import Record
 
@@ -23,6 +24,7 @@ _BOOKKEEPING = (
     ev.KeyRemembered,
     ev.LeaderElected,
     ev.Retired,
+    NodesSearched,
 )
 
 
@@ -56,7 +58,8 @@ class StepCollector:
         """The allocation's life, and those of as many predecessors as there is room for."""
         id, told, most = allocation, 0, max(self._limit, _LENGTH_OF_A_LIFE)
         while told < self._limit:
-            placement = await self._at(position_of(id))
+            if (placement := await placement_record(self._log, id, self._until)) is None:
+                return
             before = placement.position - 1
             records = await latest(self._log, self._until, allocation=id, after=before, most=most)
             await self.add([*records, placement])

@@ -12,6 +12,8 @@ from rota.projections.model.policies import Limit, MatchedRule
 from rota.projections.model.reasons import Check, Misfit, Reason, Trigger
 from rota.projections.model.resources import POOLED
 
+_UNSTATED = "Nomad reported, for no cause that Rota knows"
+
 # `{}` stands for the detail.
 CHECKS: Mapping[Check, str] = {
     Check.NOT_READY: "not ready",
@@ -44,6 +46,7 @@ CHECKS: Mapping[Check, str] = {
     Check.COUNT: "the group needs no more",
     Check.NOT_DUE: "its replacement is not due yet",
     Check.VICTIM: "it may not preempt the allocation in its way",
+    Check.REPORTED: 'Nomad says "{}"',
     Check.NOT_IN_PLACE: "it cannot be updated in place",
     Check.MAX_RUNNING: "at most {} of the group may run at a time",
     Check.CONCURRENCY: "other jobs hold the concurrency key {}",
@@ -70,6 +73,10 @@ REASONS: Mapping[str, str] = {
     Reason.NODE_UNSUITABLE: "its node no longer suits the job",
     Reason.RECONNECTED: "a node reconnected, and the other allocation in its place was kept",
     Reason.REQUESTED: "that was requested",
+    Reason.NOT_NEEDED: "a change to its job left it unneeded",
+    Reason.MIGRATED: "it is being migrated",
+    Reason.DELETED: "Nomad deleted it",
+    Reason.UNSTATED: _UNSTATED,
     Reason.NOT_PLACED: "some of its work was never placed",
     Reason.TIME_LIMIT: "it reached its time limit",
     Reason.OUT_OF_MEMORY: "it ran out of memory",
@@ -100,6 +107,9 @@ TRIGGERS: Mapping[Trigger, str] = {
     Trigger.DEPENDENCIES_MET: "its dependencies are met",
     Trigger.START_TIME: "its start time has come",
     Trigger.RETRY: "the job was retried",
+    Trigger.JOB_DEREGISTER: "the job was stopped",
+    Trigger.MAX_PLAN_ATTEMPTS: "too many of its plans were refused",
+    Trigger.UNSTATED: _UNSTATED,
     Trigger.REQUESTED: "that was requested",
 }
 
@@ -116,6 +126,8 @@ ORIGINS: Mapping[Origin, str] = {
 
 NODE_CAUSES: Mapping[NodeCause, str] = {
     NodeCause.REQUESTED: "that was requested",
+    NodeCause.INITIALIZING: "Nomad is still initializing it",
+    NodeCause.UNSTATED: _UNSTATED,
     NodeCause.HEARTBEAT: "it was heard from again",
     NodeCause.HEARTBEAT_MISSED: "it missed its heartbeat",
     NodeCause.DISCONNECT_EXPIRED: "it stayed disconnected for too long",
@@ -127,6 +139,7 @@ DEPLOYMENT_REASONS: Mapping[DeploymentReason, str] = {
     DeploymentReason.PROGRESS_DEADLINE: "it made no progress by its deadline",
     DeploymentReason.SUPERSEDED: "a newer version took over",
     DeploymentReason.JOB_STOPPED: "the job was stopped",
+    DeploymentReason.UNSTATED: _UNSTATED,
     DeploymentReason.REDACTED: "the job was redacted",
     DeploymentReason.GIVEN_UP: "the job was given up",
 }

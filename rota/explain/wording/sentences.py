@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any, NamedTuple, TypeVar
 
-from rota.explain.wording import codes
+from rota.explain.wording import codes, observations
 from rota.explain.wording.changes import changes_clause
 from rota.explain.wording.words import (
     MAIN_RESOURCES,
@@ -463,7 +463,13 @@ _PLATFORM = (
 )
 
 
-WORDINGS = dict((*_ALLOCATIONS, *_EVALUATIONS, *_JOBS, *_NODES, *_PLATFORM))
+def _observed(wording: Callable[[Any, Names], str]) -> Callable[[Any, Context], str]:
+    return lambda event, context: wording(event, context.names)
+
+
+_RECORDED = [(kind, _observed(wording)) for kind, wording in observations.WORDINGS.items()]
+
+WORDINGS = dict((*_RECORDED, *_ALLOCATIONS, *_EVALUATIONS, *_JOBS, *_NODES, *_PLATFORM))
 
 
 def sentence(event: ev.Event, context: Context = NO_CONTEXT) -> str:

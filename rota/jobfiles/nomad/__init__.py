@@ -12,7 +12,7 @@ from rota.jobfiles.hcl.document import evaluate_document
 from rota.jobfiles.hcl.errors import HclError
 from rota.jobfiles.nomad.from_hcl import section_from_block
 from rota.jobfiles.nomad.from_json import section_from_json, unwrap
-from rota.jobfiles.nomad.mapping import job_from_section
+from rota.jobfiles.nomad.mapping import job_from_section, unchecked_job
 from rota.jobfiles.nomad.sections import JobspecError, Place
 from rota.jobfiles.nomad.shapes import JOB
 from rota.projections.errors import shown
@@ -65,6 +65,12 @@ def read_api_json(data: object, *, source: str, warn: Callable[[str], None]) -> 
         refusal = JobFileError(_with_path(str(error), error.place), source=source)
         refusal.path = error.place if isinstance(error.place, tuple) else ()
         raise refusal from None
+
+
+def read_accepted(data: object) -> tuple[Job, list[str]]:
+    """A job that Nomad has accepted, so not held to Rota's limits, and its unknown keys."""
+    unknown: set[str] = set()
+    return unchecked_job(section_from_json(data, JOB, (), unknown)), sorted(unknown)
 
 
 def _position(text: str, place: Place | None) -> dict[str, int]:

@@ -18,7 +18,10 @@ def unwrap(data: object) -> tuple[object, JsonPath]:
     return data, ()
 
 
-def section_from_json(data: object, shape: Shape, path: JsonPath) -> Section:
+def section_from_json(
+    data: object, shape: Shape, path: JsonPath, unknown: set[str] | None = None
+) -> Section:
+    """With `unknown`, a key that the shape lacks is noted there, and is no error."""
     if not isinstance(data, dict):
         raise JobspecError(f"expected an object, not {describe(data)}", path)
     names = _json_names(shape)
@@ -29,9 +32,12 @@ def section_from_json(data: object, shape: Shape, path: JsonPath) -> Section:
         key = keys.get(str(name).lower())
         if value is None or str(name).lower() in ignored:
             continue
-        if key is None:
+        if key is not None:
+            _set(section, key, value, (*path, name), unknown)
+        elif unknown is None:
             raise JobspecError(f"unknown key{suggestion(str(name), names)}", (*path, name))
-        _set(section, key, value, (*path, name))
+        elif value:
+            unknown.add(name)
     return section
 
 
@@ -43,15 +49,17 @@ def _json_names(shape: Shape) -> dict[str, str]:
     return names
 
 
-def _set(section: Section, key: str, value: Any, path: JsonPath) -> None:
+def _set(section: Section, key: str, value: Any, path: JsonPath, unknown: set[str] | None) -> None:
     kind = section.shape.keys[key]
     if isinstance(kind, list):
-        items = [section_from_json(item, kind[0], at) for item, at in _items(key, value, path)]
+        items = [
+            section_from_json(item, kind[0], at, unknown) for item, at in _items(key, value, path)
+        ]
         section.set(key, [*section.each(key), *items], path)
     elif key in section:
         raise JobspecError("the key is there twice", path)
     elif isinstance(kind, Shape):
-        section.set(key, section_from_json(value, kind, path), path)
+        section.set(key, section_from_json(value, kind, path, unknown), path)
     else:
         try:
             converted = kind(value)

@@ -33,6 +33,10 @@ def job_from_section(section: Section, warn: Callable[[str, Place], None]) -> Jo
     return checked
 
 
+def unchecked_job(section: Section) -> Job:
+    return _Builder(section).job()
+
+
 class _Builder:
     def __init__(self, job: Section) -> None:
         self.origins = Origins()

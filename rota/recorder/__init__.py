@@ -1,0 +1,1 @@
+"""Recording a Nomad cluster: its event stream and its lists become events in a store."""

@@ -1,0 +1,1 @@
+"""Pure functions from the recorded state and what Nomad reports to events."""
