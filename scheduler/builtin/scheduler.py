@@ -128,6 +128,11 @@ class BuiltinScheduler:
         return not trial.unplaced
 
 
+def is_plain(scheduler: Scheduler) -> bool:
+    """Whether it is the built-in one with nothing added, which plans equal jobs alike."""
+    return type(scheduler) is BuiltinScheduler and scheduler.name == NAME
+
+
 def schedulers_by_type(
     given: Scheduler | Mapping[str, Scheduler] | None,
 ) -> dict[JobType, Scheduler]:

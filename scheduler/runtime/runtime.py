@@ -14,21 +14,20 @@ from rota.projections.model.state import State
 from rota.projections.reading.records import to_microseconds
 from rota.projections.reading.replay import nearest_snapshot, replay
 from rota.projections.reading.snapshots import save_snapshot, snapshot_gap
+from rota.scheduler.builtin.scheduler import is_plain
 from rota.scheduler.changes import Touched
 from rota.scheduler.clock import Clock
 from rota.scheduler.contract import Scheduler
 from rota.scheduler.runtime.alarms import Alarms
 from rota.scheduler.runtime.background import Background
-from rota.scheduler.runtime.broker import Broker
 from rota.scheduler.runtime.heartbeats import HeartbeatWriter
 from rota.scheduler.runtime.journal import Journal
 from rota.scheduler.runtime.leadership import Leadership
+from rota.scheduler.runtime.queueing.broker import Broker
 from rota.scheduler.runtime.turns import Turns
 from rota.scheduler.runtime.waiters import Waiters
 from rota.scheduler.runtime.workers import Workers
 from rota.scheduler.runtime.writer import Writer
-
-_WORKERS = 4
 
 logger = logging.getLogger("rota")
 
@@ -57,7 +56,7 @@ class Runtime:
         self.journal = journal = Journal(store, clock, turns, state, tip)
         self.writer, self.waiters = Writer(store, journal, turns), Waiters()
         self.leadership = Leadership(store, journal, self._on_leading)
-        self._broker = Broker(state)
+        self._broker = Broker(state, lambda job: is_plain(schedulers[job.type]))
         self._workers = Workers(journal, self.leadership, self._broker, clock, schedulers)
         self._alarms = Alarms(store, journal, self.leadership, clock)
         self._probing, self._probes_begun, self._last_good_probe = asyncio.Lock(), 0, 0
@@ -72,7 +71,7 @@ class Runtime:
     async def start_leading(self) -> None:
         await self.leadership.renew()
         routines = [self.leadership.run, self._alarms.run, self._keep_snapshots]
-        self._leading = Background(routines + [self._workers.run] * _WORKERS, self._crash)
+        self._leading = Background(routines + [self._workers.run] * self._workers.size, self._crash)
 
     async def stop(self) -> None:
         if self._leading is not None:
@@ -129,6 +128,7 @@ class Runtime:
 
     def _on_leading(self) -> None:
         self._alarms.take_charge()
+        self._broker.mistrust(self.journal.head)
         self.journal.changed.notify()
 
     async def _keep_snapshots(self) -> None:

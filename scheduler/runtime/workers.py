@@ -16,15 +16,16 @@ from rota.scheduler.applier.plans import apply_plan, record_failure
 from rota.scheduler.builtin.scheduler import PLAN_SIZE, BuiltinScheduler
 from rota.scheduler.clock import Clock
 from rota.scheduler.contract import PlanRequest, Scheduler
-from rota.scheduler.runtime.broker import Broker, Turn
 from rota.scheduler.runtime.journal import Journal
 from rota.scheduler.runtime.leadership import Leadership
+from rota.scheduler.runtime.queueing.broker import Broker, Turn
 from rota.scheduler.transaction import Transaction
 from rota.scheduler.user_code import describe_error, in_own_task, only_exceptions
 
 ACTOR = "scheduler"
 _MOST_FRUITLESS_PLANS = 200
 _LONGEST_ERROR = 500
+_WORKERS = 4
 
 logger = logging.getLogger("rota")
 
@@ -47,8 +48,14 @@ class Workers:
         self.restless_job: str | None = None
 
     @property
+    def size(self) -> int:
+        """How many tasks should `run`. The built-in scheduler never awaits, so it needs but one."""
+        never_await = all(type(each) is BuiltinScheduler for each in self._schedulers.values())
+        return 1 if never_await else _WORKERS
+
+    @property
     def is_idle(self) -> bool:
-        return not self._broker.in_flight and self._broker.peek(self._journal.head) is None
+        return not self._broker.is_busy and self._broker.peek(self._journal.head) is None
 
     async def run(self) -> None:
         journal = self._journal
@@ -57,11 +64,11 @@ class Workers:
             if not may_work or (turn := self._broker.peek(journal.head)) is None:
                 await journal.changed.wait()
                 continue
-            self._broker.in_flight.add(turn.job)
+            self._broker.take(turn.job)
             try:
                 await self._evaluate(turn)
             finally:
-                self._broker.release(journal.head, turn.job)
+                self._broker.release(turn.job)
                 journal.changed.notify()
 
     async def _evaluate(self, turn: Turn) -> None:

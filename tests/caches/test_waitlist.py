@@ -1,7 +1,7 @@
 """Blocked jobs of different sizes share a line, and are woken as if each had its own."""
 
 from rota import Config, Engine, Job, ManualClock, Node, Queue
-from rota.scheduler.runtime import waitlist
+from rota.scheduler.runtime.queueing import needs
 
 
 async def block(engine, sizes, **options):
@@ -49,8 +49,8 @@ async def test_a_job_that_its_queue_held_back_has_not_missed_the_opening():
 async def test_an_opening_is_looked_at_once_however_many_sizes_wait(monkeypatch):
     async with Engine(":memory:", clock=ManualClock()) as engine:
         start = await block(engine, {f"job{n}": 1000 + n for n in range(100)})
-        looks, real = [], waitlist._node_room
-        monkeypatch.setattr(waitlist, "_node_room", lambda *a: looks.append(a[2]) or real(*a))
+        looks, real = [], needs.has_room
+        monkeypatch.setattr(needs, "has_room", lambda *a: looks.append(a[3]) or real(*a))
         await engine.register_node(Node("n1", memory_mb=999))
         assert await woken_after(engine, start) == []
         assert looks == ["n1"]

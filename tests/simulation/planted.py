@@ -87,7 +87,7 @@ PLANTED = {
         "exceeded budget",
     ),
     "freed room wakes nobody": Mistake(
-        "scheduler.runtime.waitlist:Waitlist.note_nodes", lambda *_: None, "not running"
+        "scheduler.runtime.queueing.waitlist:Waitlist.note_nodes", lambda *_: None, "not running"
     ),
     "what happens during planning is missed": Mistake(
         "scheduler.applier.conclusion:conclude", _as_if_planned_just_now, "not running", 63

@@ -1,0 +1,1 @@
+"""Which evaluation runs next. It is all a cache of the state, kept by the leader."""
