@@ -149,7 +149,7 @@ class RunningMeasures:
 
 def _unplaced(state: State, id: str) -> int:
     job = state.jobs.get(id)
-    return sum(each.count for each in job.shortfalls) if job else 0
+    return sum(e.count for e in job.shortfalls if not e.is_at_max_running) if job else 0
 
 
 def _blocked_since(state: State, job: str) -> datetime | None:

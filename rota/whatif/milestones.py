@@ -56,6 +56,7 @@ class Run:
     awaited: set[str]
     active: bool = True
     displaced: bool = False
+    timed_out: bool = False
     away: bool = False
     reached: dict[Milestone, datetime] = field(default_factory=dict)
     _counts: Counter[Stage] = field(default_factory=Counter)
@@ -123,6 +124,7 @@ class LiveRuns:
                 self._lose_touch(run)
             case events.AllocationStopped() | events.AllocationPreempted() if run.active:
                 run.active = False
+                run.timed_out = getattr(event, "reason", None) is Reason.TIME_LIMIT
                 run.displaced = (
                     isinstance(event, events.AllocationPreempted) or event.reason in _DISPLACEMENTS
                 )

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from statistics import median_low
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from rota.projections import events
 from rota.projections.model.allocations import AllocationStatus
@@ -14,7 +15,7 @@ from rota.projections.model.reasons import Reason
 from rota.projections.model.state import State
 from rota.projections.reading.records import Record
 from rota.scheduler.commands.reports import Report
-from rota.whatif.calls import Call, is_from_outside, telling_event
+from rota.whatif.calls import Call, is_from_outside, submissions_in, telling_event
 from rota.whatif.milestones import LiveRuns, Milestone, Place, Reached, Run, Stage
 
 # A report names its allocation only once a replay makes it.
@@ -47,6 +48,7 @@ class RecordedRun:
     place: Place
     submission: int
     displaced: bool = False
+    timed_out: bool = False
     reports: dict[Milestone, list[TimedReport]] = field(default_factory=dict)
 
 
@@ -72,9 +74,10 @@ class Recording:
         self._turn += not outside or self._hearing != (report is not None)
         self._hearing = report is not None
         if outside and (event := telling_event(commit)) is not None:
-            self.calls.append(Call(first.time, first.position, self._turn, first.actor, event))
-            if isinstance(event, events.JobSubmitted | events.JobStopped):
-                self._submissions[event.job] = first.position
+            asked = submissions_in(commit)
+            call = Call(first.time, first.position, self._turn, first.actor, event, asked)
+            self.calls.append(call)
+            self._submissions.update(dict.fromkeys(call.renewed, first.position))
         for record in commit:
             if report is not None and record is report[0]:
                 self._note_report(*report)
@@ -100,7 +103,7 @@ class Recording:
                 self.runs[run.id] = RecordedRun(run.place, self._submissions.get(run.place.job, 0))
             recorded = self.runs[run.id]
             if milestone.stage in (Stage.TOLD_TO_STOP, Stage.ENDED):
-                recorded.displaced = run.displaced
+                recorded.displaced, recorded.timed_out = run.displaced, run.timed_out
                 self._break_off(run, position)
             recorded.reports.setdefault(milestone, [])
 
@@ -116,6 +119,10 @@ class Recording:
 
     def _note_report(self, record: Record, id: str, report: Report) -> None:
         run = self._runs.live[id]
+        if run.timed_out and _ends(
+            report
+        ):  # the limit made a failure of it, and here it may differ
+            report = replace(report, status=AllocationStatus.COMPLETE, reason=None)
         if _ends(report):
             milestone = run.latest(Stage.TOLD_TO_STOP, Stage.STARTED, Stage.FREE_TO_START)
         elif isinstance(record.event, events.AllocationStarted):
@@ -168,4 +175,5 @@ def _ending(event: events.AllocationEnded) -> Report:
         reason=event.reason,
         exit_code=event.exit_code,
         message=event.message,
+        errors=event.errors,
     )

@@ -4,12 +4,13 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from datetime import datetime
 from functools import partial
+from itertools import takewhile
 
 from msgspec.structs import replace
 
 from rota.eventstore import EventStore
 from rota.projections import events
-from rota.projections.errors import ConflictError, NotFoundError
+from rota.projections.errors import ConflictError, InvalidInputError, NotFoundError
 from rota.projections.model.node_state import NodeStatus
 from rota.projections.model.receipts import Receipt
 from rota.projections.model.state import State
@@ -18,8 +19,9 @@ from rota.scheduler.clock import ManualClock
 from rota.scheduler.commands import reports
 from rota.scheduler.commands.decide import decide
 from rota.scheduler.engine import EngineCore
+from rota.scheduler.rules.dependencies import StaleFactsError
 from rota.scheduler.transaction import Command, Transaction
-from rota.whatif.calls import Call, call_again
+from rota.whatif.calls import Call, call_again, informed
 from rota.whatif.recording import Recording
 from rota.whatif.reports import ReportSchedule
 from rota.whatif.variation import Variation
@@ -58,7 +60,7 @@ class Replay:
         self._store, self._start, self._recording, self._change = store, state, recording, change
         self._clock = _Clock(recording.start)
         self._engine = _Engine(store, clock=self._clock, schedulers=change.schedulers)
-        self._calls = deque(recording.calls)
+        self._calls = deque(filter(None, map(change.adapt, recording.calls)))
         self._promotions: dict[str, Call] = {}
         self._seen = state.position
         self._reports = ReportSchedule(recording, state)
@@ -83,7 +85,7 @@ class Replay:
                 await self._settle()
                 due, now = self._next_input(), self._clock.now()
                 if due is not None and due[0] <= now and due[:2] <= end:
-                    self._play_turn(due[2], end)
+                    await self._play_turn(due[2], end)
                     progress(int(due[1]))
                 elif now < end[0]:
                     stops = (due and due[0], self._clock.next_deadline, end[0])
@@ -100,7 +102,7 @@ class Replay:
             # Canaries may turn healthy later here, so a promotion waits for them.
             for job, call in list(self._promotions.items()):
                 del self._promotions[job]
-                self._make(call)
+                self._make(call, partial(call_again, event=call.event))
             if self._seen == position:
                 return
 
@@ -114,38 +116,48 @@ class Replay:
             candidates.append((report.time, report.position, report.timed.turn))
         return min(candidates, default=None)
 
-    def _play_turn(self, turn: int, end: tuple[datetime, int]) -> None:
-        now, full = self._clock.now(), self._seen + _LONGEST_TURN
+    async def _play_turn(self, turn: int, end: tuple[datetime, int]) -> None:
+        """The log is read first, since nothing may get between the inputs of a turn."""
+        now, full, state = self._clock.now(), self._seen + _LONGEST_TURN, self._engine.state
+        coming = takewhile(lambda call: call.turn == turn and call.time <= now, self._calls)
+        commands = deque([await informed(self._store, state, call) for call in coming])
         while (due := self._next_input()) and self._seen < full:
             if due[0] > now or due[2] != turn or due[:2] > end:
                 return
-            if self._calls and (self._calls[0].time, self._calls[0].position) == due[:2]:
-                self._make(self._calls.popleft())
+            if commands and (self._calls[0].time, self._calls[0].position) == due[:2]:
+                try:
+                    self._make(self._calls[0], commands.popleft())
+                except StaleFactsError:
+                    return  # an earlier call of the turn changed what was read
+                self._calls.popleft()
             elif heard := self._reports.take(now):
                 run, report, actor = heard
                 self._decide(replace(report, allocation=run.id).decide, actor)
 
-    def _make(self, call: Call) -> None:
-        if (event := self._change.adapt(call.event)) is None:
-            return
-        if isinstance(event, events.JobSubmitted | events.JobStopped):
-            self._reports.submissions[event.job] = call.position
-            self._skipped += self._promotions.pop(event.job, None) is not None
+    def _make(self, call: Call, command: Command) -> None:
+        event = call.event
+        for job in call.renewed:
+            self._reports.submissions[job] = call.position
+            self._skipped += self._promotions.pop(job, None) is not None
         try:
-            self._decide(self._command(event), call.actor)
+            if isinstance(event, events.AllocationStopped):
+                command = self._stop(event.allocation)
+            self._decide(command, call.actor)
         except (ConflictError, NotFoundError):
             if isinstance(event, events.DeploymentPromoted):
                 self._promotions[event.job] = call
             else:
                 self._skipped += 1
+        except InvalidInputError as error:
+            if error.path[:1] != ("after",):  # else it waits for a job that was skipped here
+                raise
+            self._skipped += 1
         if isinstance(event, events.NodeStatusChanged):
             self._stop_watching([event.node])
 
-    def _command(self, event: events.Event) -> Command:
-        if not isinstance(event, events.AllocationStopped):
-            return partial(call_again, event=event)
-        if (run := self._reports.standing_for(event.allocation)) is None:
-            raise NotFoundError(f"nothing runs in the place of {event.allocation}")
+    def _stop(self, recorded: str) -> Command:
+        if (run := self._reports.standing_for(recorded)) is None:
+            raise NotFoundError(f"nothing runs in the place of {recorded}")
         return reports.StopAllocation(run.id).decide
 
     def _stop_watching(self, nodes: Iterable[str]) -> None:

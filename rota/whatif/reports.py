@@ -1,9 +1,9 @@
 """Which recorded run each allocation of a replay repeats, and when its reports fall due.
 
 The runs of one place, such as `web.app[0]`, form a queue. A new allocation takes the next,
-wherever and whenever it is placed, and reports after the same delays. One that is displaced where
-the recorded run was not puts that back, so its replacement starts the work again. One that
-outlives the recorded displacement goes on with the next recorded run.
+wherever and whenever it is placed, and reports after the same delays. One that is displaced or
+timed out where the recorded run was not puts that back, so its replacement starts the work again.
+One that outlives the recorded displacement goes on with the next recorded run.
 """
 
 import heapq
@@ -110,7 +110,9 @@ class ReportSchedule:
 
     def _put_back_if_cut_short(self, run: Run) -> None:
         recorded = self._repeating[run]
-        if run.displaced and recorded is not None and not recorded.displaced:
+        if recorded is None:
+            return
+        if run.displaced > recorded.displaced or run.timed_out > recorded.timed_out:
             self._unrepeated[run.place].appendleft(recorded)
 
     def _forget(self, run: Run) -> None:

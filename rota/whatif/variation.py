@@ -14,6 +14,7 @@ from rota.projections.model.nodes import Node
 from rota.projections.model.state import State
 from rota.scheduler.contract import Scheduler
 from rota.scheduler.validation.specs import validate_config, validate_job, validate_node
+from rota.whatif.calls import Call
 from rota.whatif.recording import Recording
 
 Schedulers = Scheduler | Mapping[str, Scheduler] | None
@@ -46,8 +47,8 @@ class Variation:
         configs = [state.config, *(e.config for e in calls if isinstance(e, events.ConfigChanged))]
         for config in configs:
             yield from _differences("", config, self._configured(config))
-        submissions = (e for e in calls if isinstance(e, events.JobSubmitted))
-        if changed := {each.job for each in submissions if self.adapt(each) != each}:
+        submissions = (each for call in recording.calls for each in call.submissions)
+        if changed := {each.job for each in submissions if self._changed(each) != each}:
             yield f"jobs changed: {len(changed)}"
         if self.add_nodes:
             yield f"nodes added: {len(self.add_nodes)}"
@@ -72,20 +73,24 @@ class Variation:
             *(events.NodeRemoved(n) for n in sorted(set(self.remove_nodes)) if n in state.nodes),
         ]
 
-    def adapt(self, event: events.Event) -> events.Event | None:
+    def adapt(self, call: Call) -> Call | None:
         """A recorded call as it is made under this change, if it is."""
-        match event:
+        match event := call.event:
             case events.NodeEvent() if event.node in self.remove_nodes:
                 return None
             case events.NodeRegistered():
-                return _registered(event.spec)
+                return replace(call, event=_registered(event.spec))
             case events.ConfigChanged():
-                return events.ConfigChanged(config=self._configured(event.config))
-            case events.JobSubmitted() if self.jobs is not None:
-                if (spec := validate_job(self.jobs(event.spec))).id != event.job:
-                    raise InvalidInputError(f"the change must keep the id of job {event.job!r}")
-                return replace(event, spec=spec)
-        return event
+                config = self._configured(event.config)
+                return replace(call, event=events.ConfigChanged(config=config))
+        return replace(call, submissions=tuple(map(self._changed, call.submissions)))
+
+    def _changed(self, event: events.JobSubmitted) -> events.JobSubmitted:
+        if self.jobs is None:
+            return event
+        if (spec := validate_job(self.jobs(event.spec))).id != event.job:
+            raise InvalidInputError(f"the change must keep the id of job {event.job!r}")
+        return replace(event, spec=spec)
 
     def _configured(self, config: Config) -> Config:
         if self.config is None:

@@ -52,7 +52,8 @@ def launch_periodic(tx: Transaction, job: JobState) -> None:
 class Launch(UserCommand, frozen=True, tag="launch"):
     job: JobId
 
-    def decide(self, tx: Transaction) -> str:
+    def decide(self, tx: Transaction, child: str | None = None) -> str:
+        """A replay gives the `child` its recorded id."""
         id, job = self.job, tx.state.job(self.job)
         if job.spec.parameterized is not None:
             raise ConflictError(f"job {id!r} is parameterized; dispatch it instead")
@@ -63,7 +64,7 @@ class Launch(UserCommand, frozen=True, tag="launch"):
         if periodic.prohibit_overlap and (running := tx.state.children_under_way.get(id)):
             raise ConflictError(f"job {id!r} prohibits overlap, and {min(running)!r} is under way")
         check_not_erased(job)
-        child = _new_child(tx, id, "periodic")
+        child = child or _new_child(tx, id, "periodic")
         tx.emit(
             events.LaunchDecided(
                 id, scheduled_for=tx.now, child=child, next_launch=job.next_launch, requested=True

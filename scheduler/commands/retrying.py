@@ -1,7 +1,7 @@
 """Running again what did not succeed, and bringing back the jobs that its failure ended."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Self
 
 from msgspec.structs import replace
 
@@ -37,24 +37,31 @@ class Retry(UserCommand, frozen=True, tag="retry"):
     async def informed(self, store: EventStore, refresh: Refresh) -> Command:
         if self.spec is not None and self.spec.id != self.job:
             raise InvalidInputError(f"the spec is for job {self.spec.id!r}, and not {self.job!r}")
-        seen = await refresh()
-        family = await _family(store, seen, self.job)
-        jobs = [each.job for each in family.values()]
-        specs = [] if self.spec is None else [self.spec]
-        return Rerun(
-            self.job, self.spec, seen, family, await recall(store, seen, specs, jobs)
-        ).decide
+        return (await Rerun.read(store, await refresh(), self.job, self.spec)).decide
 
 
 @dataclass(frozen=True, slots=True)
 class Rerun:
-    """`family` has the job and all that its ending ended, as in `seen` or when retired."""
+    """`family` has the job and all that its ending ended, as in `seen` or when retired.
+
+    A replay has digests without their content, and says that they are `trusted`.
+    """
 
     id: str
     spec: Job | None
     seen: State
     family: dict[str, Past]
     recalled: Recalled
+    trusted: bool
+
+    @classmethod
+    async def read(
+        cls, store: EventStore, seen: State, id: str, spec: Job | None, *, trusted: bool = False
+    ) -> Self:
+        family = await _family(store, seen, id, trusted)
+        jobs = [each.job for each in family.values()]
+        recalled = await recall(store, seen, [] if spec is None else [spec], jobs)
+        return cls(id, spec, seen, family, recalled, trusted)
 
     def decide(self, tx: Transaction) -> str:
         if any(_ending(tx.state, id) != _ending(self.seen, id) for id in self.family):
@@ -94,7 +101,8 @@ class Rerun:
         if self.spec is None:
             check_not_erased(job)
             return job.spec
-        check_digests(self.spec, job)
+        if not self.trusted:
+            check_digests(self.spec, job)
         return sealed_successor(tx, self.spec, job)
 
     def _new_version(self, tx: Transaction, spec: Job, origin: Origin) -> None:
@@ -132,13 +140,13 @@ def _check_can_start(job: JobState) -> None:
     )
 
 
-async def _family(store: EventStore, state: State, root: str) -> dict[str, Past]:
-    if (first := await _last_known(store, state, root)) is None:
+async def _family(store: EventStore, state: State, root: str, trusted: bool) -> dict[str, Past]:
+    if (first := await _last_known(store, state, root, trusted)) is None:
         raise NotFoundError(f"there is no job {root!r}")
     family, line = {root: first}, [first.job]
     for job in line:  # it grows as it is walked
         for id in await _let_down_by(store, state, job):
-            found = None if id in family else await _last_known(store, state, id)
+            found = None if id in family else await _last_known(store, state, id, trusted)
             if found is not None and _was_ended_by(found.job, job):
                 family[id] = found
                 line.append(found.job)
@@ -160,12 +168,14 @@ async def _let_down_by(store: EventStore, state: State, job: JobState) -> list[s
     return [each.job for each in found if isinstance(each, events.JobGivenUp)]
 
 
-async def _last_known(store: EventStore, state: State, id: str) -> Past | None:
+async def _last_known(store: EventStore, state: State, id: str, trusted: bool) -> Past | None:
     """A job in the state comes without allocations. Content that is gone counts as erased."""
     if (job := state.jobs.get(id)) is not None:
         return Past(job, [])
     if (word := await last_word(store, id, None, state.position)) is None:
         return None
     past = await past_job(store, id, word.submitted.life, state.position)
+    if trusted:
+        return past
     gone = [d for d in sorted(digests_of(past.job.spec)) if await store.attachment(d) is None]
     return Past(replace(past.job, erased=(*past.job.erased, *gone)), past.allocations)
