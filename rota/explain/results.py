@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from rota.projections.model.allocations import AllocationStatus
 from rota.projections.model.frozen import EMPTY
+from rota.projections.model.policies import MatchedRule
 
 SubjectKind = Literal["job", "allocation", "node"]
 
@@ -54,9 +55,10 @@ class Explanation(Struct, frozen=True, kw_only=True):
 class Run(Struct, frozen=True, kw_only=True):
     """One allocation, from its placement at `position` to its end.
 
-    `cause` is `new`, `canary`, or the reason why the allocation that it `replaces` ended.
-    `reschedules` and `preemptions` are what its line had used when it was placed. `charged` is the
-    budget that its own end was put to, with that policy's `verdict` and `limit`.
+    `cause` is `new`, `canary`, `retried`, or the reason why the allocation that it `replaces`
+    ended. `reschedules`, `preemptions` and `memory_factor` are what its line had come to when it
+    was placed. `charged` is the budget that its own end was put to, with that policy's `verdict`
+    and `limit`, and the retry `rule` that decided, if one did.
     """
 
     allocation: str
@@ -84,6 +86,9 @@ class Run(Struct, frozen=True, kw_only=True):
     verdict: str | None = None
     limit: int | Literal["unlimited"] | None = None
     sentence: str = ""
+    errors: tuple[str, ...] = ()
+    rule: MatchedRule | None = None
+    memory_factor: float = 1.0
 
 
 class FieldChange(Struct, frozen=True):

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from rota.explain.indexes import tally
 from rota.projections.model.allocations import Allocation
 from rota.projections.model.evaluations import Evaluation
 from rota.projections.model.job_state import JobState
@@ -24,11 +25,12 @@ Json = dict[str, Any]
 _ALLOCATION = """
     id name job group index node version queue claim position placed_at score desired status slot
     replaces replaced_by waits_for tracker preemptions deployment canary healthy started_at ended_at
-    lost_at reason exit_code message preempted_by due_at ports annotations
+    lost_at reason exit_code message preempted_by due_at ports annotations errors
 """
 _JOB = """
     status spec version life stopped redacted parent deployment evaluation shortfalls next_launch
-    last_child outcome finished_at unplaced annotations
+    last_child outcome finished_at unplaced annotations dependencies starts_at expires_at given_up
+    results_since
 """
 _NODE = "name spec status eligible drain colliding_ports annotations"
 _EVALUATION = "id job trigger created_at status wait_until attempts unplaced blocked_since ended_at"
@@ -98,7 +100,7 @@ def state_json(state: State, *, job: str | None = None, node: str | None = None)
         "epoch": state.epoch,
         "config": spelt_out(state.config),
         "nodes": [node_json(each, state) for each in part.nodes],
-        "jobs": [job_json(each) for each in part.jobs],
+        "jobs": [job_json(each) | _indexes(state, each) for each in part.jobs],
         "allocations": [allocation_json(each) for each in part.allocations],
         "evaluations": [evaluation_json(each) for each in part.evaluations],
         **recording_json(state),
@@ -140,6 +142,10 @@ def select(state: State, job: str | None, node: str | None) -> Selection:
 def by_age(id: str) -> tuple[int, str]:
     """The key that sorts ids like a9 and a10 by the position in them."""
     return len(id), id
+
+
+def _indexes(state: State, job: JobState) -> Json:
+    return {"indexes": tally(state, job) if job.id in state.arrays else None}
 
 
 def _fields(row: object, names: str) -> Json:

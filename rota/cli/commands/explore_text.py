@@ -6,17 +6,20 @@ import textwrap
 from collections.abc import Sequence
 
 from rota.cli.output import print_table, say
+from rota.explain.indexes import tally
 from rota.explain.results import Diff, Explanation, Run, Span
 from rota.explain.views import select
 from rota.explain.wording.changes import field_clauses
-from rota.explain.wording.words import MAIN_RESOURCES, counted, moment, printable
+from rota.explain.wording.words import MAIN_RESOURCES, counted, listed, moment, printable, tallied
 from rota.projections.model.allocations import Allocation
 from rota.projections.model.job_state import JobState
 from rota.projections.model.node_state import NodeState
 from rota.projections.model.resources import offered
 from rota.projections.model.state import State
 from rota.projections.reading.records import Record
+from rota.scheduler.rules.queues import lacks_key
 
+_MOST_INDEXES_LISTED = 20
 _MARKS = {"added": "+", "removed": "-", "changed": "~"}
 
 
@@ -39,9 +42,15 @@ def print_state(state: State, job: str | None, node: str | None) -> None:
         ("job", "type", "status", "version", "active", "unplaced", "deployment", "outcome"),
         [_job_row(each) for each in part.jobs],
     )
+    large = {each.id: each for each in part.jobs if _is_large_array(state, each)}
+    _section(
+        ("array", "indexes"), [(id, tallied(tally(state, each))) for id, each in large.items()]
+    )
+    _section(("job", "waits for"), [(e.id, why) for e in part.jobs if (why := _gate(state, e))])
+    listed_runs = [e for e in part.allocations if e.job not in large or (node and e.is_live)]
     _section(
         ("allocation", "name", "node", "desired", "status", "replaces", "reschedules", "ports"),
-        [_allocation_row(each) for each in part.allocations],
+        [_allocation_row(each) for each in listed_runs],
     )
     _section(
         ("evaluation", "job", "status", "trigger", "waits until"),
@@ -123,6 +132,18 @@ def _job_row(job: JobState) -> Sequence[object]:
     return (job.id, job.spec.type, job.status, *counts, deployment, job.outcome)
 
 
+def _is_large_array(state: State, job: JobState) -> bool:
+    return job.id in state.arrays and sum(e.count for e in job.spec.groups) > _MOST_INDEXES_LISTED
+
+
+def _gate(state: State, job: JobState) -> str:
+    unmet = (each.job for each in job.dependencies if each.met_at is None)
+    if job.is_gated:
+        return listed([*unmet, *([moment(job.starts_at)] if job.starts_at else [])])
+    wanted = job.spec.concurrency
+    return f"the key {wanted.key}" if wanted and job.evaluation and lacks_key(state, job) else ""
+
+
 def _allocation_row(each: Allocation) -> Sequence[object]:
     ports = " ".join(f"{label}={port}" for label, port in each.ports.items()) or None
     standing = (each.desired, each.status, each.replaces, each.tracker.total)
@@ -133,7 +154,10 @@ def _run_row(run: Run) -> Sequence[object]:
     reason = f"{run.reason} (by {run.preempted_by})" if run.preempted_by else run.reason
     if run.exit_code:
         reason = f"{reason}, exit {run.exit_code}"
-    verdict = run.charged and f"{run.charged}: {run.verdict}"
+    elif run.errors:
+        reason = f"{reason}, {run.errors[0]}"
+    judge = f"{run.rule.source} rule {run.rule.index}" if run.rule else run.charged
+    verdict = judge and f"{judge}: {run.verdict}"
     start = (run.allocation, run.name, run.node, moment(run.placed_at), run.cause)
     return (*start, run.status, reason, run.reschedules, run.preemptions, verdict)
 

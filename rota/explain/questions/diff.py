@@ -59,6 +59,8 @@ async def _touched(log: LogReader, state: State, until: int) -> dict[Table, set[
             ids["allocation"].update(event.canaries)
         elif isinstance(event, events.JobRetired):
             ids["allocation"].update(each.id for each in state.allocations(event.job))
+        elif isinstance(event, events.ResultsRestored):
+            ids["allocation"].update(each.id for each in event.runs)
         elif isinstance(event, events.Retired):
             ids["allocation"].update(event.allocations)
             ids["evaluation"].update(event.evaluations)

@@ -14,7 +14,7 @@ from rota.projections.observations import AllocationRevised, AllocationVanished
 from rota.projections.reading.log_reader import LogReader
 from rota.projections.reading.records import Record
 
-_TYPES = type_names(ev.JobSubmitted, ev.AllocationEvent)
+_TYPES = type_names(ev.JobSubmitted, ev.JobRetried, ev.AllocationEvent)
 _STANDINGS = {
     Status.PENDING: "has not started",
     Status.RUNNING: "is running",
@@ -37,7 +37,7 @@ async def _own_runs(log: LogReader, job: str, until: int) -> tuple[list[Run], di
     """Also the job's children, each with the lives in which its id was a child's."""
     found: dict[str, Run] = {}
     children: dict[str, set[int]] = {}
-    life = None
+    life, retried = None, set[str]()  # names whose next run is owed to a retry
     async for record in log.records(until=until, job=job, types=_TYPES):
         event = record.event
         if isinstance(event, ev.JobSubmitted) and event.parent == job:
@@ -45,10 +45,17 @@ async def _own_runs(log: LogReader, job: str, until: int) -> tuple[list[Run], di
         if not isinstance(event, ev.JobEvent) or event.job != job:
             continue  # a child's submission, or a preemption by this job
         if isinstance(event, ev.JobSubmitted):
-            life = event.life
+            life, retried = event.life, retried if event.origin is ev.Origin.RETRY else set()
+        elif isinstance(event, ev.JobRetried):
+            latest = {run.name: run for run in found.values() if run.life == life}.values()
+            retried = {run.name for run in latest if run.ended_at or run.reason}
         elif isinstance(event, ev.AllocationPlaced):
             previous = found.get(event.replaces or "")
-            found[event.allocation] = _begun(record, event, life or 0, previous)
+            run = _begun(record, event, life or 0, previous)
+            found[run.allocation] = (
+                replace(run, cause=Reason.RETRIED) if run.name in retried else run
+            )
+            retried.discard(run.name)
             if previous is not None:
                 found[previous.allocation] = replace(previous, replaced_by=event.allocation)
         elif isinstance(event, ev.AllocationEvent):
@@ -78,6 +85,7 @@ def _begun(record: Record, event: ev.AllocationPlaced, life: int, previous: Run 
         replaces=event.replaces,
         reschedules=event.tracker.total,
         preemptions=event.preemptions,
+        memory_factor=event.tracker.memory_factor,
     )
 
 
@@ -97,6 +105,7 @@ def _continued(run: Run, record: Record) -> Run:
                 reason=run.reason or event.reason,
                 exit_code=event.exit_code,
                 message=event.message,
+                errors=event.errors,
             )
         case AllocationVanished():
             return replace(run, **ended, status=Status.LOST, reason=run.reason or event.reason)
@@ -115,6 +124,7 @@ def _continued(run: Run, record: Record) -> Run:
         case ev.AllocationPreempted():
             return replace(run, reason=Reason.PREEMPTED, preempted_by=event.by_job)
         case ev.RescheduleDecided():
+            run = replace(run, rule=event.matched)
             return replace(run, charged="reschedule", verdict=event.verdict, limit=event.limit)
         case ev.PreemptionRetryDecided():
             run = replace(run, reason=event.reason or run.reason)
@@ -129,6 +139,8 @@ def _sentence(run: Run) -> str:
     text += f" {_STANDINGS.get(run.status) or exit_verb(run.reason, run.exit_code)}"
     if run.exit_code:
         text += f" with exit code {run.exit_code}"
+    elif run.errors:
+        text += f" with {run.errors[0]}"
     if run.preempted_by is not None:
         text += f"; it was preempted by {run.preempted_by}"
     elif run.reason not in (None, Reason.COMPLETED, Reason.TASK_FAILED):

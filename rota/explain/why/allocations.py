@@ -1,6 +1,6 @@
 """How an allocation stands: who stopped it, what it waits for, and whether it is replaced."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
@@ -8,14 +8,18 @@ from rota.explain.lookup.records import backwards, last_position, latest, positi
 from rota.explain.narrator import signed
 from rota.explain.results import Finding
 from rota.explain.views import spelt_out
+from rota.explain.why.waiting import Wait, wait_of
 from rota.explain.wording import codes
 from rota.explain.wording.sentences import sentence
 from rota.explain.wording.words import counted, duration, listed, moment, saying
 from rota.projections import events as ev
 from rota.projections.model.allocations import Allocation, AllocationStatus, DesiredStatus, Slot
+from rota.projections.model.durations import kept
 from rota.projections.model.evaluations import EvaluationStatus
-from rota.projections.model.job_state import JobState
+from rota.projections.model.job_state import JobState, is_erased
 from rota.projections.model.jobs import (
+    Group,
+    Job,
     reschedule_policy,
     runs_on_every_node,
     runs_to_completion,
@@ -25,12 +29,18 @@ from rota.projections.model.reasons import Reason
 from rota.projections.model.state import State
 from rota.projections.reading.log_reader import LogReader
 from rota.projections.reading.records import Record
-from rota.scheduler.commands.timers import Kind, retirement
+from rota.scheduler.commands.timers import Kind, retirement, time_is_up
 from rota.scheduler.rules.preemption_retry import RetryPolicy, retry_policy
-from rota.scheduler.rules.rescheduling import decide_reschedule
+from rota.scheduler.rules.rescheduling import Decision, decide_reschedule
 from rota.scheduler.rules.slots import fills_slot, gang_is_waiting, held_by_deployment
 
 _DECISIONS = (ev.RescheduleDecided, ev.PreemptionRetryDecided)
+_NOT_ITS_TURN: Mapping[Wait | None, str] = {
+    Wait.DEPENDENCY: "the job's dependencies",
+    Wait.TIME: "the job's start time",
+    Wait.KEY: "the job's concurrency key",
+    Wait.TURN: "its turn under max_running",
+}
 
 
 def title(allocation: Allocation) -> str:
@@ -58,6 +68,8 @@ def summary(allocation: Allocation) -> str:
         standing += "; it has been told to stop"
     if allocation.exit_code:
         standing += f" with exit code {allocation.exit_code}"
+    elif allocation.errors:
+        standing += f" with {allocation.errors[0]}"
     return f"{title(allocation)} {standing}{saying(allocation.message)}."
 
 
@@ -67,7 +79,9 @@ async def findings(
     job = state.jobs[allocation.job]
     return [
         *await _interruption(log, state, allocation),
+        *_limits(state, job, allocation),
         *_while_live(state, job, allocation),
+        *await _rule(log, state, allocation),
         *await _replacement(log, state, job, allocation, retired=retired),
     ]
 
@@ -88,7 +102,51 @@ async def budgets(log: LogReader, state: State, allocation: Allocation) -> list[
             enabled = then.verdict is not ev.Verdict.DISABLED
             sources = {"enabled_source": then.enabled_source, "limit_source": then.limit_source}
             policy = replace(policy, enabled=enabled, limit=then.limit, **sources)
-    return [*_reschedules(state, job, allocation), _preemptions(policy, allocation)]
+    verdict = await _verdict(log, state, allocation)
+    return [*_reschedules(state, job, allocation, verdict), _preemptions(policy, allocation)]
+
+
+async def _verdict(
+    log: LogReader, state: State, allocation: Allocation
+) -> tuple[int, ev.RescheduleDecided] | None:
+    if allocation.slot is Slot.HELD:
+        return None
+    span = {"allocation": allocation.id, "after": allocation.position}
+    return await anext(backwards(log, state.position, ev.RescheduleDecided, **span), None)
+
+
+async def _rule(log: LogReader, state: State, allocation: Allocation) -> list[Finding]:
+    """The retry rule that let it run again. A refusal is told with its replacement."""
+    if (found := await _verdict(log, state, allocation)) is None:
+        return []
+    position, verdict = found
+    if verdict.matched is None or allocation.slot is Slot.DENIED:
+        return []
+    text = f"Its verdict was: {sentence(verdict)}"
+    return [Finding("retry_rule", text, position, spelt_out(verdict))]
+
+
+def _group_of(job: JobState, allocation: Allocation) -> tuple[Job, Group | None]:
+    # The version of an allocation that has ended may have been forgotten.
+    spec = next((e.spec for e in job.versions if e.version == allocation.version), job.spec)
+    return spec, spec.group(allocation.group)
+
+
+def _limits(state: State, job: JobState, allocation: Allocation) -> Iterator[Finding]:
+    id, (_, group) = allocation.id, _group_of(job, allocation)
+    if group is not None and (limit := kept(group.time_limit)) is not None:
+        facts, of = {"allocation": id, "limit": spelt_out(limit)}, duration(limit)
+        if (up := time_is_up(state, allocation)) is not None:
+            text = f"{id} reaches its time limit of {of} at {moment(up)}."
+            yield Finding("time_limit", text, facts={**facts, "at": spelt_out(up)})
+        elif allocation.reason == Reason.TIME_LIMIT:
+            text = f"{id} ran for its whole time limit of {of}, which counts as a failure."
+            yield Finding("timed_out", text, facts=facts)
+    if allocation.is_live and (factor := allocation.tracker.memory_factor) != 1:
+        text = (
+            f"{_line(allocation)} has grown to {factor:g} times its stated memory, by a retry rule."
+        )
+        yield Finding("memory_grown", text, facts={"allocation": id, "factor": factor})
 
 
 def _line(allocation: Allocation) -> str:
@@ -98,22 +156,30 @@ def _line(allocation: Allocation) -> str:
     )
 
 
-def _reschedules(state: State, job: JobState, allocation: Allocation) -> Iterator[Finding]:
-    # The version of an allocation that has ended may have been forgotten.
-    kept = {each.version: each.spec for each in job.versions}
-    spec = kept.get(allocation.version, job.spec)
-    group = spec.group(allocation.group)
+def _reschedules(
+    state: State,
+    job: JobState,
+    allocation: Allocation,
+    verdict: tuple[int, ev.RescheduleDecided] | None,
+) -> Iterator[Finding]:
+    spec, group = _group_of(job, allocation)
     if group is None or (policy := reschedule_policy(spec, group)) is None:
         return
     tracker, left = allocation.tracker, None
-    used = decide_reschedule(policy, tracker, allocation.ended_at or state.time).used
-    text = f"has used {codes.attempts_clause(used, policy.attempts)}"
-    if policy.attempts == 0:
+    decision: Decision | ev.RescheduleDecided
+    decision = decide_reschedule(policy, tracker, allocation.ended_at or state.time)
+    is_its_policy = True
+    if verdict is not None and not verdict[1].is_free:
+        decision, is_its_policy = verdict[1], verdict[1].limit == decision.limit
+    used, limit = decision.used, decision.limit
+    text = f"has used {codes.attempts_clause(used, limit)}"
+    if limit == 0:
         text, used, left = "is allowed no reschedule attempts", tracker.total, 0
-    elif policy.attempts != "unlimited":
-        left = max(0, policy.attempts - used)
-        text += f" per {duration(policy.interval)}, leaving {left}"
-    facts = {"used": used, "limit": policy.attempts, "left": left, "tracker": spelt_out(tracker)}
+    elif limit != "unlimited":
+        left = max(0, limit - used)
+        per = f" per {duration(policy.interval)}" if is_its_policy else ""
+        text += f"{' in all' if decision.in_total else per}, leaving {left}"
+    facts = {"used": used, "limit": limit, "left": left, "tracker": spelt_out(tracker)}
     yield Finding("reschedule_budget", f"{_line(allocation)} {text}.", facts=facts)
 
 
@@ -265,6 +331,10 @@ def _delay(state: State, job: JobState, allocation: Allocation) -> tuple[str, st
         return "replacement_delayed", f"is due at {moment(allocation.due_at)}"
     if job.spec.gang and gang_is_waiting(job, state.allocations(job.id), state.time):
         return "gang_waiting", "waits for another member of its gang, which may not run yet"
+    if is_erased(job):
+        return "replacement_erased", "cannot be placed, as the job was redacted"
+    if (wait := wait_of(state, job)) in _NOT_ITS_TURN:
+        return "replacement_pending", f"is due, and waits for {_NOT_ITS_TURN[wait]}"
     evaluation = state.evaluations.get(job.evaluation or "")
     if evaluation is None and runs_to_completion(job.spec):
         due = retirement(state, Kind.JOB, job.id)

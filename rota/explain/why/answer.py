@@ -8,7 +8,7 @@ from rota.explain.lookup.records import last_position, latest, position_of
 from rota.explain.lookup.subjects import Subject, resolve
 from rota.explain.narrator import Narrator, signed
 from rota.explain.results import Explanation, Finding
-from rota.explain.why import allocations, choice_of_node, jobs, nodes, recorded, waiting
+from rota.explain.why import allocations, choice_of_node, gates, jobs, nodes, recorded, waiting
 from rota.explain.why.steps import StepCollector
 from rota.explain.wording.words import printable
 from rota.projections import events as ev
@@ -55,9 +55,10 @@ async def why(
         elif about.allocation is not None:
             summary, findings = await _allocation(log, about, about.allocation, steps)
         else:
-            summary = await jobs.summary(log, about.state, about.job)
+            gate = await gates.gate_of(about.state, about.job)
+            summary = await jobs.summary(log, about.state, about.job, gate)
             findings = await jobs.findings(
-                log, about.state, about.job, steps, retired=about.job_retired
+                log, about.state, about.job, gate, steps, retired=about.job_retired
             )
         findings += await _redaction(log, about, state.position) + about.retired
     told, earlier = await steps.finish(narrator)
@@ -139,6 +140,7 @@ async def _allocation(
     findings += await allocations.findings(log, state, allocation, retired=about.job_retired)
     await steps.add_line(allocation.id)
     if allocation.slot is Slot.OWED and not about.job_retired:
+        findings += gates.findings(state, job, await gates.gate_of(state, job))
         findings += await waiting.findings(log, state, job)
         await jobs.add_waiting(state, job, steps)
     findings += await allocations.budgets(log, state, allocation)
@@ -157,7 +159,7 @@ async def _not_on(
         findings.append(await choice_of_node.not_on_when_placed(log, allocation, node))
         if allocation.slot is Slot.OWED:
             findings.append(
-                choice_of_node.not_on_now(state, job, allocation.group, node, allocation)
+                await choice_of_node.not_on_now(state, job, allocation.group, node, allocation)
             )
     else:
         for group in sorted(job.spec.groups, key=lambda g: not job.unplaced[g.name])[:_MOST_GROUPS]:
@@ -178,6 +180,6 @@ async def _group_not_on(
     per_node = runs_on_every_node(job.spec)
     if there and (per_node or not job.unplaced[group]):
         return await choice_of_node.not_on_when_placed(log, there[-1], node)
-    if job.unplaced[group] or owed or per_node or not members:
-        return choice_of_node.not_on_now(state, job, group, node, None if per_node else owed)
+    if job.unplaced[group] or job.is_gated or owed or per_node or not members:
+        return await choice_of_node.not_on_now(state, job, group, node, None if per_node else owed)
     return await choice_of_node.not_on_when_placed(log, members[-1], node)

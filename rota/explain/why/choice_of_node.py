@@ -7,17 +7,20 @@ own checks on the other node again.
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from rota.explain.lookup.records import position_of, submission_of
 from rota.explain.results import Finding
 from rota.explain.views import spelt_out
 from rota.explain.why.allocations import title
+from rota.explain.why.gates import gate_of
 from rota.explain.why.waiting import SHORT_RESOURCE, queue_figures
-from rota.explain.wording.codes import misfit_clause, score_clause
+from rota.explain.wording.codes import misfit_clause, reason_clause, rejection_clause, score_clause
 from rota.explain.wording.words import amount, listed
 from rota.projections import events as ev
-from rota.projections.model.allocations import Allocation
+from rota.projections.model.allocations import NO_ATTEMPTS, Allocation
 from rota.projections.model.job_state import JobState
-from rota.projections.model.jobs import Group, runs_on_every_node
+from rota.projections.model.jobs import Group, runs_on_every_node, with_memory_scaled
 from rota.projections.model.plans import NodeScore, Placement
 from rota.projections.model.reasons import Check, Misfit, Reason
 from rota.projections.model.resources import node_limit
@@ -129,6 +132,7 @@ async def not_on_when_placed(log: LogReader, allocation: Allocation, node: str) 
         _replay(draft, earlier.event)
     previous = state.allocations_by_id.get(placed.replaces or "")
     want = Want(placed.group, placed.index, placed.version, previous, placed.canary, node)
+    want = replace(want, memory_factor=placed.tracker.memory_factor)
     outcome = _try(draft, want, node, [allocation.node])
     if isinstance(outcome, _Refused):
         return _refusal(state, f"{node} could not take {what}", outcome, facts)
@@ -146,20 +150,28 @@ async def not_on_when_placed(log: LogReader, allocation: Allocation, node: str) 
     return Finding(code, f"{node} could take {what}, but {clause}.", position, details)
 
 
-def not_on_now(
+async def not_on_now(
     state: State, job: JobState, group: str, node: str, previous: Allocation | None
 ) -> Finding:
     """Whether one more of the group would be accepted there, on this state."""
     facts = {"group": group, "node": node}
     running = [each.node for each in state.allocations(job.id) if each.is_active]
-    want = Want(group, 0, job.version, previous, node=node)
+    grown = (previous.tracker if previous else NO_ATTEMPTS).memory_factor
+    want = Want(group, 0, job.version, previous, node=node, memory_factor=grown)
     outcome = _try(_draft(state, job), want, node, running[:1])
     if isinstance(outcome, _Refused):
         return _refusal(state, f"{node} cannot take {job.id}.{group}", outcome, facts)
     text = f"{node} passes Rota's checks for one of {job.id}.{group}"
     if outcome.evicts:
         text += f", by preempting {listed(outcome.evicts)}"
-    if job.spec.gang is not None:
+    limited = (e for e in job.shortfalls if e.is_at_max_running and e.group == group)
+    if (gate := await gate_of(state, job)) is not None:
+        text += f", but the job {gate.clause}"
+    elif job.given_up is not None:
+        text += f", but the job was given up, as {reason_clause(job.given_up.reason)}"
+    elif (turn := next(limited, None)) is not None:
+        text += f", but {rejection_clause(turn.rejections[0])}"
+    elif job.spec.gang is not None:
         text += ", but a gang is placed whole or not at all"
     return Finding("fits", f"{text}.", state.position, {**facts, "evicts": list(outcome.evicts)})
 
@@ -193,6 +205,7 @@ def _try(
         return _Refused(Misfit(Check.UNKNOWN_NODE), " at that point in the log")
     if (group := spec.group(want.group)) is None:
         return _Refused(Misfit(Check.UNKNOWN_GROUP))
+    group = with_memory_scaled(group, want.memory_factor)
     if spec.gang and (label := spec.gang.uniform_label) is not None:
         known = [state.nodes[each].spec for each in (node, *fellows) if each in state.nodes]
         values = {resolve(label_target(label), each) for each in known}

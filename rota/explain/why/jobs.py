@@ -3,13 +3,24 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from rota.explain.indexes import tally
 from rota.explain.lookup.records import last_change, last_position
 from rota.explain.results import Finding
-from rota.explain.why import allocations, choice_of_node, deployments, launches, waiting
+from rota.explain.why import (
+    allocations,
+    choice_of_node,
+    deployments,
+    endings,
+    gates,
+    launches,
+    remedies,
+    waiting,
+)
 from rota.explain.why.allocations import is_stranded
+from rota.explain.why.gates import Gate
 from rota.explain.why.steps import StepCollector
 from rota.explain.wording.sentences import sentence
-from rota.explain.wording.words import counted, listed
+from rota.explain.wording.words import counted, tallied
 from rota.projections import events as ev
 from rota.projections.fold import EVENT_TYPES
 from rota.projections.model.allocations import Allocation, AllocationStatus, Slot
@@ -29,22 +40,30 @@ _MILESTONES = [
 ]
 
 
-async def summary(log: LogReader, state: State, job: JobState) -> str:
+async def summary(log: LogReader, state: State, job: JobState, gate: Gate | None) -> str:
+    indexes = tallied(tally(state, job)) if job.id in state.arrays else ""
     if job.outcome is not None:
-        return sentence((await log.record(job.finished_position)).event)
+        ending = sentence((await log.record(job.finished_position)).event)
+        return f"{ending} Of its indexes: {indexes}." if indexes else ending
     what = f"The {job.spec.type} job {job.id}"
     if job.stopped:
         return f"{what} was stopped."
     if is_template(job.spec):
         how = "on a schedule" if job.spec.periodic else "when it is dispatched"
         return f"{what} never runs itself; it launches children {how}."
+    if gate is not None:
+        return gate.finding.sentence
+    counts = indexes or _tally(state, job)
+    status = "waiting" if job.status is JobStatus.PENDING else job.status.value
+    text = f"{what} is {status} at version {job.version}" + (f", with {counts}" if counts else "")
+    missing = sum(each.count for each in waiting.roomless(job.shortfalls))
+    return f"{text}; no node was found for {missing:,}." if missing else f"{text}."
+
+
+def _tally(state: State, job: JobState) -> str:
     seated = (each for each in state.allocations(job.id) if each.slot is not Slot.RELEASED)
     counts = Counter(_standing(state, each) for each in seated)
-    tally = listed((f"{number:,} {word}" for word, number in sorted(counts.items())), most=7)
-    status = "waiting" if job.status is JobStatus.PENDING else job.status.value
-    text = f"{what} is {status} at version {job.version}" + (f", with {tally}" if tally else "")
-    missing = sum(job.unplaced.values())
-    return f"{text}; no node was found for {missing:,}." if missing else f"{text}."
+    return tallied(dict(sorted(counts.items())))
 
 
 def _standing(state: State, allocation: Allocation) -> str:
@@ -54,10 +73,18 @@ def _standing(state: State, allocation: Allocation) -> str:
 
 
 async def findings(
-    log: LogReader, state: State, job: JobState, steps: StepCollector, *, retired: bool
+    log: LogReader,
+    state: State,
+    job: JobState,
+    gate: Gate | None,
+    steps: StepCollector,
+    *,
+    retired: bool,
 ) -> list[Finding]:
     """`retired` says that the job has left since `state`, so nothing more will be done for it."""
     found = [
+        *await endings.findings(log, state, job, steps),
+        *gates.findings(state, job, gate),
         *await waiting.findings(log, state, job),
         *await launches.findings(log, state, job, steps),
         *await deployments.findings(log, state, job),
@@ -73,12 +100,13 @@ async def findings(
         text = f"The job has {counted(rest, 'more allocation')}; ask about one by its name."
         found.append(Finding("more_allocations", text, facts={"count": rest}))
     await steps.add_positions(job.life, pin=True)
+    await steps.add_positions(job.finished_position if job.outcome else None, pin=True)
     if job.stopped:
         stop = await last_position(log, state.position, [ev.JobStopped], job=job.id)
         await steps.add_positions(stop, pin=True)
     await steps.add_latest(_MILESTONES, reach=1, job=job.id, after=job.life)
     await add_waiting(state, job, steps)
-    return found
+    return found + remedies.findings(state, job, gate, found)
 
 
 async def add_waiting(state: State, job: JobState, steps: StepCollector) -> None:
@@ -91,9 +119,12 @@ def _situations(state: State, job: JobState) -> list[list[Allocation]]:
     """The allocations that matter now, grouped by how they stand, the most troubled first."""
     everything = state.allocations(job.id)
     seated = [each for each in everything if each.slot is not Slot.RELEASED]
+    if job.id in state.arrays:  # the summary counts what is done
+        seated = [each for each in seated if not each.has_succeeded] or seated[-1:]
     alike: dict[tuple[object, ...], list[Allocation]] = {}
     for each in seated or [each for each in everything if each.replaced_by is None]:
-        key = (_trouble(state, each), each.status, each.reason, each.canary, each.version)
+        cause = (each.reason, each.errors[:1])
+        key = (_trouble(state, each), each.status, cause, each.canary, each.version)
         alike.setdefault(key, []).append(each)
     return sorted(alike.values(), key=lambda group: _trouble(state, group[0]), reverse=True)
 

@@ -9,7 +9,7 @@ from rota.explain.results import Finding
 from rota.explain.views import spelt_out
 from rota.explain.why.steps import StepCollector
 from rota.explain.wording.sentences import sentence
-from rota.explain.wording.words import counted, listed, moment
+from rota.explain.wording.words import counted, listed, moment, tallied
 from rota.projections import events as ev
 from rota.projections.model.job_state import JobState, OutcomeStatus
 from rota.projections.model.jobs import is_template
@@ -45,7 +45,7 @@ async def _children(
             found += await _failure(log, child.job, end, failures, steps)
     if not counts:
         return []
-    tally = listed((f"{number:,} {word}" for word, number in sorted(counts.items())), most=6)
+    tally = tallied(dict(sorted(counts.items())))
     text = f"Of its last {counted(counts.total(), 'child', 'children')}: {tally}."
     return [Finding("children", text, facts=dict(counts)), *found]
 

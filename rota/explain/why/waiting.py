@@ -6,6 +6,8 @@ scheduler's checks are run on the state asked about.
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from datetime import datetime
+from enum import StrEnum
 from itertools import islice
 
 from msgspec.structs import replace
@@ -14,7 +16,7 @@ from rota.explain.lookup.records import last_change, last_position, latest
 from rota.explain.narrator import signed
 from rota.explain.results import Finding
 from rota.explain.views import spelt_out
-from rota.explain.wording.codes import TRIGGERS, rejection_clause, shortfall_clause
+from rota.explain.wording.codes import TRIGGERS, grown_clause, rejection_clause, shortfall_clause
 from rota.explain.wording.words import amount, counted, listed, moment
 from rota.projections import events as ev
 from rota.projections.model.allocations import Allocation, AllocationStatus
@@ -26,6 +28,7 @@ from rota.projections.model.jobs import (
     is_template,
     runs_on_every_node,
     traits,
+    with_memory_scaled,
 )
 from rota.projections.model.node_state import UNUSED
 from rota.projections.model.plans import Plan
@@ -38,22 +41,64 @@ from rota.scheduler.builtin.scheduler import BuiltinScheduler
 from rota.scheduler.contract import PlanRequest
 from rota.scheduler.rules.feasibility import requirements_of, unavailable, unsuitable
 from rota.scheduler.rules.fit import demand_of, fit, without
+from rota.scheduler.rules.queues import lacks_key
 from rota.scheduler.rules.victims import PRIORITY_GAP, may_evict, may_preempt, removable
 
 SHORT_RESOURCE = {each.misfit.check: each for each in POOLED}
 _ROOM = {*SHORT_RESOURCE, Check.PORT, Check.DEVICES}
+RESUME = "rota config STORE paused=false"
 _MOST_NODES = 20  # enough for examples of what is in the way
 _MOST_GROUPS, _MOST_CHECKS = 3, 5
 
 
+class Wait(StrEnum):
+    """What a job waits for. Those that are likeliest to need somebody come first."""
+
+    BLOCKED = "blocked"  # for a node
+    KEY = "key"
+    BACKOFF = "backoff"
+    TIME = "time"
+    DUE = "due"  # for the scheduler
+    TURN = "turn"  # for its own runs to end, under `max_running`
+    DEPENDENCY = "dependency"
+
+
+def wait_of(state: State, job: JobState) -> Wait | None:
+    if job.is_gated:
+        return Wait.DEPENDENCY if job.unmet else Wait.TIME
+    if (evaluation := state.evaluations.get(job.evaluation or "")) is None:
+        return Wait.BACKOFF if job.follow_ups else None
+    if lacks_key(state, job):
+        return Wait.KEY
+    if evaluation.status is not EvaluationStatus.BLOCKED:
+        return Wait.DUE
+    return Wait.TURN if job.shortfalls and not roomless(job.shortfalls) else Wait.BLOCKED
+
+
+def roomless(shortfalls: Sequence[Shortfall]) -> list[Shortfall]:
+    return [each for each in shortfalls if not each.is_at_max_running]
+
+
+def next_follow_up(state: State, job: JobState) -> datetime | None:
+    times = (state.evaluations[id].wait_until for id in job.follow_ups)
+    return min(filter(None, times), default=None)
+
+
+async def first_shortfall(state: State, job: JobState) -> Shortfall | None:
+    return next(iter(roomless((await _trial_plan(state, job)).unplaced)), None)
+
+
 async def findings(log: LogReader, state: State, job: JobState) -> list[Finding]:
+    """A job that is not planned at all is for `gates` to explain."""
+    if (wait := wait_of(state, job)) in (Wait.DEPENDENCY, Wait.TIME, Wait.KEY):
+        return []
     found = await _without_node(log, state, job)
     if (evaluation := state.evaluations.get(job.evaluation or "")) is not None:
         if state.config.paused:
             pause = await last_change(log, state, lambda config: config.paused)
-            text = "Scheduling is paused in the settings, so no evaluation runs."
+            text = f"Scheduling is paused in the settings, so no evaluation runs until `{RESUME}`."
             found.append(Finding("paused", signed(text, pause), pause.position))
-        found += _evaluation(job, evaluation)
+        found += () if wait is Wait.TURN else _evaluation(job, evaluation)
     for id in job.follow_ups:
         follow_up = state.evaluations[id]
         if follow_up.trigger is Trigger.FAILED_FOLLOW_UP and follow_up.wait_until:
@@ -103,7 +148,7 @@ async def _shortfalls(log: LogReader, state: State, job: JobState) -> list[Findi
         found.append(Finding("more_unplaced", text, facts={"groups": more}))
     if plan.placements:
         found.append(await _would_place(log, state, job, plan))
-    for outdated in [each for each in job.shortfalls if each not in plan.unplaced][:_MOST_GROUPS]:
+    for outdated in [e for e in roomless(job.shortfalls) if e not in plan.unplaced][:_MOST_GROUPS]:
         text = f"When it was last evaluated, there was {shortfall_clause(outdated)}."
         found.append(Finding("last_evaluated", text, position, spelt_out(outdated)))
     return found + await _not_preempting(state, job, plan)
@@ -121,9 +166,17 @@ async def _would_place(log: LogReader, state: State, job: JobState, plan: Plan) 
 def _unplaced(
     state: State, job: JobState, shortfall: Shortfall, position: int | None
 ) -> Iterator[Finding]:
-    text = f"There is no node for {shortfall.count:,} of group {shortfall.group}{_if_empty(state)}."
+    which = f"{shortfall.count:,} of group {shortfall.group}"
+    if shortfall.is_at_max_running:
+        text = f"There is no turn yet for {which}: {rejection_clause(shortfall.rejections[0])}."
+        facts = {**spelt_out(shortfall), "limit": int(shortfall.rejections[0].detail)}
+        yield Finding("max_running", text, position, facts)
+        return
+    factor = shortfall.memory_factor
+    text = f"There is no node for {which}{grown_clause(factor)}{if_empty(state)}."
     yield Finding("unplaced", text, position, spelt_out(shortfall))
     spec = job.spec if shortfall.version is None else job.spec_of(shortfall.version)
+    spec = replace(spec, groups=[with_memory_scaled(each, factor) for each in spec.groups])
     yield from _turned_away(state, spec, shortfall.group, shortfall.rejections, position)
 
 
@@ -144,12 +197,12 @@ def _no_suitable_node(state: State, job: JobState, group: Group) -> Iterator[Fin
     ranked = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
     rejections = [Rejection(check, nodes, detail) for (check, detail), nodes in ranked]
     position = job.finished_position if job.outcome else None
-    text = f"No node {'suited' if position else 'suits'} group {group.name}{_if_empty(state)}."
+    text = f"No node {'suited' if position else 'suits'} group {group.name}{if_empty(state)}."
     yield Finding("no_suitable_node", text, position, {"group": group.name})
     yield from _turned_away(state, job.spec, group.name, rejections, position)
 
 
-def _if_empty(state: State) -> str:
+def if_empty(state: State) -> str:
     return "" if state.nodes else ": the cluster has no nodes"
 
 
@@ -188,11 +241,12 @@ def queue_figures(state: State, queue: str, resource: str) -> str:
 
 async def _not_preempting(state: State, job: JobState, plan: Plan) -> list[Finding]:
     """Why it takes no room from other work. `plan` is the scheduler's for it on this state."""
-    short = {e.group for e in plan.unplaced if any(r.check in _ROOM for r in e.rejections)}
+    short = [e for e in plan.unplaced if any(r.check in _ROOM for r in e.rejections)]
     if not short:
         return []
     if may_preempt(state, job.spec):
-        groups = [group for group in job.spec.groups if group.name in short]
+        named = ((job.spec.group(each.group), each.memory_factor) for each in short)
+        groups = [with_memory_scaled(group, factor) for group, factor in named if group]
         return list(_no_victims(state, job.spec, groups))
     allowed = replace(state.config.preemption, **{job.spec.type.value: True})
     trial = await _trial_plan(replace(state, config=replace(state.config, preemption=allowed)), job)

@@ -9,7 +9,7 @@ from rota.explain.views import spelt_out
 from rota.explain.wording.words import duration, listed
 
 # A list whose items differ in one of these is compared item by item, under that name.
-_ITEM_NAMES = ("name", "label", "group", "version")
+_ITEM_NAMES = ("name", "label", "group", "version", "job")
 _LONGEST_VALUE = 60
 
 

@@ -1,18 +1,20 @@
 """What the codes in events mean, as clauses to build sentences from."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from rota.explain.wording.words import Names, called, counted, listed, quoted
-from rota.projections.events import NodeCause, Origin, PolicySource
+from rota.explain.wording.words import Names, called, counted, listed, quoted, saying
+from rota.projections.events import JobFinished, NodeCause, Origin, PolicySource
 from rota.projections.model.deployments import DeploymentReason
 from rota.projections.model.evaluations import Rejection, Shortfall
 from rota.projections.model.frozen import EMPTY
+from rota.projections.model.job_state import OutcomeStatus
 from rota.projections.model.plans import NodeScore, Refusal
 from rota.projections.model.policies import Limit, MatchedRule
 from rota.projections.model.reasons import Check, Misfit, Reason, Trigger
 from rota.projections.model.resources import POOLED
 
 _UNSTATED = "Nomad reported, for no cause that Rota knows"
+_CHAIN_HEAD = 4
 
 # `{}` stands for the detail.
 CHECKS: Mapping[Check, str] = {
@@ -183,6 +185,22 @@ def rule_clause(matched: MatchedRule) -> str:
     return f"{where} ({rule.action} on {listed(conditions)})"
 
 
+def chain_clause(link: str, ids: Sequence[str]) -> str:
+    """`waits for a, which waits for b`. The middle of a long chain is only counted."""
+    if (skipped := len(ids) - _CHAIN_HEAD - 1) < 2:
+        return ", which ".join(f"{link} {id}" for id in ids)
+    head = chain_clause(link, ids[:_CHAIN_HEAD])
+    return f"{head}, and so on through {skipped:,} more jobs to {ids[-1]}"
+
+
+def ending_clause(ended: JobFinished) -> str:
+    if ended.outcome is OutcomeStatus.SUCCEEDED:
+        return "succeeded"
+    if ended.outcome is OutcomeStatus.STOPPED and ended.reason == Reason.JOB_STOPPED:
+        return "is over, having been stopped"
+    return f"{ended.outcome}, as {reason_clause(ended.reason)}{saying(ended.message)}"
+
+
 def misfit_clause(misfit: Misfit, names: Names = EMPTY) -> str:
     wording, detail = CHECKS[misfit.check], misfit.detail
     if misfit.check is Check.PORT:
@@ -213,10 +231,15 @@ def shortfall_clause(shortfall: Shortfall, *, most: int = 4) -> str:
         return f"no turn yet for {shortfall.count:,} of group {shortfall.group}: {limit}"
     version = "" if shortfall.version is None else f" at version {shortfall.version}"
     wanted = f"no node for {shortfall.count:,} of group {shortfall.group}{version}"
+    wanted += grown_clause(shortfall.memory_factor)
     clauses = [rejection_clause(each) for each in shortfall.rejections]
     if len(clauses) > most:
         clauses[most - 1 :] = [counted(len(clauses) - most + 1, "other check")]
     return f"{wanted}: {'; '.join(clauses)}" if clauses else wanted
+
+
+def grown_clause(memory_factor: float) -> str:
+    return "" if memory_factor == 1 else f" with {memory_factor:g} times its stated memory"
 
 
 def refusal_clause(refusal: Refusal, names: Names = EMPTY) -> str:

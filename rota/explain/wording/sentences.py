@@ -25,7 +25,6 @@ from rota.projections.model.config import Config
 from rota.projections.model.deployments import DeploymentStatus
 from rota.projections.model.evaluations import Shortfall
 from rota.projections.model.frozen import EMPTY
-from rota.projections.model.job_state import OutcomeStatus
 from rota.projections.model.reasons import Reason, Trigger
 from rota.projections.model.resources import offered
 
@@ -293,16 +292,10 @@ def _submitted(e: ev.JobSubmitted, context: Context) -> str:
     groups = listed(f"{group.count:,} of {group.name}" for group in e.spec.groups)
     kind = "periodic " * bool(e.spec.periodic) + "parameterized " * bool(e.spec.parameterized)
     what = f"The {kind}{e.spec.type} job {e.job} {codes.ORIGINS[e.origin]}{parent}"
-    return f"{what}: version {e.version}, with {groups}{_changed_spec(e.spec, context)}"
-
-
-def _finished(e: ev.JobFinished) -> str:
-    if e.outcome is OutcomeStatus.SUCCEEDED:
-        return f"The job {e.job} succeeded"
-    if e.outcome is OutcomeStatus.STOPPED and e.reason == Reason.JOB_STOPPED:
-        return f"The job {e.job} is over, having been stopped"
-    verb = "failed" if e.outcome is OutcomeStatus.FAILED else "stopped"
-    return f"The job {e.job} {verb}, as {codes.reason_clause(e.reason)}{saying(e.message)}"
+    awaited = listed(each.job for each in e.dependencies if each.met_at is None)
+    gates = f", to start after {awaited}" if awaited else ""
+    gates += f", not before {moment(e.starts_at)}" if e.starts_at else ""
+    return f"{what}: version {e.version}, with {groups}{gates}{_changed_spec(e.spec, context)}"
 
 
 def _given_up(e: ev.JobGivenUp, context: Context) -> str:
@@ -354,7 +347,7 @@ def _deployment_ended(e: ev.DeploymentEnded) -> str:
 _JOBS = (
     word_in_context(ev.JobSubmitted, _submitted),
     word(ev.JobStopped, lambda e: f"The job {e.job} was stopped"),
-    word(ev.JobFinished, _finished),
+    word(ev.JobFinished, lambda e: f"The job {e.job} {codes.ending_clause(e)}"),
     word_in_context(ev.JobGivenUp, _given_up),
     word(ev.JobRetried, lambda e: f"The job {e.job} was retried: what did not succeed runs again"),
     word(

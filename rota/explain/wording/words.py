@@ -26,6 +26,11 @@ def listed(items: Iterable[object], *, most: int = 4) -> str:
     return " and ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
 
 
+def tallied(counts: Mapping[str, int]) -> str:
+    """`9,410 done, 50 running and 3 failed`"""
+    return listed((f"{number:,} {word}" for word, number in counts.items()), most=len(counts))
+
+
 def amount(number: object, resource: Dimension, *, named: bool = False) -> str:
     """`300 MB`. One with no unit is a bare number, or if `named` is like `500 cpu`."""
     return f"{number} {resource.unit or resource.word * named}".rstrip()
