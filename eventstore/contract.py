@@ -130,6 +130,11 @@ class EventStore(ABC):
     async def attachment(self, digest: str) -> bytes | None:
         """The content with this digest, or None if there is none or it was erased."""
 
+    async def read_attachments(self, digests: Collection[str]) -> dict[str, bytes]:
+        """The content of those of the digests that have any. A store may read many at once."""
+        found = {digest: await self.attachment(digest) for digest in digests}
+        return {digest: content for digest, content in found.items() if content is not None}
+
     @abstractmethod
     def attachments(self) -> AsyncIterator[Attachment]:
         """Every attachment in order of digest, in bounded memory."""

@@ -2,7 +2,7 @@
 
 import re
 from binascii import unhexlify
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -187,3 +187,9 @@ def decode_heartbeats(text: str) -> dict[str, int]:
 
 def damaged(store: str, position: int, cause: object) -> StoreFormatError:
     return StoreFormatError(f"{store}: the entry at position {position} is damaged: {cause}")
+
+
+def in_batches(digests: Collection[str]) -> list[list[str]]:
+    """Few enough that the largest results of one batch still fit in an answer."""
+    distinct, size = list(dict.fromkeys(digests)), 250
+    return [distinct[at : at + size] for at in range(0, len(distinct), size)]

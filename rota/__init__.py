@@ -6,7 +6,7 @@ from rota.eventstore.lazy import lazy_names
 
 if TYPE_CHECKING:
     from rota import events
-    from rota.agent import Agent, RawExec, TaskContext, TaskError
+    from rota.agent import Agent, Input, RawExec, TaskContext, TaskError
     from rota.audit.findings import Fault, Level, Verification
     from rota.audit.transfer.export import Transfer
     from rota.engine import Engine, History
@@ -87,6 +87,7 @@ if TYPE_CHECKING:
     from rota.scheduler.queries.node_work import NodeWork
     from rota.scheduler.queries.outcome import Outcome
     from rota.scheduler.queries.preview import Preview
+    from rota.scheduler.queries.results import Result, ResultPage
     from rota.whatif.compare import WhatIf
 else:
     __getattr__, __dir__ = lazy_names(__name__)
@@ -123,6 +124,7 @@ __all__ = [
     "HealthCheck",
     "History",
     "HostNetwork",
+    "Input",
     "InvalidInputError",
     "Job",
     "JobFileError",
@@ -159,6 +161,8 @@ __all__ = [
     "Reconcile",
     "Record",
     "Reschedule",
+    "Result",
+    "ResultPage",
     "RetryAction",
     "RetryRule",
     "RotaError",

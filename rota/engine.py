@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mappi
 from contextlib import asynccontextmanager
 from functools import cached_property
 from os import PathLike
-from typing import BinaryIO, Self
+from typing import Any, BinaryIO, Self
 
 from msgspec.structs import replace
 
@@ -26,11 +26,14 @@ from rota.projections.model.jobs import Job
 from rota.projections.model.nodes import Node
 from rota.projections.model.output import OutputUpdate
 from rota.projections.model.recording import Gap
+from rota.projections.model.state import State
 from rota.projections.reading.log_reader import Progress, When
 from rota.recorder.anomalies import Anomaly, anomalies
 from rota.scheduler.clock import Clock, ManualClock
 from rota.scheduler.contract import Scheduler
 from rota.scheduler.engine import EngineCore, Watchers
+from rota.scheduler.queries.inputs import InputReader, redacted, running
+from rota.scheduler.queries.outcome import Outcome
 from rota.scheduler.runtime.output import OutputWriter, checked_update
 from rota.scheduler.validation import arguments as check
 from rota.whatif.compare import WhatIf, compare
@@ -52,23 +55,43 @@ class Engine(EngineCore):
     async def job_of(self, allocation: str) -> Job:
         """The version of its job that a live allocation runs, with config, env and payload.
 
-        `ConflictError` means that the allocation has ended, or that the job was redacted.
+        Its items stay sealed: see `item_of`. `ConflictError` means that the allocation has ended,
+        or that the job was redacted.
         """
         id = check.name(allocation, "the allocation's id")
-        state = await self.refresh()
-        if not (found := state.allocation(id)).is_live:
-            raise ConflictError(f"the allocation {id!r} has ended")
+        _, job, spec = running(await self.refresh(), id)
         try:
-            return await self.history.unseal(state.job(found.job).spec_of(found.version))
+            return await self.history.unseal(spec, items=False)
         except NotFoundError:
-            raise ConflictError(f"job {found.job!r} was redacted, so it cannot run") from None
+            raise redacted(job.id) from None
+
+    async def item_of(self, allocation: str) -> Any:
+        """The item of a live allocation's index, or None if its group has no items."""
+        return await self._inputs.item(await self._knowing(allocation), allocation)
+
+    async def inputs_of(self, allocation: str) -> dict[str, Outcome]:
+        """How each job ended that a live allocation's job waited for, without the results."""
+        return await self._inputs.outcomes(await self._knowing(allocation), allocation)
+
+    async def input_of(self, allocation: str, job: str) -> Outcome:
+        """One of `inputs_of`, with its results."""
+        job = check.name(job, "the job's id")
+        return await self._inputs.with_results(await self._knowing(allocation), allocation, job)
 
     async def send_output(self, allocation: str, update: OutputUpdate) -> None:
         """Store the next of a run's output, as an agent does. That is no event."""
-        id, update = check.name(allocation, "the allocation's id"), checked_update(update)
+        update = checked_update(update)
+        await self._output.write((await self._knowing(allocation)).allocation(allocation), update)
+
+    async def _knowing(self, allocation: str) -> State:
+        """A state that has the allocation, if there is one. Another process may have placed it."""
+        id = check.name(allocation, "the allocation's id")
         self._runtime.journal.check_open()
-        state = self.state if id in self.state.allocations_by_id else await self.refresh()
-        await self._output.write(state.allocation(id), update)
+        return self.state if id in self.state.allocations_by_id else await self.refresh()
+
+    @cached_property
+    def _inputs(self) -> InputReader:
+        return InputReader(self._store)
 
     @cached_property
     def _output(self) -> OutputWriter:

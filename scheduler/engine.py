@@ -29,6 +29,7 @@ from rota.scheduler.contract import Scheduler
 from rota.scheduler.queries.node_work import NodeWork, work_of
 from rota.scheduler.queries.outcome import Outcome, has_ended, last_outcome
 from rota.scheduler.queries.preview import Preview, preview
+from rota.scheduler.queries.results import PAGE, ResultPage, ResultReader, is_unchanged, page_size
 from rota.scheduler.rules.dependencies import StaleFactsError
 from rota.scheduler.runtime.runtime import Runtime, recover
 from rota.scheduler.transaction import Command, Transaction
@@ -61,6 +62,7 @@ class EngineCore(Calls):
         self._clock = clock or SystemClock()
         self._schedulers = schedulers_by_type(schedulers)
         self._lead = lead
+        self._result_reader = ResultReader(self._store)
         self._commit_watchers: Watchers = []
         self._opened: Runtime | None = None
         self._exits: AsyncExitStack | None = None
@@ -188,6 +190,32 @@ class EngineCore(Calls):
             runtime.journal.check_open()
             await finishing.wait()
         return await last_outcome(self._store, id, self.state.position)
+
+    async def results(
+        self, job: str, *, after: int = 0, limit: int = PAGE, timeout: float = 0
+    ) -> ResultPage:
+        """The next indexes of a job that succeeded or failed for good, as they came to an end.
+
+        Pass the last page's position as `after`. While there are none and the job goes on, it
+        waits up to `timeout` seconds. It leaves out what `retry` or a new version has since
+        called off, and works on a retired job too.
+        """
+        id, runtime = check.name(job, "the job's id"), self._runtime
+        after, limit = check.after(after), page_size(limit)
+        deadline = anyio.current_time() + check.timeout(timeout)
+        advancing = runtime.waiters.advancing(id)
+        await self.refresh()
+        while True:
+            page = await self._result_reader.page(state := self.state, id, after, limit)
+            if page.results or page.has_ended:
+                return page
+            if (after := page.position) >= state.position:
+                if anyio.current_time() >= deadline:
+                    return page
+                runtime.journal.check_open()
+                if is_unchanged(id, state, self.state):
+                    with anyio.CancelScope(deadline=deadline):
+                        await advancing.wait()
 
     async def subscribe(self, *, after: int = 0) -> AsyncIterator[Record]:
         """Every record past `after` and then each new one, until the engine closes.

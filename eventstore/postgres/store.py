@@ -36,6 +36,7 @@ from rota.eventstore.rows import (
     encode_heartbeats,
     encode_leftovers,
     escape,
+    in_batches,
     in_order,
     prefix_range,
     to_json,
@@ -241,6 +242,14 @@ class PostgresStore(EventStore):
         query = "SELECT content FROM rota.attachments WHERE digest = $1"
         rows = await self._select(query, escape(digest))
         return rows[0][0] if rows else None
+
+    async def read_attachments(self, digests: Collection[str]) -> dict[str, bytes]:
+        query = "SELECT digest, content FROM rota.attachments WHERE digest = ANY($1::text[])"
+        return {
+            unescape(digest): content
+            for some in in_batches(digests)
+            for digest, content in await self._select(query, list(map(escape, some)))
+        }
 
     async def attachments(self) -> AsyncIterator[Attachment]:
         comparison, last = ">=", ""

@@ -1,5 +1,6 @@
 """Attachments and output, whose bytes lie in rows that are overwritten and used again."""
 
+import json
 import sqlite3
 from collections.abc import Callable, Sequence
 from itertools import accumulate
@@ -7,7 +8,7 @@ from typing import Any
 
 from rota.eventstore.contract import ONE_DIGEST, ONE_RUN
 from rota.eventstore.entry import Piece
-from rota.eventstore.rows import piece_columns, to_json
+from rota.eventstore.rows import escape, piece_columns, to_json
 from rota.eventstore.sqlite.schema import format_of
 
 # The smallest vacant row that holds the content and is not far too large, or else a new one.
@@ -101,13 +102,27 @@ def select(
     db: sqlite3.Connection, columns: str, table: str, rest: str, *values: object
 ) -> list[tuple[Any, ...]]:
     """Rows of `attachments` or `output`, each with its content last."""
-    joined = f"{table} CROSS JOIN contents ON contents.id = content_id"
-    # A store that was opened read-only may be in format 1, or have been migrated since.
-    if format_of(db) > 1:
-        used, joined = "used", f"{joined} LEFT JOIN slots ON slots.id = content_id"
-    elif table == "attachments":
-        used = "NULL"
-    else:
+    if table != "attachments" and format_of(db) == 1:
         return []
+    used, joined = _with_contents(db, table)
     query = f"SELECT {columns}, CAST(content AS BLOB), {used} FROM {joined} {rest}"
     return [(*row, content[:size]) for *row, content, size in db.execute(query, values)]
+
+
+def by_digest(db: sqlite3.Connection, digests: Sequence[str]) -> dict[str, bytes]:
+    """They come out as one row, since each row waits for the GIL."""
+    used, joined = _with_contents(db, "attachments")
+    query = f"""
+    SELECT json_group_array(json_array(asked.key, hex(content), {used}))
+    FROM json_each(?) AS asked CROSS JOIN {joined} WHERE digest = asked.value"""
+    [(rows,)] = db.execute(query, (to_json(list(map(escape, digests))),))
+    return {digests[at]: bytes.fromhex(text)[:size] for at, text, size in json.loads(rows)}
+
+
+def _with_contents(db: sqlite3.Connection, table: str) -> tuple[str, str]:
+    """The column that says how much of a row is used, and the tables to select from."""
+    joined = f"{table} CROSS JOIN contents ON contents.id = content_id"
+    # A store that was opened read-only may be in format 1, or have been migrated since.
+    if format_of(db) == 1:
+        return "NULL", joined
+    return "used", f"{joined} LEFT JOIN slots ON slots.id = content_id"

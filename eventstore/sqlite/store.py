@@ -23,6 +23,7 @@ from rota.eventstore.rows import (
     encode_heartbeats,
     encode_leftovers,
     escape,
+    in_batches,
     in_order,
     prefix_range,
     to_json,
@@ -179,6 +180,12 @@ class SqliteStore(EventStore):
     async def attachment(self, digest: str) -> bytes | None:
         rows = await self._contents("digest", "attachments", "WHERE digest = ?", escape(digest))
         return rows[0][1] if rows else None
+
+    async def read_attachments(self, digests: Collection[str]) -> dict[str, bytes]:
+        found: dict[str, bytes] = {}
+        for some in in_batches(digests):
+            found |= await self._session.read(partial(contents.by_digest, digests=some))
+        return found
 
     async def attachments(self) -> AsyncIterator[Attachment]:
         comparison, last = ">=", ""

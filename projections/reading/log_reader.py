@@ -153,19 +153,24 @@ class LogReader:
             raise NotFoundError(f"the attachment {digest} was redacted, or is not in this store")
         return msgspec.json.decode(content)
 
-    async def unseal(self, job: Job) -> Job:
-        """The job with all that it carries, as it was submitted."""
+    async def unseal(self, job: Job, *, items: bool = True) -> Job:
+        """The job with all that it carries, as it was submitted, or with all but its `items`."""
         groups = [
-            await self._unseal(replace(group, tasks=[await self._unseal(t) for t in group.tasks]))
+            await self._unseal(
+                replace(group, tasks=[await self._unseal(t) for t in group.tasks]), items
+            )
             for group in job.groups
         ]
         return await self._unseal(replace(job, groups=groups))
 
-    async def _unseal(self, carrier: Carrier) -> Carrier:
-        fields = {name: await self.attachment(digest) for name, digest in carrier.sealed.items()}
+    async def _unseal(self, carrier: Carrier, items: bool = True) -> Carrier:
+        if not (sealed := dict(carrier.sealed)):
+            return carrier
+        left = {} if items or "items" not in sealed else {"items": sealed.pop("items")}
+        fields = {name: await self.attachment(digest) for name, digest in sealed.items()}
         if "items" in fields:
             fields["items"] = await all_items(fields["items"], self.attachment)
-        return replace(carrier, **fields, sealed={})
+        return replace(carrier, **fields, sealed=left)
 
     async def _travel(self, start: State, goal: int, progress: Progress | None) -> State:
         state, stops, kept = start, waypoints(start.position, goal), []

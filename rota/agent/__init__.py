@@ -2,6 +2,7 @@
 
 from rota.agent.agent import Agent
 from rota.agent.drivers import TaskContext, TaskError
+from rota.agent.jobs import Input
 from rota.agent.raw_exec import RawExec
 
-__all__ = ["Agent", "RawExec", "TaskContext", "TaskError"]
+__all__ = ["Agent", "Input", "RawExec", "TaskContext", "TaskError"]

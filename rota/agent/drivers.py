@@ -1,20 +1,24 @@
 """What a driver is given, and how it says that its task failed."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
 
+from rota.agent.jobs import Input
 from rota.agent.output import Outbox, failure_of
 from rota.eventstore import RotaError
 from rota.projections.errors import InvalidInputError
 from rota.projections.model.allocations import Allocation
+from rota.projections.model.frozen import EMPTY
 from rota.projections.model.jobs import Group, Job, Task
 from rota.projections.model.nodes import Node
 from rota.projections.model.output import TaskFailure
+from rota.projections.model.reasons import Reason
 from rota.projections.model.resources import DeviceGrant
 from rota.scheduler.clock import Clock
+from rota.scheduler.rules.limits import MAX_ERROR_NAMES
 from rota.scheduler.runtime.output import checked_fraction
 from rota.scheduler.validation.arguments import flag, optional_number
 
@@ -29,9 +33,38 @@ class TaskError(RotaError):
         self.exit_code = optional_number(exit_code, "the exit code")
 
 
+class CausedError(TaskError):
+    """A failure with all that retry rules can match. Rota's own drivers raise it."""
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        exit_code: int | None = None,
+        reason: str = Reason.TASK_FAILED,
+        errors: Sequence[str] = (),
+    ) -> None:
+        super().__init__(message, exit_code=exit_code)
+        self.reason, self.errors = reason, errors
+
+    def worded(self, message: str) -> "CausedError":
+        return CausedError(
+            message, exit_code=self.exit_code, reason=self.reason, errors=self.errors
+        )
+
+
+def error_names(error: BaseException) -> list[str]:
+    """Its class and then the bases, nearest first."""
+    kinds = [each for each in type(error).__mro__ if each is not object]
+    return list(dict.fromkeys(each.__name__ for each in kinds))[:MAX_ERROR_NAMES]
+
+
 @dataclass(frozen=True, slots=True, kw_only=True, repr=False)
 class TaskContext:
-    """One run of one task. `config`, `env` and `payload` give the driver copies of its own."""
+    """One run of one task. `config`, `env`, `payload` and `item` give the driver its own copies.
+
+    `inputs` says how each job ended that this one waited for.
+    """
 
     job: Job
     group: Group
@@ -41,6 +74,8 @@ class TaskContext:
     clock: Clock
     _on_health: Callable[[bool], None] = field(default=lambda _: None)
     _outbox: Outbox | None = None
+    inputs: Mapping[str, Input] = EMPTY
+    _item: Any = None
 
     def __repr__(self) -> str:  # the job holds secrets
         return f"<TaskContext {self.task.name!r} of {self.allocation.name!r}>"
@@ -56,6 +91,11 @@ class TaskContext:
     @property
     def payload(self) -> Any:
         return _thawed(self.job.payload)
+
+    @property
+    def item(self) -> Any:
+        """The one of its group's `items` that belongs to its index."""
+        return _thawed(self._item)
 
     @property
     def meta(self) -> dict[str, str]:

@@ -15,7 +15,7 @@ from typing import Any
 
 from anyio.lowlevel import checkpoint
 
-from rota.agent.drivers import Driver, TaskContext, TaskError, driver_for
+from rota.agent.drivers import CausedError, Driver, TaskContext, driver_for
 from rota.agent.task_run import TaskRun
 from rota.agent.waiting import first_of, nap, steady, until
 from rota.eventstore.tasks import Signal, to_the_end
@@ -29,7 +29,7 @@ class Ending:
     """`interrupted` means that a stop came before the work had succeeded or failed."""
 
     interrupted: bool
-    error: TaskError | None
+    error: CausedError | None
     result: Any
 
 
@@ -44,7 +44,7 @@ class GroupRun:
         self._drivers = {task.name: driver_for(task, drivers) for task in self._tasks}
         self._runs: list[TaskRun] = []
         self._passing: dict[str, bool] = {}
-        self._error: TaskError | None = None
+        self._error: CausedError | None = None
         self._all_started = self._stop_asked = self._hurried = self._undelayed = False
 
     def is_up(self, *, checked: bool) -> bool:
@@ -163,13 +163,13 @@ class GroupRun:
         for run in self._runs:
             if self._error is None and run.has_ended and (error := self._failure_of(run)):
                 name = f"task {run.context.task.name!r}: " if len(self._tasks) > 1 else ""
-                self._error = TaskError(f"{name}{error}", exit_code=error.exit_code)
+                self._error = error.worded(f"{name}{error}")
 
-    def _failure_of(self, run: TaskRun) -> TaskError | None:
+    def _failure_of(self, run: TaskRun) -> CausedError | None:
         task, job = run.context.task, self._context.job
         must_last = task.lifecycle is Lifecycle.MAIN or _is_sidecar(task)
         if run.error is None and must_last and not (run.was_stopped or runs_to_completion(job)):
-            return TaskError(f"it ended by itself, but a {job.type} job must keep running")
+            return CausedError(f"it ended by itself, but a {job.type} job must keep running")
         return run.error
 
     def _result(self) -> Any:

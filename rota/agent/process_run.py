@@ -20,22 +20,32 @@ import psutil
 from rota.agent import orphans, processes
 from rota.agent.capture import Capture
 from rota.agent.drivers import TaskError
+from rota.agent.waiting import first_of
 from rota.agent.workspace import Workspace
 from rota.eventstore.tasks import to_the_end
+from rota.projections.model.jobs import Task
 
 _POLL_SECONDS = 0.05
 _SHORT_SECONDS = 2.0  # too short for pids to be given out again
 
 
 class ProcessRun:
-    """The first cancellation sends `stop_signal`, and waits. The next one kills."""
+    """The first cancellation sends `stop_signal`, and waits. The next one kills.
+
+    It is held to the memory limit of `limited`, if that is given.
+    """
 
     def __init__(
-        self, workspace: Workspace, capture: Callable[[str], Capture], stop_signal: signal.Signals
+        self,
+        workspace: Workspace,
+        capture: Callable[[str], Capture],
+        stop_signal: signal.Signals,
+        limited: Task | None,
     ) -> None:
         self._record, self._in_thread = workspace.new_record(), workspace.in_thread
         self._capture, self._stop_signal = capture, stop_signal
         self._began, self._pids_before = time.monotonic(), frozenset(psutil.pids())
+        self._memory, self._limited = workspace.memory, limited
         self._sessions: set[int] = set()
         self._is_status_lost = False
 
@@ -48,7 +58,11 @@ class ProcessRun:
         self._sessions.add(process.pid)
         try:
             processes.write_record(self._record, process.pid)
-            await self._wait(process)
+            if self._limited is None:
+                await self._wait(process)
+            else:
+                limit = self._memory.enforce(self._limited, process.pid, str(self._record))
+                await first_of(self._wait(process), limit)
         except asyncio.CancelledError:
             await self._ask_to_stop(process)
             raise

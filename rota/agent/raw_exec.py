@@ -20,8 +20,9 @@ from rota.eventstore.tasks import to_the_end
 from rota.jobfiles.nomad.carried import payload_path
 from rota.projections.errors import ClosedError, InvalidInputError
 from rota.projections.model.frozen import EMPTY
+from rota.projections.model.jobs import has_items
 from rota.scheduler.rules.limits import MAX_RESULT_BYTES
-from rota.scheduler.validation.arguments import optional_duration
+from rota.scheduler.validation.arguments import flag, optional_duration
 
 if TYPE_CHECKING:
     from rota.agent.workspace import Workspace
@@ -51,6 +52,7 @@ class RawExec:
 
     Tasks' files and output go below `directory`, which one agent uses at a time. They are removed
     `keep_for` after their allocation ends, or with None never. `env` is given to every task.
+    With `limit_memory`, a task that passes its `memory_max_mb`, or else its `memory_mb`, is killed.
     """
 
     def __init__(
@@ -59,11 +61,13 @@ class RawExec:
         *,
         env: Mapping[str, str] = EMPTY,
         keep_for: timedelta | None = timedelta(days=1),
+        limit_memory: bool = False,
     ) -> None:
         if sys.platform == "win32":
             raise InvalidInputError("raw_exec needs a POSIX system")
         self._directory, self._env = Path(directory), dict(env)
         self._keep_for = optional_duration(keep_for, "keep_for")
+        self._limit_memory = flag(limit_memory, "limit_memory")
         self._workspace: Workspace | None = None
 
     async def __aenter__(self) -> Self:
@@ -88,16 +92,18 @@ class RawExec:
         rotation = _rotation(context)
         _check_user(context)
         async with workspace.task_directory(context) as directory:
-            variables = task_variables(context, _paths(directory), self._environment())
+            variables = task_variables(context, _paths(context, directory), self._environment())
             words = [config.command, *map(_as_text, config.args)]
             command = [expand(word, variables, context) for word in words]
             _write_payload(context, directory)
+            await _write_inputs(context, directory, workspace)
             context.set_healthy(True)  # it runs no checks, so staying up is all that counts
 
             def capture(name: str) -> Capture:
                 return Capture(directory / name, rotation, partial(context.log, end=""))
 
-            status = await ProcessRun(workspace, capture, stop_signal).run(
+            limited = context.task if self._limit_memory else None
+            status = await ProcessRun(workspace, capture, stop_signal, limited).run(
                 command,
                 variables,
                 cwd=directory / expand(config.work_dir, variables, context),
@@ -144,12 +150,14 @@ def _check_user(context: TaskContext) -> None:
         raise TaskError("it asks for another user than the agent's, which raw_exec cannot become")
 
 
-def _paths(directory: Path) -> dict[str, Path]:
+def _paths(context: TaskContext, directory: Path) -> dict[str, Path | None]:
     return {
         "TASK_DIR": directory,
         "ALLOC_DIR": directory.parent / "alloc",
         "SECRETS_DIR": directory / "secrets",
         "PAYLOAD_FILE": directory / "payload.json",
+        "ITEM_FILE": directory / "item.json" if has_items(context.group) else None,
+        "INPUTS_FILE": directory / "inputs.json" if context.inputs else None,
         "RESULT_FILE": directory / "result.json",
     }
 
@@ -167,6 +175,16 @@ def _write_payload(context: TaskContext, directory: Path) -> None:
         (directory / "local").symlink_to(".")
     (directory / inside).parent.mkdir(parents=True, exist_ok=True)
     (directory / inside).write_bytes(payload.encode() if isinstance(payload, str) else encoded)
+
+
+async def _write_inputs(context: TaskContext, directory: Path, workspace: "Workspace") -> None:
+    """A process cannot ask for results later, so they are fetched now."""
+    if has_items(context.group):
+        (directory / "item.json").write_bytes(msgspec.json.encode(context.item))
+    if context.inputs:
+        outcomes = {job: await each.outcome() for job, each in context.inputs.items()}
+        content = msgspec.json.encode(outcomes)
+        await workspace.in_thread((directory / "inputs.json").write_bytes, content)
 
 
 def _check_status(status: int) -> None:

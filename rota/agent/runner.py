@@ -2,27 +2,29 @@
 
 import asyncio
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 import anyio
 import msgspec
 
 from rota.agent.contact import Contact
-from rota.agent.drivers import Driver, TaskContext, TaskError
+from rota.agent.drivers import CausedError, Driver, TaskContext, TaskError
 from rota.agent.group_run import Ending, GroupRun
 from rota.agent.health import health_policy, judge
 from rota.agent.jobs import Jobs
-from rota.agent.link import Link
+from rota.agent.link import Link, takes_errors
 from rota.agent.output import SENDERS, Outbox
 from rota.agent.waiting import cancel, first_of, steady, until
-from rota.eventstore import RotaError
+from rota.eventstore import ArchivedError, RotaError
 from rota.eventstore.tasks import Signal
 from rota.projections.errors import ConflictError, InvalidInputError
 from rota.projections.model.allocations import Allocation, AllocationStatus
-from rota.projections.model.jobs import Job
+from rota.projections.model.durations import kept
+from rota.projections.model.frozen import EMPTY
+from rota.projections.model.jobs import Job, has_items
 from rota.projections.model.nodes import Node
 from rota.projections.model.reasons import Reason
 from rota.scheduler.clock import Clock
@@ -68,7 +70,8 @@ class Runner:
         self._job: Job | None = None
         self._tasks: GroupRun | None = None
         self._shutdown: str | None = None
-        self._stop_asked = False
+        self._stop_asked = self._is_overdue = False
+        self._began_at: datetime | None = None
         self.outbox = Outbox(allocation.id, site.contact, site.senders)
         self.task = asyncio.create_task(self._run(), name=f"rota-agent:{allocation.id}")
         self.task.add_done_callback(self._on_done)
@@ -79,6 +82,18 @@ class Runner:
         if group is None or group.disconnect is None or self._stop_asked or not self.has_tasks:
             return None
         return group.disconnect.stop_on_client_after or None
+
+    @property
+    def time_is_up_at(self) -> datetime | None:
+        """By the agent's timer, which starts just after the cluster's, and goes on without it."""
+        if self._tasks is None or self._began_at is None or self._stop_asked or not self.has_tasks:
+            return None
+        limit = kept(self._tasks.latest.time_limit)
+        return None if limit is None else self._began_at + limit
+
+    def call_time(self) -> None:
+        self._is_overdue = True
+        self._stop()
 
     def update(self, allocation: Allocation) -> None:
         if allocation != self.allocation:
@@ -128,21 +143,25 @@ class Runner:
             return _shutdown("the agent that was running it is gone")
         try:
             tasks = await self._prepare()
-        except (TaskError, ConflictError, InvalidInputError) as error:
-            return _failed(TaskError(str(error)))
+        except (TaskError, ConflictError, InvalidInputError, ArchivedError) as error:
+            return _failed(CausedError(str(error)))
         if self._shutdown is not None:
             self.disown()  # never begun, so it is lost with the node at no cost to its budgets
         if not self._stop_asked and not await self._claim():
             return _shutdown("another agent started it, and is gone")
         if self._stop_asked:
             return self._stopped()
-        self._tasks, self.has_tasks = tasks, True
+        self._tasks, self.has_tasks, self._began_at = tasks, True, self._site.timer.now()
         self._on_change.notify()
         informing = asyncio.create_task(self._keep_informed(tasks))
         try:
             ending = await tasks.run()
+            limit = self.time_is_up_at  # a driver that holds the loop can outrun the alarm
+            is_late = limit is not None and limit < self._site.timer.now()
         finally:
             await cancel(informing)
+        if is_late or (self._is_overdue and ending.interrupted):
+            return {"status": AllocationStatus.FAILED, "reason": Reason.TIME_LIMIT}
         return self._stopped(ending) if ending.interrupted else _finished(ending)
 
     async def _prepare(self) -> GroupRun:
@@ -157,6 +176,8 @@ class Runner:
             allocation=allocation,
             node=site.node,
             clock=site.clock,
+            inputs=await site.jobs.inputs(allocation) if job.after else EMPTY,
+            _item=await site.jobs.item(allocation) if has_items(group) else None,
             _outbox=self.outbox,
         )
         return GroupRun(context, site.drivers)
@@ -231,15 +252,16 @@ class Runner:
         try:
             await self._report(**news)
         except InvalidInputError as error:  # such as a result that a server finds too large
-            await self._report(**_failed(TaskError(f"its outcome was refused: {error}")))
+            await self._report(**_failed(CausedError(f"its outcome was refused: {error}")))
 
-    async def _report(self, status: str, **news: Any) -> None:
+    async def _report(self, status: str, errors: Sequence[str] = (), **news: Any) -> None:
         async def unless_disowned(link: Link) -> None:
             is_last = status != AllocationStatus.RUNNING
             if is_last:  # so that whoever sees the end finds all the output
                 await self.outbox.flush(link)
             if not self.is_disowned:
-                await link.report(self.allocation.id, status, **news, actor=self._site.node.name)
+                said = {**news, "errors": errors} if errors and takes_errors(link) else news
+                await link.report(self.allocation.id, status, **said, actor=self._site.node.name)
             if is_last:  # in case the cluster came back between the two
                 await self.outbox.flush(link)
 
@@ -261,9 +283,9 @@ def _finished(ending: Ending) -> dict[str, Any]:
         with only_exceptions():  # it may be of the driver's own classes
             encoded = validate_data(ending.result, what="its result", limit=MAX_RESULT_BYTES)
     except InvalidInputError as error:
-        return _failed(TaskError(str(error)))
+        return _failed(CausedError(str(error)))
     except Exception as error:
-        return _failed(TaskError(f"its result cannot be read: {describe_error(error)}"))
+        return _failed(CausedError(f"its result cannot be read: {describe_error(error)}"))
     return {
         "status": AllocationStatus.COMPLETE,
         "reason": Reason.COMPLETED,
@@ -271,12 +293,13 @@ def _finished(ending: Ending) -> dict[str, Any]:
     }
 
 
-def _failed(error: TaskError) -> dict[str, Any]:
+def _failed(error: CausedError) -> dict[str, Any]:
     return {
         "status": AllocationStatus.FAILED,
-        "reason": Reason.TASK_FAILED,
+        "reason": error.reason,
         "message": str(error),
         "exit_code": error.exit_code,
+        "errors": error.errors,
     }
 
 

@@ -76,7 +76,7 @@ class Session:
         interval = timedelta(seconds=self._contact.patience_seconds)
         while True:
             cut_off_at = self._heard_at + interval * _BEATS_MISSED_WHEN_CUT_OFF
-            await first_of(self._beat_after(interval), self._workload.stop_when_cut_off(cut_off_at))
+            await first_of(self._beat_after(interval), self._workload.keep_deadlines(cut_off_at))
 
     async def _beat_after(self, interval: timedelta) -> None:
         async def beat(link: Link) -> None:

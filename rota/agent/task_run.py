@@ -7,7 +7,7 @@ from datetime import timedelta
 from inspect import isawaitable
 from typing import Any
 
-from rota.agent.drivers import Driver, TaskContext, TaskError
+from rota.agent.drivers import CausedError, Driver, TaskContext, TaskError, error_names
 from rota.agent.waiting import first_of, nap, steady
 from rota.scheduler.user_code import describe_error, error_text, first_error, force_to_end
 
@@ -23,7 +23,7 @@ class TaskRun:
         self.context = context
         self.result: Any = None
         self.was_stopped = False
-        self._error: TaskError | None = None
+        self._error: CausedError | None = None
         self._has_returned = self._abandoned = False
         self._call = asyncio.create_task(self._run(driver), name=f"rota:{context.allocation.id}")
         self._call.add_done_callback(lambda _: on_end())
@@ -33,10 +33,10 @@ class TaskRun:
         return self._call.done() or self._abandoned
 
     @property
-    def error(self) -> TaskError | None:
+    def error(self) -> CausedError | None:
         """Only a driver that has returned has succeeded. It may be cancelled before it begins."""
         if self._error is None and self.has_ended and not (self._has_returned or self.was_stopped):
-            return TaskError("it was cancelled, and not by its agent")
+            return CausedError("it was cancelled, and not by its agent")
         return self._error
 
     async def stop(
@@ -54,7 +54,7 @@ class TaskRun:
         if not self._call.done():
             logger.error("%r ignores cancellation, and is left running", self.context)
             self._abandoned = True
-            self._error = TaskError("its driver ignored cancellation, and may still be running")
+            self._error = CausedError("its driver ignored cancellation, and may still be running")
 
     async def ended(self) -> None:
         await asyncio.wait([self._call])
@@ -74,8 +74,12 @@ class TaskRun:
             logger.info("%r failed", self.context, exc_info=True)
 
 
-def _as_task_error(error: BaseException) -> TaskError:
-    if isinstance(error := first_error(error), TaskError):
-        exit_code = getattr(error, "exit_code", None)  # a subclass may not set it
-        return TaskError(error_text(error)[:_LONGEST_MESSAGE], exit_code=exit_code)
-    return TaskError(describe_error(error, longest=_LONGEST_MESSAGE))
+def _as_task_error(error: BaseException) -> CausedError:
+    names = error_names(error := first_error(error))
+    if not isinstance(error, TaskError):
+        return CausedError(describe_error(error, longest=_LONGEST_MESSAGE), errors=names)
+    message = error_text(error)[:_LONGEST_MESSAGE]
+    if isinstance(error, CausedError):
+        return error.worded(message)
+    exit_code = getattr(error, "exit_code", None)  # a subclass may not set it
+    return CausedError(message, exit_code=exit_code, errors=names)

@@ -36,18 +36,21 @@ class Workload:
             self._start_what_may()
             await self.changed.wait()
 
-    async def stop_when_cut_off(self, since: datetime) -> None:
-        """Stop the groups that ask for it, each when its time since `since` has run out."""
+    async def keep_deadlines(self, cut_off_at: datetime) -> None:
+        """Stop what passes its time limit, or asks to be stopped some time after `cut_off_at`."""
         clock = self._site.timer
         while True:
-            deadlines = []
+            deadlines, now = [], clock.now()
             for runner in self._runners.values():
-                if (patience := runner.stop_on_client_after) is None:
-                    continue
-                if since + patience <= clock.now():
-                    runner.shut_down("its agent was out of contact for too long", hurry=True)
-                else:
-                    deadlines.append(since + patience)
+                if (patience := runner.stop_on_client_after) is not None:
+                    deadlines.append(cut_off_at + patience)
+                    if deadlines[-1] <= now:
+                        runner.shut_down("its agent was out of contact for too long", hurry=True)
+                if (limit := runner.time_is_up_at) is not None:
+                    deadlines.append(limit)
+                    if limit <= now:
+                        runner.call_time()
+            deadlines = [each for each in deadlines if each > now]
             alarm = [clock.sleep_until(min(deadlines))] if deadlines else []
             await first_of(self.changed.wait(), *alarm)
 

@@ -29,6 +29,7 @@ import anyio
 
 from rota.agent import orphans, processes
 from rota.agent.drivers import TaskContext
+from rota.agent.memory import MemoryWatch
 from rota.agent.waiting import cancel
 from rota.eventstore.tasks import in_thread, to_the_end
 from rota.projections.errors import ConflictError, InvalidInputError
@@ -48,6 +49,7 @@ class Workspace:
     def __init__(self, root: Path, keep_for: timedelta | None) -> None:
         self._root, self._keep_for = Path(os.path.realpath(root)), keep_for
         self._records = self._root / "running" / f"rota-{token_hex(8)}"
+        self.memory = MemoryWatch()
         self._numbers = count()
         self._in_use = Counter[Path]()
         self._pruned_at: float | None = None

@@ -9,7 +9,7 @@ A field of type `Tree` is left as it is, for the caller to convert later or to p
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from enum import Enum
 from functools import cache
 from types import NoneType, UnionType
@@ -19,7 +19,16 @@ import msgspec
 from msgspec.structs import FieldInfo, fields
 
 from rota.jobfiles.errors import JobFileError
-from rota.jobfiles.scalars import as_boolean, as_data, as_duration, as_float, as_integer, as_text
+from rota.jobfiles.scalars import (
+    as_boolean,
+    as_data,
+    as_duration,
+    as_duration_or_seconds,
+    as_float,
+    as_integer,
+    as_text,
+    as_time,
+)
 from rota.jobfiles.tree import Tree
 from rota.projections.model.config import Config
 from rota.projections.model.durations import Duration
@@ -35,7 +44,8 @@ _READERS: dict[Any, Callable[[Tree], Any]] = {
     int: as_integer,
     float: as_float,
     timedelta: as_duration,
-    Duration: as_duration,
+    Duration: as_duration_or_seconds,
+    datetime: as_time,
     Any: as_data,
     Tree: lambda tree: tree,
 }
@@ -50,6 +60,7 @@ _EXPECTATIONS: dict[type, str] = {
     int: "a whole number",
     float: "a number",
     timedelta: "a duration such as 30s",
+    datetime: "a time such as 2030-01-31T22:00:00Z",
     list: "a list",
     dict: "a mapping",
 }

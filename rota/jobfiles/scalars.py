@@ -2,7 +2,7 @@
 
 import math
 import re
-from datetime import timedelta
+from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
@@ -10,7 +10,7 @@ import msgspec
 
 from rota.jobfiles.tree import Tree
 from rota.projections.errors import InvalidInputError, shown
-from rota.projections.model.durations import parse_duration
+from rota.projections.model.durations import as_timedelta, parse_duration
 from rota.scheduler.rules.limits import MAX_INTEGER
 
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,4})?")
@@ -67,6 +67,22 @@ def as_duration(tree: Tree) -> timedelta:
         raise tree.fault(str(error)) from None
     except (msgspec.ValidationError, UnicodeEncodeError):
         raise tree.mismatch("a duration such as 1h30m or PT1H30M") from None
+
+
+def as_duration_or_seconds(tree: Tree) -> timedelta:
+    if not isinstance(tree.value, str) or not _NUMBER.fullmatch(tree.value):
+        return as_duration(tree)
+    if not isinstance(duration := as_timedelta(as_float(tree)), timedelta):
+        raise tree.mismatch("a shorter duration")
+    return duration
+
+
+def as_time(tree: Tree) -> datetime:
+    """Whether it has a zone is for validation to say."""
+    try:
+        return datetime.fromisoformat(as_text(tree))
+    except ValueError:
+        raise tree.mismatch("a time such as 2030-01-31T22:00:00Z") from None
 
 
 def as_data(tree: Tree, *, ambiguous_as_text: bool = False) -> Any:

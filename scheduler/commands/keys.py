@@ -60,6 +60,8 @@ def canonical(command: UserCommand) -> bytes:
     So a command that gains an optional field keeps the fingerprints that it had.
     """
     name = command.method()
+    if isinstance(command, RegisterNode):  # a server's note, which the caller did not give
+        command = replace(command, node=replace(command.node, agent_release=None))
     listed = command.__struct_fields__[: _BY_POSITION.get(name, 0)]
     values = [_plain(getattr(command, field)) for field in listed]
     others = {f: _plain(value) for f, value in command.arguments().items() if f not in listed}

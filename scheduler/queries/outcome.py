@@ -1,11 +1,11 @@
 """How a job ended, as `Engine.wait` tells it."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 
-from rota.eventstore import EventStore
+from rota.eventstore import Entry, EventStore
 from rota.projections import events
 from rota.projections.errors import NotFoundError
 from rota.projections.model.allocations import Failure
@@ -16,9 +16,10 @@ from rota.projections.reading.records import decode_event
 
 
 class Outcome(Value, frozen=True, kw_only=True, omit_defaults=False):
-    """`results` maps allocations' names to what they reported. A redacted one is left out.
+    """`results` maps allocations' names to what they reported.
 
-    `failures` has those that failed for good, by the same names.
+    `failures` has those that failed for good, by the same names. A result that was redacted is
+    left out, and named in `erased`.
     """
 
     job: str
@@ -28,6 +29,7 @@ class Outcome(Value, frozen=True, kw_only=True, omit_defaults=False):
     results: Mapping[str, Any]
     position: int
     failures: Mapping[str, Failure] = EMPTY
+    erased: tuple[str, ...] = ()
 
     @property
     def result(self) -> Any:
@@ -45,15 +47,27 @@ async def last_outcome(store: EventStore, job: str, until: int) -> Outcome:
     found = await store.read(
         until=until, subject=f"job:{job}", types=["JobFinished"], limit=1, newest_first=True
     )
-    if not found or not isinstance(finished := decode_event(found[0]), events.JobFinished):
+    if not found:
         raise NotFoundError(f"there is no job {job!r}")
-    contents = {name: await store.attachment(digest) for name, digest in finished.results}
+    return await _outcome(store, found[0], results=True)
+
+
+async def outcome_at(store: EventStore, position: int, *, results: bool) -> Outcome:
+    [entry] = await store.read(after=position - 1, until=position)
+    return await _outcome(store, entry, results=results)
+
+
+async def _outcome(store: EventStore, entry: Entry, *, results: bool) -> Outcome:
+    finished = cast(events.JobFinished, decode_event(entry))
+    digests = dict(finished.results if results else ())
+    contents = await store.read_attachments(digests.values())
     return Outcome(
-        job=job,
+        job=finished.job,
         status=finished.outcome,
         reason=finished.reason,
         message=finished.message,
-        results={name: msgspec.json.decode(data) for name, data in contents.items() if data},
-        position=found[0].position,
+        results={n: msgspec.json.decode(contents[d]) for n, d in digests.items() if d in contents},
+        position=entry.position,
         failures=dict(finished.failures),
+        erased=tuple(name for name, digest in digests.items() if digest not in contents),
     )

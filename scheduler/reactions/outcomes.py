@@ -27,7 +27,7 @@ def finish_if_dead(tx: Transaction, job_id: str) -> None:
     last = [each for each in allocations if _counts(job, each)]
     outcome, reason, message = _judge(job, last)
     failures = tuple(
-        (result_name(job, e), _failure(e)) for e in last if not e.has_succeeded and _failed(e)
+        (result_name(job, e), failure_of(e)) for e in last if not e.has_succeeded and _failed(e)
     )
     results = tuple(
         (result_name(job, each), each.result_digest) for each in last if each.result_digest
@@ -84,7 +84,7 @@ def _failed(allocation: Allocation) -> bool:
     return ended_badly or allocation.slot is Slot.DENIED
 
 
-def _failure(last: Allocation) -> Failure:
+def failure_of(last: Allocation) -> Failure:
     reason, message = last.reason or Reason.TASK_FAILED, last.message[:_LONGEST_MESSAGE]
     return Failure(reason, message, last.id, last.exit_code, last.errors)
 

@@ -15,6 +15,7 @@ class Waiters:
         self._changed_at: dict[str, int] = {}
         self._nodes: WeakValueDictionary[str, Signal] = WeakValueDictionary()
         self._jobs: WeakValueDictionary[str, Signal] = WeakValueDictionary()
+        self._steps: WeakValueDictionary[str, Signal] = WeakValueDictionary()
 
     def changed_at(self, node: str, position: int) -> int:
         """A position since which the node has not changed. The log is at `position` now."""
@@ -26,6 +27,10 @@ class Waiters:
     def finishing(self, job: str) -> Signal:
         """Notified at each change to the job once it has finished, and when the engine closes."""
         return self._jobs.setdefault(job, Signal())
+
+    def advancing(self, job: str) -> Signal:
+        """Notified at each change to the job, and when the engine closes."""
+        return self._steps.setdefault(job, Signal())
 
     def observe(self, commits: Sequence[Touched], state: State) -> None:
         for each in commits if self._changed_at else ():
@@ -39,7 +44,10 @@ class Waiters:
         for id in (id for each in commits for id in each.jobs) if self._jobs else ():
             if (signal := self._jobs.get(id)) and (id not in state.jobs or state.jobs[id].outcome):
                 signal.notify()
+        for id in {id for each in commits for id in each.jobs} if self._steps else ():
+            if signal := self._steps.get(id):
+                signal.notify()
 
     def wake_all(self) -> None:
-        for signal in [*self._nodes.values(), *self._jobs.values()]:
+        for signal in [*self._nodes.values(), *self._jobs.values(), *self._steps.values()]:
             signal.notify()

@@ -3,7 +3,7 @@ import socket
 
 import httpx
 
-from examples import custom_scheduler, service
+from examples import custom_scheduler, pipeline, service
 from rota import Engine, History, Job, Node
 from tests.cluster.processes import PATIENCE_SECONDS, Cluster, eventually
 
@@ -42,6 +42,16 @@ async def test_the_service_runs_as_four_workers_on_a_new_file(tmp_path):
         state = await history.state_at()
         assert (len(state.allocations()), len(state.nodes)) == (len(names), 0)
         assert (await history.verify()).ok
+
+
+async def test_the_pipeline_runs_only_its_poisoned_shard_again(capsys):
+    await pipeline.main()
+    assert capsys.readouterr().out.splitlines() == [
+        "total: dependency_failed",
+        "shards.main[2]: ValueError: invalid literal for int() with base 10: 'seven'",
+        "total: 55",
+        "runs of each shard: [1, 1, 2, 1]",
+    ]
 
 
 async def test_the_custom_schedulers_place_as_they_say(capsys):

@@ -175,11 +175,14 @@ async def test_attachments_are_kept_once_and_erased_by_owner(store):
     await add(store, attachments=[replace(odd, owner="b", content=b"again")])
     assert [found async for found in store.attachments()] == [*many, odd]
     assert await store.attachment("d00") == b""
+    asked = [*map(str, range(300)), *(each.digest for each in (*many, odd, odd))]
+    assert await store.read_attachments(asked) == {e.digest: e.content for e in (*many, odd)}
     back = Attachment("d05", "b", b"stored after the erasure")
     await add(store, erase=["b", "a", "nobody"], attachments=[back])
     assert [found async for found in store.attachments()] == [back, odd]
     assert await store.attachment("d06") is None
     assert await store.attachment(odd.digest) == odd.content
+    assert await store.read_attachments(["d05", "d06"]) == {"d05": back.content}
 
 
 async def test_restore_is_all_or_nothing(store, other):

@@ -190,7 +190,6 @@ def test_a_repeated_client_id_is_dropped():
 @pytest.mark.parametrize(
     ("item", "warning"),
     [
-        (entry(activeDeadlineSeconds=60), "activeDeadlineSeconds is not honoured"),
         (entry(topologySpreadConstraints=[]), "topologySpreadConstraints is not honoured"),
         (entry(affinity={"podAntiAffinity": {}}), "podAntiAffinity is not honoured"),
         (entry(quantumZone="a"), "unknown key 'quantumZone'"),
@@ -286,3 +285,10 @@ def test_armadas_own_files():
         "testsuite-submit-gpu-2x3": [(100, 200)],
         "testsuite-gang": "gang 'my-gang' is incomplete: its cardinality is 3, and the file has 1",
     }
+
+
+def test_a_deadline_is_a_time_limit():
+    [job] = load(entry(activeDeadlineSeconds=60))
+    assert job.groups[0].time_limit.total_seconds() == 60
+    with pytest.raises(JobFileError, match="from 1 to"):
+        load(entry(activeDeadlineSeconds=0))

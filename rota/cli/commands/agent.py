@@ -47,6 +47,8 @@ def agent_options(parser: ArgumentParser) -> None:
     """What `node_of` and `drivers_of` read."""
     add = parser.add_argument_group("the node").add_argument
     add("--raw-exec", metavar="DIR", type=Path, help="run subprocesses, with their files in DIR")
+    help = "kill a subprocess that passes its memory limit"
+    add("--limit-memory", action="store_true", help=help)
     pairs: dict[str, Any] = {"type": pair, "action": "append", "default": []}
     add("--driver", metavar="NAME=MODULE:FUNCTION", help="add an async function", **pairs)
     add("--name", help="default: the host's name")
@@ -159,7 +161,9 @@ def _device(name: str, count: str) -> Device:
 def drivers_of(options: Namespace) -> dict[str, Driver]:
     drivers = {name: _imported(target) for name, target in options.driver}
     if options.raw_exec is not None:
-        drivers["raw_exec"] = RawExec(options.raw_exec)
+        drivers["raw_exec"] = RawExec(options.raw_exec, limit_memory=options.limit_memory)
+    elif options.limit_memory:
+        raise InvalidInputError("--limit-memory is for subprocesses, so it needs --raw-exec DIR")
     return drivers
 
 

@@ -16,6 +16,7 @@ from rota.projections.model.preferences import Constraint
 from rota.scheduler.rules.limits import MAX_PORT
 
 _MAX_GRACE_SECONDS = 300
+_MAX_DEADLINE_SECONDS = 2**31 - 1
 _NEVER = Reschedule(attempts=0)
 
 
@@ -54,6 +55,7 @@ def read_pod(tree: Tree, entry: Entry, extras: Mapping[str, Any], warn: Warn) ->
         any_of=terms,
         tolerations=[selectors.toleration(item, warn) for item in pod.tolerations],
         reschedule=_NEVER,
+        time_limit=_deadline(tree, pod),
         meta=entry.labels,
         setup=setup,
         extras=extras,
@@ -80,6 +82,14 @@ def _grace(tree: Tree, pod: Pod) -> timedelta:
     seconds = pod.termination_grace_period_seconds or 1
     if not 1 <= seconds <= _MAX_GRACE_SECONDS:
         raise tree.at("terminationGracePeriodSeconds").mismatch(f"from 0 to {_MAX_GRACE_SECONDS}")
+    return timedelta(seconds=seconds)
+
+
+def _deadline(tree: Tree, pod: Pod) -> timedelta | None:
+    if (seconds := pod.active_deadline_seconds) is None:
+        return None
+    if not 1 <= seconds <= _MAX_DEADLINE_SECONDS:
+        raise tree.at("activeDeadlineSeconds").mismatch(f"from 1 to {_MAX_DEADLINE_SECONDS}")
     return timedelta(seconds=seconds)
 
 

@@ -47,6 +47,7 @@ class Pod(_Camel):
     affinity: Tree | None = None
     tolerations: list[Tree] = []
     termination_grace_period_seconds: int | None = None
+    active_deadline_seconds: int | None = None
 
 
 class Resources(_Camel):
@@ -123,7 +124,7 @@ _CARRIED: dict[type[Struct], str] = {
 _NOT_HONOURED: dict[type[Struct], str] = {
     Submission: "numBatches batchSize interval timeout expectedEvents",
     Entry: "scheduler",
-    Pod: """activeDeadlineSeconds hostNetwork os overhead preemptionPolicy priority resourceClaims
+    Pod: """hostNetwork os overhead preemptionPolicy priority resourceClaims
         resources runtimeClassName schedulerName schedulingGates topologySpreadConstraints""",
     Resources: "claims",
     PodAffinity: "podAffinity podAntiAffinity",

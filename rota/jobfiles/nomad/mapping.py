@@ -110,6 +110,7 @@ class _Builder:
             update=self._policy(policies.update, "update", group),
             migrate=self._policy(policies.migrate, "migrate", group),
             disconnect=self.origins.note(policies.disconnect(group), group.one("disconnect")),
+            time_limit=group.get("max_run_duration") or None,
             setup=carried.group_setup(group),
             extras=carried.group_extras(group),
             **self._rules(group),

@@ -17,6 +17,7 @@ _KEY_OF_FIELD = {
     "ports": "network",
     "spreads": "spread",
     "targets": "target",
+    "time_limit": "max_run_duration",
 }
 
 

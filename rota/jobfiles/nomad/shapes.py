@@ -1,4 +1,4 @@
-"""The keys of a jobspec, as of Nomad 1.11, with the older ones that real files still use."""
+"""The keys of a jobspec: Nomad 1.11's, `max_run_duration`, and older ones that files still use."""
 
 from rota.jobfiles.hcl.values import as_bool, as_text, as_texts, as_whole
 from rota.jobfiles.nomad import carried_shapes as carried
@@ -131,6 +131,7 @@ GROUP = Shape(
         **keys(duration, "shutdown_delay max_client_disconnect stop_after_client_disconnect"),
         "name": as_text,
         "count": size,
+        "max_run_duration": duration,
         "task": [TASK],
         "meta": text_map,
         "constraint": [_CONSTRAINT],
