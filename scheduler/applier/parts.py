@@ -151,6 +151,6 @@ def _is_needed(tx: Transaction, job: JobState, slots: SlotTable, allocation: All
     if runs_on_every_node(job.spec):
         node = tx.state.nodes.get(allocation.node)
         return node is not None and may_stay(requirements_of(job.spec, group), node.spec)
-    if traits(job.spec).finishes and allocation.index >= group.count:
-        return False
+    if traits(job.spec).finishes:
+        return allocation.index < group.count
     return allocation.canary or slots.filled(group.name) <= group.count

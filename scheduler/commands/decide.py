@@ -5,6 +5,7 @@ from rota.projections.model.receipts import Receipt
 from rota.scheduler.reactions.drains import advance_drains
 from rota.scheduler.reactions.gates import DEPENDENTS_AT_ONCE, tell_dependents
 from rota.scheduler.reactions.outcomes import finish_if_dead
+from rota.scheduler.reactions.triggers import review_holds
 from rota.scheduler.transaction import Command, Transaction
 
 
@@ -14,6 +15,8 @@ def decide(tx: Transaction, command: Command) -> Receipt:
     if tx.events:
         if tx.state.draining:
             advance_drains(tx, _jobs_concerned(tx))
+        if tx.state.holds:
+            review_holds(tx)
         concerned, to_tell = list(_jobs_concerned(tx)), DEPENDENTS_AT_ONCE
         for id in concerned:  # it grows as it is walked
             finish_if_dead(tx, id)

@@ -11,7 +11,12 @@ from rota.projections.model.policies import HealthCheck
 from rota.projections.model.reasons import Reason, Trigger
 from rota.scheduler.commands.command import Access, AllocationId, UserCommand
 from rota.scheduler.reactions.collisions import review_ports
-from rota.scheduler.reactions.deployments import record_health, running_deployment, update_policy
+from rota.scheduler.reactions.deployments import (
+    note_failure,
+    record_health,
+    running_deployment,
+    update_policy,
+)
 from rota.scheduler.reactions.retries import charge_failure, charge_preemption, displace, rule_for
 from rota.scheduler.reactions.silence import bring_node_up, reconnect
 from rota.scheduler.reactions.stopping import about
@@ -139,8 +144,7 @@ def _charge(tx: Transaction, allocation: Allocation, failure: Failure, cause: in
         charge_preemption(tx, allocation, cause)
         return
     charge_failure(tx, allocation, cause, rule_for(tx.state, allocation, failure))
-    if allocation.healthy is None and running_deployment(tx.state, allocation):
-        record_health(tx, allocation, False)
+    note_failure(tx, allocation)
 
 
 def _reason(allocation: Allocation, news: Report) -> str:

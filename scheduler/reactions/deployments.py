@@ -64,6 +64,12 @@ def record_health(
         fail_deployment(tx, job.id, DeploymentReason.UNHEALTHY, [allocation.group])
 
 
+def note_failure(tx: Transaction, failed: Allocation) -> None:
+    """One that fails before its deployment has had a verdict on it is unhealthy."""
+    if failed.healthy is None and running_deployment(tx.state, failed):
+        record_health(tx, failed, False)
+
+
 def fail_deployment(
     tx: Transaction, job_id: str, reason: DeploymentReason, groups: Sequence[str]
 ) -> None:
@@ -73,9 +79,8 @@ def fail_deployment(
     usable = (each for each in reversed(job.versions) if not is_erased(job, each.version))
     stable = next((each.spec for each in usable if each.stable), job.spec)
     # It has started, so what it waited for is past.
-    stable = replace(
-        stable, after=job.spec.after, start_at=job.spec.start_at, concurrency=job.spec.concurrency
-    )
+    gates = ("after", "start_at", "expires_at", "concurrency")
+    stable = replace(stable, **{name: getattr(job.spec, name) for name in gates})
     if stable != job.spec and any(update_policy(job, group).auto_revert for group in groups):
         add_version(tx, stable, Origin.AUTO_REVERT)
     else:

@@ -10,6 +10,7 @@ from rota.projections.model.node_state import NodeStatus
 from rota.projections.model.policies import Disconnect, Reconcile
 from rota.projections.model.reasons import Reason, Trigger
 from rota.projections.model.state import State
+from rota.scheduler.reactions.deployments import note_failure
 from rota.scheduler.reactions.retries import charge_failure, charge_preemption, policy_of, rule_for
 from rota.scheduler.reactions.stopping import about, dismiss
 from rota.scheduler.reactions.triggers import (
@@ -58,10 +59,12 @@ def lose(tx: Transaction, id: str, trigger: Trigger = Trigger.NODE_UPDATE) -> No
     position = tx.emit(events.AllocationLost(*about(allocation), slot=Slot.OWED, due_at=due_at))
     if matched := rule_for(tx.state, allocation, Failure(Reason.NODE_LOST)):
         charge_failure(tx, allocation, position, matched, not_before=due_at)
+        note_failure(tx, allocation)
     elif job.gang:
         charge_preemption(tx, allocation, position)
     else:
         evaluate_at(tx, job.id, due_at, trigger, position)
+    review_neighbours(tx, job.id, position)
 
 
 def expire_disconnect(tx: Transaction, allocation: Allocation) -> None:
@@ -93,6 +96,7 @@ def _disconnect(tx: Transaction, allocation: Allocation, lost_after: timedelta) 
     policy = policy_of(tx.state, allocation)
     if (
         policy is not None
+        and tx.state.allocations_by_id[allocation.id].is_active  # unless its job was just given up
         and _disconnect_policy(tx.state, allocation).replace
         and decide_reschedule(policy, allocation.tracker, tx.now).verdict.retries
     ):

@@ -9,6 +9,7 @@ from rota.projections.model.job_state import JobState, is_erased
 from rota.projections.model.jobs import Job, is_template
 from rota.projections.model.reasons import Check, Trigger
 from rota.scheduler.rules.distinct import distinct_rules
+from rota.scheduler.rules.queues import lacks_key
 from rota.scheduler.transaction import Transaction
 
 _BATCH_WINDOW = timedelta(seconds=5)
@@ -90,6 +91,13 @@ def cancel_evaluations(tx: Transaction, job_id: str) -> None:
         tx.emit(events.EvaluationCanceled(job_id, id))
     if job_id in tx.state.holds:
         tx.emit(events.RoomReleased(job_id))
+
+
+def review_holds(tx: Transaction) -> None:
+    """No room is held for a job whose concurrency key others have taken. It asks again later."""
+    for job_id in tx.state.holds:
+        if lacks_key(tx.state, tx.state.jobs[job_id]):
+            evaluate(tx, job_id, Trigger.QUEUED_ALLOCS, tx.emit(events.RoomReleased(job_id)))
 
 
 def review_neighbours(tx: Transaction, job_id: str, *causes: int) -> None:

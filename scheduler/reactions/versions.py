@@ -90,7 +90,7 @@ def _set_going(tx: Transaction, old: JobState | None, new: events.JobSubmitted, 
         evaluate(tx, new.job, trigger, cause)
     if old is not None and (old.stopped or is_erased(old)):
         abandon_canaries(tx, new.job, cause)
-    if new.keeps_finished and new.origin not in _RETRIES:
+    if new.keeps_finished:
         check_max_failures(tx, new.job, cause)
 
 

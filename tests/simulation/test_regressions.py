@@ -6,15 +6,16 @@ import anyio
 import pytest
 from msgspec.structs import replace
 
-from rota import Config, Engine, Job, Node
+from rota import Concurrency, Config, Engine, Job, Node, RetryRule
 from rota.projections import events
 from rota.projections.model.config import Preemption, Queue
-from rota.projections.model.plans import Placement
+from rota.projections.model.plans import Placement, Stop
 from rota.projections.model.policies import Disconnect, Gang, Migrate, Reschedule, Update
 from rota.projections.model.preferences import Constraint
 from rota.scheduler import BuiltinScheduler, PlanRequest
 from rota.scheduler.applier.plans import apply_plan, record_failure
 from rota.scheduler.transaction import Transaction
+from tests.handmade import with_side_group
 from tests.support import Cluster, Gated, Scripted, batch, seconds
 
 PREEMPTING = Config(preemption=Preemption(service=True, batch=True))
@@ -297,3 +298,68 @@ async def test_a_service_that_exited_while_cut_off_is_replaced_during_its_deploy
     await engine.report(first.id, "complete")
     await cluster.advance(60)
     assert first.name in [each.name for each in cluster.active("web")]
+
+
+async def test_a_job_with_nothing_left_to_run_ends_without_its_key(cluster):
+    engine, key = await cluster.start("n1"), Concurrency("k")
+    await cluster.submit(batch("done", concurrency=key))
+    await cluster.report("done", "complete")
+    await cluster.submit(Job.single("holder", concurrency=key))
+    await engine.evaluate("done")
+    await cluster.submit(batch("empty", count=0, concurrency=key))
+    assert [cluster.state.job(id).outcome for id in ("done", "empty")] == ["succeeded", "stopped"]
+
+
+async def test_no_room_is_held_for_a_gang_that_lacks_its_key(cluster):
+    config, key = Config(gang_patience=seconds(0)), Concurrency("k")
+    await cluster.start(Node("n1", cpu=1000), config=config)
+    await cluster.submit(
+        batch("old", cpu=500), batch("gang", cpu=800, gang=Gang(), concurrency=key)
+    )
+    assert cluster.state.holds == ("gang",)
+    await cluster.submit(batch("holder", priority=60, concurrency=key), batch("small"))
+    assert (cluster.state.holds, len(cluster.active("small"))) == ((), 1)
+    await cluster.report("holder", "complete")
+    assert cluster.state.holds == ("gang",)
+
+
+@pytest.mark.parametrize("action", ["fail", "retry"])
+async def test_a_lost_run_makes_way_under_max_running(cluster, action):
+    engine, rule = await cluster.start("n1", "n2"), RetryRule(action, reasons=["node_lost"])
+    await cluster.submit(batch("array", count=2, max_running=1, retry_rules=[rule]))
+    await engine.mark_down(cluster.newest("array").node)
+    await engine.settle()
+    assert [each.index for each in cluster.active("array")] == [1]
+
+
+async def test_a_lost_run_that_a_rule_retries_is_not_held_by_its_deployment(cluster):
+    engine, rule = await cluster.start("n1", "n2"), RetryRule("retry", reasons=["node_lost"])
+    await cluster.submit(Job.single("web", update=Update(), retry_rules=[rule]))
+    await engine.mark_down(cluster.newest("web").node)
+    await cluster.advance(31)
+    assert len(cluster.active("web")) == 1
+
+
+async def test_a_job_that_a_lost_run_fails_is_owed_nothing_for_a_silent_one(cluster):
+    engine = await cluster.start("n1")
+    job = with_side_group(batch("job", retry_rules=[RetryRule("fail_job", reasons=["node_lost"])]))
+    side = replace(job.groups[1], disconnect=Disconnect(lost_after=seconds(600)))
+    await cluster.submit(replace(job, groups=[job.groups[0], side]))
+    await cluster.acknowledge()
+    await engine.mark_down("n1")
+    assert [each.slot for each in cluster.state.allocations("job")] == ["denied", "released"]
+    assert (await engine.history.verify()).fault is None
+
+
+async def test_no_plan_trades_a_finished_index_for_a_surplus_one(cluster):
+    scheduler = Scripted()
+    engine = await cluster.start("n1", schedulers=scheduler)
+    await cluster.submit(batch("job", count=2))
+    first, _ = cluster.active("job")
+    scheduler.script = [lambda _: {"updates": (first.id,)}, lambda _: {"stops": (Stop(first.id),)}]
+    await engine.scale("job", "main", 1)
+    await engine.settle()
+    await cluster.report("job", "complete")
+    await engine.evaluate("job")
+    await engine.settle()
+    assert cluster.state.allocation(first.id).slot == "held"
