@@ -66,11 +66,14 @@ class Log:
         return self.add(events.NodeRegistered(node.name, spec=node))
 
     def submit(self, spec, **fields):
+        return self.add(self.submission(spec, **fields))
+
+    def submission(self, spec, **fields):
         spec = json.decode(json.encode(spec), type=Job)  # as in a log, "batch" becomes an enum
         old = self.state.jobs.get(spec.id)
         version, life = (old.version + 1, old.life) if old else (0, self.state.position + 1)
         fields = {"version": version, "life": life, **fields}
-        return self.add(events.JobSubmitted(spec.id, spec=spec, **fields))
+        return events.JobSubmitted(spec.id, spec=spec, **fields)
 
     def evaluate(self, job, **fields):
         id = f"e{self.state.position + 1}"

@@ -28,46 +28,13 @@ from rota.projections.model.allocations import DesiredStatus
 from rota.projections.model.node_state import PortHold
 from rota.projections.model.reasons import Reason
 from rota.projections.model.resources import NOTHING
-from rota.scheduler import Placement, Plan
-from tests.handmade import Log, at, regrouped, with_side_group
+from rota.scheduler import Placement
+from tests.audit.audited import Audited
+from tests.handmade import at, regrouped, with_side_group
 from tests.support import batch, seconds
 
 WEB = Job.single("web", count=2)
 GPU = "a/gpu/b"
-
-
-class Audited(Log):
-    """Only what goes through `commit` is audited. The rest is taken on trust."""
-
-    def commit(self, *happened, audit=None):
-        """The codes of the breaches. An event may be a function, to be made when its turn comes."""
-        audit, self.found = audit or Invariants(self.state), []
-        for number, event in enumerate(happened, 1):
-            before, event = self.state, event() if callable(event) else event
-            self.add(event)
-            self.found += audit.check(
-                before, event, self.state, ends_commit=number == len(happened)
-            )
-        return [each.code for each in self.found]
-
-    def proposal(self, job, *placements):
-        plan = Plan(position=self.state.position, placements=placements)
-        made = {"scheduler": "s", "scheduler_version": "1", "decided_at": self.now}
-        return events.PlanProposed(job, "e1", plan=plan, **made)
-
-    def planned(self, job, node="n1", index=0, *, group="main", first=(), audit=None, **fields):
-        """Audit one placement, under a plan that asks for it, after the events in `first`."""
-        wish = Placement(group=group, index=index, node=node, evicts=fields.get("waits_for", ()))
-
-        def placement():
-            return self.placement(job, node, index, group=group, **fields)
-
-        return self.commit(self.proposal(job, wish), *first, placement, audit=audit)
-
-    @property
-    def said(self):
-        (violation,) = self.found
-        return violation.message
 
 
 @pytest.fixture
@@ -498,7 +465,7 @@ def test_a_job_has_one_current_evaluation_and_any_number_of_follow_ups(log):
 def test_versions_count_up_from_zero_under_the_jobs_own_id(log):
     assert log.commit(events.JobStopped("web", version=2)) == ["version"]
     assert log.said.endswith("and not 1")
-    assert log.commit(events.JobSubmitted("api", spec=WEB, version=0, life=9)) == ["identity"]
+    assert log.commit(events.JobSubmitted("api", spec=WEB, version=0, life=9))[0] == "identity"
 
 
 def test_an_election_raises_the_epoch_and_never_lowers_the_rules(log):

@@ -3,6 +3,7 @@
 import asyncio
 from math import inf
 
+from tests.simulation.specs import FAILURES
 from tests.simulation.virtual_time import elapsed, pause
 
 _BEAT_SECONDS = 15
@@ -76,10 +77,13 @@ class Machines:
         crashy = world.random(f"{run.job} {run.version}").random() < 0.35
         if crashy and world.suffers("crashing tasks", random, 0.5):
             status, healthy = ("running", False) if healthy else ("failed", None)
-        await world.call("report", run.id, status, healthy=healthy)
+        details = random.choice(FAILURES) if status == "failed" else {}
+        await world.call("report", run.id, status, healthy=healthy, **details)
         self._busy.discard(run.id)
         self.stirred.set()
-        if starts and run.is_finite and world.random(run.job).random() < 0.6:
+        if starts and run.group_spec.time_limit and not world.is_stormy:  # or it would never end
+            world.spawn(self._finish(run, 1))
+        elif starts and run.is_finite and world.random(run.job).random() < 0.6:
             world.spawn(self._finish(run, random.uniform(1, 60)))
         if self._late(random):  # once more, after whatever came next
             await pause(random.expovariate(0.1))

@@ -3,6 +3,7 @@
 from datetime import timedelta
 
 from rota.projections.reading.snapshots import save_snapshot
+from tests.simulation.specs import FAILURES
 from tests.simulation.virtual_time import elapsed
 
 
@@ -19,9 +20,15 @@ class Mishaps:
             await call("stop_allocation", id)
         elif how == "finish":
             await call("report", id, "complete")
+        elif how == "shut down":
+            await call("report", id, "failed", reason="node_shutdown", exit_code=137)
         else:
-            reason = "node_shutdown" if how == "shut down" else None
-            await call("report", id, "failed", reason=reason, exit_code=137)
+            await call("report", id, "failed", **FAILURES[number % len(FAILURES)])
+
+    async def retry_any(self, number):
+        lives = self._world.ledger.lives.values()
+        if ended := [job.id for job in lives if job.outcome in ("failed", "stopped")]:
+            await self._world.call("retry", ended[number % len(ended)])
 
     async def promote_any(self, number):
         jobs = [job.id for job in self._world.ledger.jobs.values() if job.unpromoted]

@@ -51,6 +51,11 @@ def _forgets_finished_work(real, job, allocation):
     return allocation.status != "complete" and real(job, allocation)
 
 
+def _tells_no_line(real, broker, *rest):
+    broker._shut_out.clear()
+    real(broker, *rest)
+
+
 async def _always_landed(*_):
     return True
 
@@ -114,6 +119,27 @@ PLANTED = {
         "scheduler.runtime.leadership:Leadership.leads",
         lambda *_: True,
         "fencing",
+    ),
+    "an exit wakes no index that waits for max_running": Mistake(
+        "scheduler.reactions.triggers:review_neighbours", lambda *_: None, "not running"
+    ),
+    "any ending meets a dependency": Mistake(
+        "scheduler.rules.dependencies:is_met", lambda *_: True, "dependency"
+    ),
+    "a freed key wakes nobody": Mistake(
+        "scheduler.runtime.broker:Broker._note_key", _tells_no_line, "left pending"
+    ),
+    "max_failures is never checked": Mistake(
+        "scheduler.reactions.retries:check_max_failures", lambda *_: None, "max failures"
+    ),
+    "grown memory is dropped": Mistake(
+        "projections.model.jobs:with_memory_scaled", lambda _, group, __: group, "claim"
+    ),
+    "a retired job loses its results": Mistake(
+        "scheduler.reactions.versions:_restore_results", lambda *_: None, "finished work"
+    ),
+    "a retry revives nobody": Mistake(
+        "scheduler.commands.retrying:_was_ended_by", lambda *_: False, "retry"
     ),
 }
 

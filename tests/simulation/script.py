@@ -69,13 +69,18 @@ class _Author:
         table = [each for each in self._table() if each[2] is None or each[2] in self._active]
         makers, weights, _ = zip(*table, strict=True)
         for make in self._random.choices(makers, weights, k=_STEPS):
-            yield Step(self._pick([0, 0, 0.3, 2, 5, 10, 25]), *make())
+            pause = self._pick([0, 0, 0.3, 2, 5, 10, 25])
+            self._specs.now += timedelta(seconds=pause)
+            yield Step(pause, *make())
 
     def _table(self):
         """What can happen, how often, and the feature or fault that it needs."""
         return [
             (self._add_job, 4 if self._crowd > 2 else 0.5, None),
+            (self._add_jobs, 1.5, "dependencies"),
+            (self._add_job, 1, "keys"),
             (self._change_job, 1, None),
+            (self._retry, 5, "retries"),
             (self._change_job, 6, "updates"),
             (self._scale, 2, "updates"),
             (self._revert, 1, "updates"),
@@ -128,6 +133,18 @@ class _Author:
         self._jobs[job.id] = job
         return "submit", (job,)
 
+    def _add_jobs(self):
+        return "submit_all", ([self._add_job()[1][0] for _ in range(2)][::-1],)
+
+    def _retry(self):
+        job = self._job()
+        if self._random.random() < 0.4:
+            return "retry_any", (self._number(),)
+        if self._random.random() < 0.5:
+            return "retry", (job.id,)
+        mended = self._jobs[job.id] = self._specs.changed(job)
+        return "retry", (job.id, mended)
+
     def _change_job(self):
         job = self._specs.changed(self._job())
         self._jobs[job.id] = job
@@ -154,6 +171,9 @@ class _Author:
         )
 
     def _launch(self):
+        periodic = [job for job in self._jobs.values() if job.periodic]
+        if periodic and self._random.random() < 0.5:
+            return "launch", (self._pick(periodic).id,)
         callable_jobs = [job for job in self._jobs.values() if job.parameterized]
         return "dispatch", (self._pick(callable_jobs or [self._job()]).id,), {"payload": SECRET}
 

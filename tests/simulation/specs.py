@@ -12,6 +12,8 @@ from rota.projections.model.config import Algorithm, Config, Preemption, Priorit
 from rota.projections.model.jobs import DeviceRequest, Group, Job, JobType, Lifecycle, Port, Task
 from rota.projections.model.nodes import Device, HostNetwork, Node
 from rota.projections.model.policies import (
+    After,
+    Concurrency,
     DelayFunction,
     Disconnect,
     Gang,
@@ -22,23 +24,33 @@ from rota.projections.model.policies import (
     PreemptionRetry,
     Reconcile,
     Reschedule,
+    RetryRule,
     Update,
 )
 from rota.projections.model.preferences import Affinity, Constraint, Spread, Taint, Toleration
+from tests.simulation.virtual_time import START
 
 FEATURES = (
+    "arrays",
     "constraints",
+    "dependencies",
     "deployments",
     "devices",
     "disconnects",
     "drains",
     "gangs",
+    "keys",
     "launches",
+    "old agents",
     "ports",
     "preemption",
     "queues",
     "retirement",
+    "retries",
+    "retry rules",
     "system jobs",
+    "time limits",
+    "times",
     "updates",
 )
 SECRET = "hunter2"
@@ -55,6 +67,29 @@ _CONSTRAINTS = (
     Constraint(RACK, "distinct_property", "1"),
     Constraint(RACK, "distinct_property", "2"),
 )
+_RULES = (
+    RetryRule("fail_job", exit_codes=[78]),
+    RetryRule("fail_job", reasons=["time_limit", "node_lost"]),
+    RetryRule("fail", errors=["ValueError"]),
+    RetryRule("fail", reasons=["drained", "node_lost"]),
+    RetryRule("retry", reasons=["out_of_memory"], memory_factor=2),
+    RetryRule("retry", reasons=["out_of_memory"], exit_codes=[137], memory_factor=3.5, limit=3),
+    RetryRule("retry", reasons=["node_lost"], limit=1),
+    RetryRule("retry", reasons=["drained"]),
+    RetryRule("retry", reasons=["time_limit"], limit=1, delay=0),
+    RetryRule("retry", exit_codes=[1, 137], delay=3),
+    RetryRule("ignore", message="connection reset"),
+    RetryRule("ignore", reasons=["drained", "time_limit"], limit=2, delay=5),
+)
+FAILURES = (  # what a node may report
+    {"exit_code": 137},
+    {"exit_code": 137, "reason": "out_of_memory"},
+    {"exit_code": 137, "reason": "out_of_memory"},
+    {"exit_code": 78},
+    {"exit_code": 1, "errors": ["UnicodeError", "ValueError", "Exception"]},
+    {"message": "read: connection reset by peer", "errors": ["OSError"]},
+    {},
+)
 
 
 class Specs:
@@ -62,11 +97,16 @@ class Specs:
         self._random, self._features = random, features
         self._pick = random.choice
         self._roominess = self._pick([1, 1, 3])
+        self.now = START  # about when the next step is taken
+        self._made = []
 
     def config(self):
         preempts = [self._uses("preemption", 0.9) for _ in JobType]
         limits = self._pick([{"max_cpu": 2000}, {"max_memory_mb": 1536}, {"max_devices": 1}])
-        queues = {"a": Queue(weight=2, **limits), "b": Queue(max_cpu=self._pick([None, 3000]))}
+        queues = {
+            "a": Queue(weight=2, retry_rules=self._rules(0.3), **limits),
+            "b": Queue(max_cpu=self._pick([None, 3000])),
+        }
         return Config(
             algorithm=self._pick(list(Algorithm)),
             preemption=Preemption(**dict(zip(JobType, preempts, strict=True))),
@@ -78,6 +118,7 @@ class Specs:
             retire_after=self._seconds(1, 30) if self._uses("retirement") else None,
             scheduler_timeout=timedelta(seconds=3),
             leader_lease=timedelta(seconds=3),
+            retry_rules=self._rules(0.3),
         )
 
     def node(self, name):
@@ -100,11 +141,13 @@ class Specs:
             host_networks=self._some("ports", 0.5, HostNetwork("lan", addresses=["a", "b"])),
             taints=self._some("constraints", 0.15, Taint("gpu")),
             heartbeat_ttl=self._seconds(None, None, 60),
+            agent_release=1 if self._uses("old agents", 0.3) else None,
         )
 
     def job(self, id):
         kinds = ["service", "batch"] * 2 + ["system", "sysbatch"] * self._uses("system jobs")
-        kind = self._pick(kinds + ["service"] * 3 * self._uses("deployments"))
+        kinds += ["service"] * 3 * self._uses("deployments") + ["batch"] * 3 * self._uses("arrays")
+        kind = self._pick(kinds)
         counted, finite = kind in ("service", "batch"), kind.endswith("batch")
         gang = counted and self._uses("gangs", 0.4)
         reschedule = self._reschedule() if counted else None
@@ -112,7 +155,7 @@ class Specs:
         launcher = self._pick(["cron", "call"]) if finite and self._uses("launches", 0.4) else None
         periodic = Periodic(crons=["* * * * *"], prohibit_overlap=self._chance(0.7))
         annotated = {"armadaproject.io/preemptionRetryCountMax": "1"}
-        return Job(
+        job = Job(
             id,
             type=kind,
             groups=[self._group(name, kind, gang, reschedule) for name in names],
@@ -131,6 +174,27 @@ class Specs:
             periodic=periodic if launcher == "cron" else None,
             parameterized=Parameterized() if launcher == "call" else None,
         )
+        job = replace(job, **self._gates(job))
+        self._made.append(job)
+        return job
+
+    def _gates(self, job):
+        """What it waits for. Once it is changed that may be a later job, and so close a cycle."""
+        if job.type == "system":
+            return {}
+        key = Concurrency(self._pick("kkl"), limit=self._pick([1, 1, 2]))
+        gates = {"concurrency": key if self._uses("keys", 0.7) else None}
+        if job.periodic or job.parameterized:
+            return gates
+        others = [each for each in self._made if each.id != job.id]
+        awaited = self._random.sample(others, min(len(others), self._pick([1, 1, 2])))
+        after = [After(each.id, self._pick(_endings(each))) for each in awaited]
+        start, end = self.now + self._seconds(-5, 10, 40), self.now + self._seconds(45, 90)
+        return gates | {
+            "after": after if self._uses("dependencies", 0.7) else [],
+            "start_at": start if self._uses("times", 0.3) else None,
+            "expires_at": end if self._uses("times", 0.3) else None,
+        }
 
     def changed(self, job):
         """Another version of the job. Its reschedule policy stays, as budgets are judged by it."""
@@ -138,13 +202,21 @@ class Specs:
         at = self._random.randrange(len(groups))
         old, pick = groups[at], self._pick
         other = self._group(old.name, job.type, job.gang is not None, old.reschedule)
-        match pick(["tasks", "tasks", "tasks", "group", "count", "groups", "job", "job"]):
+        parts = ["tasks", "tasks", "tasks", "group", "count", "groups", "job", "job"]
+        match pick([*parts, "limits", "limits", "gates"]):
+            case "limits":
+                limits = ("max_running", "max_failures", "time_limit", "retry_rules")
+                groups[at] = replace(old, **{name: getattr(other, name) for name in limits})
+            case "gates":
+                return replace(job, **self._gates(job))
             case "tasks":
                 groups[at] = replace(old, tasks=other.tasks)
             case "group":
                 groups[at] = other
             case "count":
-                groups[at] = replace(old, count=other.count, constraints=other.constraints)
+                groups[at] = replace(
+                    old, count=other.count, items=other.items, constraints=other.constraints
+                )
             case "groups" if len(groups) > 1:
                 del groups[at]
             case "groups":
@@ -160,7 +232,10 @@ class Specs:
             {"preemptible": not job.preemptible},
             {"constraints": self._some("constraints", 0.7, self._pick(_CONSTRAINTS))},
         ]
-        plain = not any(group.update or group.disconnect for group in job.groups)
+        plain = not any(
+            g.update or g.disconnect or g.max_running or g.max_failures is not None
+            for g in job.groups
+        )
         if plain and job.type in ("service", "batch") and self._uses("gangs"):
             options.append({"gang": None if job.gang else Gang()})
         return replace(job, **self._pick(options))
@@ -171,10 +246,18 @@ class Specs:
         prefers = counted and self._uses("constraints")
         spread = Spread(RACK, targets=self._pick([{}, {"r0": 70}]))
         either = [[_CONSTRAINTS[0]], [_CONSTRAINTS[1], _CONSTRAINTS[3]]]
+        is_array = kind == "batch" and not gang and self._uses("arrays")
+        count = self._pick([2, 4, 6] if is_array else [1, 1, 2, 2, 3, 4]) if counted else 1
+        limited = kind.endswith("batch") and self._uses("time limits", 0.6)
         return Group(
             name,
             tasks=self._tasks(),
-            count=self._pick([1, 1, 2, 2, 3, 4]) if counted else 1,
+            count=count,
+            items=[SECRET] * count if kind == "batch" and self._uses("arrays", 0.3) else None,
+            max_running=self._pick([None, 1, 2]) if is_array else None,
+            max_failures=self._pick([None, 0, 1]) if is_array else None,
+            time_limit=self._seconds(15, 40, 100) if limited else None,
+            retry_rules=self._rules(0.8) if counted else [],
             ports=self._ports(),
             disk_mb=self._pick([100, 300]),
             sticky=self._chance(0.15),
@@ -222,7 +305,18 @@ class Specs:
             delay=self._seconds(1, 8, 15),
             delay_function=self._pick(list(DelayFunction)),
             max_delay=timedelta(seconds=60),
+            max_total=self._pick([0, 1, 2]) if self._uses("retry rules", 0.4) else None,
         )
+
+    def _rules(self, rate):
+        """No two have a reason in common, since one that the other covers is refused."""
+        if not self._uses("retry rules", rate):
+            return []
+        chosen = []
+        for rule in self._random.sample(_RULES, 6):
+            if not any(set(rule.reasons) & set(each.reasons) for each in chosen):
+                chosen.append(rule)
+        return sorted(chosen, key=lambda rule: not rule.reasons)
 
     def _retry(self):
         return PreemptionRetry(
@@ -272,3 +366,10 @@ class Specs:
 
     def _chance(self, rate):
         return self._random.random() < rate
+
+
+def _endings(job):
+    """Those that another job may wait for."""
+    if job.type == "system" or job.periodic or job.parameterized:
+        return ["ended"]
+    return ["failed", "ended", *["succeeded"] * 3 * job.type.endswith("batch")]

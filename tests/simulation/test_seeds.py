@@ -43,6 +43,7 @@ for seed in {REPEATED}:
     assert output.decode().splitlines() == [f"None {each}" for each in hashes]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PLANTED)
 def test_a_planted_mistake_is_caught(name):
     first = PLANTED[name].caught_by

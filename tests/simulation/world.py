@@ -15,6 +15,7 @@ from rota.projections.model.evaluations import Evaluation
 from rota.projections.reading.records import decode_record
 from rota.scheduler.builtin.scheduler import BuiltinScheduler
 from rota.scheduler.contract import PlanRequest
+from tests.simulation.checker.gates import may_start
 from tests.simulation.checker.ledger import Ledger, Violation, require
 from tests.simulation.checker.liveness import check_rest, is_excused
 from tests.simulation.checker.log import LogChecker
@@ -45,7 +46,7 @@ class World(logging.Handler):
         self.failure = None
         self.hosts = [Host(self, name) for name in "AB"[: 1 + ("two engines" in script.faults)]]
         self.machines = Machines(self)
-        self._stormy = True
+        self.is_stormy = True
         self._last_news = 0.0
         self._tasks = {}
         self._callers = count()
@@ -69,7 +70,7 @@ class World(logging.Handler):
         return Random(f"{self.script.seed} {purpose}")
 
     def suffers(self, fault, random, rate):
-        strikes = self._stormy and fault in self.script.faults and random.random() < rate
+        strikes = self.is_stormy and fault in self.script.faults and random.random() < rate
         self.struck[fault] += strikes
         return strikes
 
@@ -162,7 +163,7 @@ class World(logging.Handler):
 
     async def _calm_down(self):
         """Faults stop, clocks are put right, and users end what would go on for ever."""
-        self._stormy = False
+        self.is_stormy = False
         for host in self.hosts:
             host.connection.commits_to_live = None
         await pause(80)  # for stalls to pass, and the calls that they held up
@@ -196,7 +197,7 @@ class World(logging.Handler):
             self.check_state(host.engine.state)
         leaders = sum(host.engine.is_leader for host in self.hosts)
         require(leaders == 1, "leadership", f"{leaders} engines lead")
-        check_rest(self.ledger, self.machines.is_silent)
+        check_rest(self.ledger, self.machines.is_silent, self.hosts[0].clock.now())
 
     async def _check_nothing_is_left(self):
         """A second opinion on wake-ups: asked once more, the scheduler finds nothing to do."""
@@ -204,7 +205,8 @@ class World(logging.Handler):
         for id, job in self.ledger.jobs.items():
             if job.stopped or job.spec.periodic or job.spec.parameterized or is_excused(job):
                 continue
-            now = engine.clock.now()
+            if not may_start(self.ledger, job, now := engine.clock.now()):
+                continue
             evaluation = Evaluation(
                 id="e0",
                 job=id,

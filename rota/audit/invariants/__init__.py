@@ -8,7 +8,15 @@ only at what an event touched, so the cost of an event does not grow with the cl
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from rota.audit.invariants import budgets, commits, lifecycle, placements
+from rota.audit.invariants import (
+    batch_work,
+    budgets,
+    commits,
+    gates,
+    lifecycle,
+    placements,
+    verdicts,
+)
 from rota.audit.invariants.ledger import Ledger
 from rota.audit.invariants.transition import Breaches, Transition
 from rota.projections import events
@@ -27,6 +35,8 @@ class Invariants:
     def __init__(self, start: State | None = None) -> None:
         self._ledger = Ledger()
         self._commit: list[Transition] = []
+        for job in start.jobs.values() if start else ():
+            self._ledger.note_key(job.id, job.spec.concurrency)
         for allocation in start.allocations() if start else ():
             self._ledger.change(None, allocation)
 
@@ -36,8 +46,11 @@ class Invariants:
         transition = Transition(before, event, after)
         found = [Violation(after.position, *each) for each in self._check_event(transition)]
         self._commit.append(transition)
-        for id in _allocations_changed(event):
+        for id in _allocations_changed(before, event):
             self._ledger.change(before.allocations_by_id.get(id), after.allocations_by_id.get(id))
+        if isinstance(event, events.JobSubmitted | events.JobRetired):
+            job = after.jobs.get(event.job)
+            self._ledger.note_key(event.job, job.spec.concurrency if job else None)
         if ends_commit:
             transitions, self._commit = self._commit, []
             found = found or sorted(
@@ -49,6 +62,9 @@ class Invariants:
         try:
             yield from lifecycle.check(transition)
             yield from budgets.check(transition)
+            yield from verdicts.check(transition)
+            yield from gates.check(transition, self._ledger)
+            yield from batch_work.check(transition, self._ledger)
             if isinstance(transition.event, events.AllocationPlaced):
                 yield from placements.check(
                     transition.before, transition.event, transition.after, self._ledger
@@ -57,10 +73,14 @@ class Invariants:
             yield "sequence", f"it refers to {error}, which is not in the state"
 
 
-def _allocations_changed(event: events.Event) -> Iterator[str]:
+def _allocations_changed(before: State, event: events.Event) -> Iterator[str]:
     if isinstance(event, events.AllocationEvent):
         yield event.allocation
     if isinstance(event, events.AllocationPlaced) and event.replaces is not None:
         yield event.replaces
     if isinstance(event, events.DeploymentPromoted):
         yield from event.canaries
+    if isinstance(event, events.ResultsRestored):
+        yield from (each.id for each in event.runs)
+    if isinstance(event, events.JobRetired):
+        yield from (each.id for each in before.allocations(event.job))

@@ -4,9 +4,8 @@ from datetime import timedelta
 
 from rota.audit.invariants.transition import Breaches, Transition
 from rota.projections import events
-from rota.projections.events import Verdict
 from rota.projections.model.allocations import Slot
-from rota.projections.model.jobs import reschedule_policy
+from rota.projections.model.jobs import JobType
 from rota.projections.model.reasons import Reason
 from rota.projections.model.state import State
 
@@ -22,10 +21,10 @@ def check(transition: Transition) -> Breaches:
         case events.AllocationStopped(slot=Slot.OWED) if event.reason is not Reason.UPDATED:
             if before.allocations_by_id[event.allocation].slot is Slot.DENIED:
                 yield "budget", f"{event.allocation} is to be replaced, but its retries are spent"
+        case events.AllocationRetried() if before.allocations_by_id[event.allocation].is_active:
+            yield "retry", f"{event.allocation} is retried while it runs"
         case events.AllocationPreempted():
             yield from _check_victim(before, event)
-        case events.RescheduleDecided() if event.verdict is Verdict.RETRY:
-            yield from _check_reschedule(after, event)
         case events.PreemptionRetryDecided():
             id, limit = event.allocation, event.limit
             if event.count <= before.allocations_by_id[id].preemptions:
@@ -42,7 +41,10 @@ def _check_succession(
         yield "succession", f"{id} replaces {previous}, which is of another group"
     if old.replaced_by is not None:
         yield "succession", f"{id} replaces {previous}, as {old.replaced_by} did already"
-    if old.version != placed.version or old.slot is Slot.RELEASED:
+    job = before.jobs[placed.job]
+    same_work = job.spec.type is JobType.BATCH and old.version >= job.results_since
+    goes_on = old.version == placed.version or (same_work and old.reason != Reason.UPDATED)
+    if not goes_on or old.slot is Slot.RELEASED:
         return  # a new version may start a new line, and a place that was given up has none
     if old.slot is Slot.DENIED:
         yield "budget", f"{id} replaces {previous}, whose retries are spent"
@@ -51,6 +53,10 @@ def _check_succession(
     attempts = old.tracker.total + (old.attempt_delay is not None and not old.attempt_is_free)
     if placed.tracker.total != attempts:
         yield "tracker", f"{id} counts {placed.tracker.total} reschedules, and not {attempts}"
+    if placed.tracker.rule_uses != old.tracker.rule_uses:
+        yield "tracker", f"{id} does not count what {previous} has used of its retry rules"
+    if placed.tracker.memory_factor != old.tracker.memory_factor:
+        yield "memory", f"{id} does not keep the memory that {previous} has grown to"
     if placed.preemptions != old.preemptions:
         yield "tracker", f"{id} counts {placed.preemptions} preemptions, and not {old.preemptions}"
 
@@ -64,23 +70,3 @@ def _check_victim(before: State, event: events.AllocationPreempted) -> Breaches:
         yield "preemption", f"{preempts}, which is not preemptible"
     if winner.priority - victim.priority < _PRIORITY_GAP:
         yield "preemption", f"{preempts}, with priority {winner.priority} to {victim.priority}"
-
-
-def _check_reschedule(state: State, event: events.RescheduleDecided) -> Breaches:
-    """In a gang the verdict may follow another member's policy, so its own figures must do."""
-    failed = state.allocations_by_id[event.allocation]
-    spec, used, limit = state.jobs[event.job].spec_of(failed.version), event.used, event.limit
-    group = spec.group(failed.group)
-    if event.is_free and event.matched is not None:
-        own = event.matched.rule.limit
-        used, limit = (
-            failed.tracker.uses_of(event.matched.rule) - 1,
-            "unlimited" if own is None else own,
-        )
-    elif spec.gang is None and (policy := group and reschedule_policy(spec, group)):
-        used = sum(state.time - each.time < policy.interval for each in failed.tracker.attempts)
-        limit = policy.attempts
-        if policy.max_total is not None and failed.tracker.total >= policy.max_total:
-            used, limit = failed.tracker.total, policy.max_total
-    if limit != "unlimited" and used >= limit:
-        yield "budget", f"{failed.id} is rescheduled after {used} of {limit} attempts"

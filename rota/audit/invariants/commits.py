@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from rota.audit.invariants import batch_work, gates, verdicts
 from rota.audit.invariants.ledger import Ledger
 from rota.audit.invariants.placements import reserved_ports
 from rota.audit.invariants.transition import Breaches, Transition
 from rota.projections import events
 from rota.projections.model.allocations import AllocationStatus, Slot
 from rota.projections.model.job_state import JobState, is_erased
-from rota.projections.model.jobs import runs_on_every_node
+from rota.projections.model.jobs import is_array, runs_on_every_node
 from rota.projections.model.node_state import NodeStatus
 from rota.projections.model.resources import POOLED
 from rota.projections.model.state import State
@@ -41,6 +42,8 @@ def check(transitions: Sequence[Transition], ledger: Ledger) -> Iterator[tuple[i
         yield from _at(position, _check_job(state, id, ledger))
     for name, position in nodes.items():
         yield from _at(position, _check_node(state, name, ledger))
+    for rules in (gates, batch_work, verdicts):
+        yield from _at(transitions[0].after.position, rules.check_commit(transitions))
     if isinstance(first, events.PlanProposed):
         yield from _check_plan(first, transitions)
         if placed and (job := state.jobs.get(first.job)) and job.spec.gang:
@@ -95,8 +98,15 @@ def _check_job(state: State, id: str, ledger: Ledger) -> Breaches:
     job, counted = state.jobs.get(id), (ledger.live_of(id), ledger.active_of(id))
     if counted != ((job.live, job.active) if job else (0, 0)):
         yield "totals", f"the state miscounts the allocations of job {id!r}"
-    if job and (job.stopped or job.outcome) and ledger.active_of(id):
+    if job and (job.stopped or job.outcome or job.given_up) and ledger.active_of(id):
         yield "stopped_job", f"job {id!r} is over, and still has allocations that are meant to run"
+    if (
+        job
+        and not (job.stopped or job.given_up)
+        and is_array(job.spec)
+        and batch_work.failed_too_often(job, ledger)
+    ):
+        yield "max_failures", f"job {id!r} goes on past its max_failures"
 
 
 def _check_node(state: State, name: str, ledger: Ledger) -> Breaches:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterator
 
 from rota.projections.model.allocations import Allocation, Slot
+from rota.projections.model.policies import Concurrency
 from rota.projections.model.resources import POOLED, Claim
 
 
@@ -22,6 +23,17 @@ class Ledger:
 
     def __init__(self) -> None:
         self._totals = Counter[Hashable]()
+        self._done: dict[tuple[str, str, int], int] = {}
+        self._keys: dict[str, str] = {}
+
+    def note_key(self, job: str, concurrency: Concurrency | None) -> None:
+        """From now on the job holds this key whenever it holds room."""
+        holds = bool(self.live_of(job))
+        self._hold_key(job, -holds)
+        self._keys.pop(job, None)
+        if concurrency is not None:
+            self._keys[job] = concurrency.key
+        self._hold_key(job, holds)
 
     def change(self, old: Allocation | None, new: Allocation | None) -> None:
         was_live, is_live = bool(old and old.is_live), bool(new and new.is_live)
@@ -31,6 +43,9 @@ class Ledger:
             for allocation, times in ((old, -1), (new, 1)):
                 if allocation is not None and allocation.is_active:
                     self._count(allocation, times)
+        for allocation, times in ((old, -1), (new, 1)):
+            if allocation is not None and not allocation.is_active:
+                self._settle(allocation, times)
 
     def held(self, node: str, resource: Hashable) -> int:
         """What the node's live allocations hold of a resource that `holdings` names."""
@@ -41,6 +56,23 @@ class Ledger:
 
     def live_of(self, job: str) -> int:
         return self._totals["live of", job]
+
+    def live_in(self, job: str, group: str) -> int:
+        return self._totals["live in", job, group]
+
+    def denied(self, job: str, group: str, version: int) -> int:
+        """How many of the group have failed for good under that version."""
+        return self._totals["denied", job, group, version]
+
+    def done_under(self, job: str, group: str, index: int) -> int | None:
+        """The version under which the index has succeeded, if that run still has its place."""
+        return self._done.get((job, group, index))
+
+    def key_of(self, job: str) -> str | None:
+        return self._keys.get(job)
+
+    def key_holders(self, key: str) -> int:
+        return self._totals["key", key]
 
     def active_of(self, job: str) -> int:
         return self._totals["active of", job]
@@ -55,9 +87,25 @@ class Ledger:
 
     def _hold(self, allocation: Allocation, times: int) -> None:
         self._add(("live on", allocation.node), times)
+        held = bool(self.live_of(allocation.job))
         self._add(("live of", allocation.job), times)
+        self._add(("live in", allocation.job, allocation.group), times)
+        self._hold_key(allocation.job, bool(self.live_of(allocation.job)) - held)
         for resource, amount in holdings(allocation.claim):
             self._add(("held", allocation.node, resource), times * amount)
+
+    def _hold_key(self, job: str, times: int) -> None:
+        if job in self._keys:
+            self._add(("key", self._keys[job]), times)
+
+    def _settle(self, last: Allocation, times: int) -> None:
+        if last.slot is Slot.DENIED:
+            self._add(("denied", last.job, last.group, last.version), times)
+        elif last.slot is Slot.HELD and last.has_succeeded:
+            if times > 0:
+                self._done[last.job, last.group, last.index] = last.version
+            else:
+                self._done.pop((last.job, last.group, last.index), None)
 
     def _count(self, allocation: Allocation, times: int) -> None:
         self._add(("active of", allocation.job), times)

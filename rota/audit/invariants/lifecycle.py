@@ -1,11 +1,10 @@
 """Rules for how allocations, jobs, evaluations and leaders come, change and go."""
 
-from rota.audit.invariants.transition import Breaches, Transition
+from rota.audit.invariants.transition import Breaches, Transition, comes_back
 from rota.projections import events
 from rota.projections.model.allocations import NEXT_STATUSES, Slot
 from rota.projections.model.state import State
 
-_RETRIES = (events.Origin.RETRY, events.Origin.REVIVAL)
 _STATUS_CHANGES = (
     events.AllocationStarted,
     events.AllocationEnded,
@@ -29,22 +28,39 @@ def check(transition: Transition) -> Breaches:
             if event.wait_until is None and current is not None:
                 yield "evaluation", f"job {event.job!r} gets an evaluation beside {current}"
         case events.JobSubmitted() | events.JobStopped():
-            old = before.jobs.get(event.job)
-            comes_back = old is None and getattr(event, "origin", None) in _RETRIES
-            if not comes_back and event.version != (due := old.version + 1 if old else 0):
-                yield "version", f"job {event.job!r} gets version {event.version}, and not {due}"
-            if after.jobs[event.job].id != event.job:
-                yield "identity", f"job {event.job!r} gets the spec of another"
+            yield from _check_version(transition, event)
         case events.LeaderElected() if event.epoch <= before.epoch:
             yield "epoch", f"epoch {event.epoch} follows epoch {before.epoch}"
         case events.LeaderElected() if event.rules < before.rules:
             yield "rules", f"the planning rules go back from {before.rules} to {event.rules}"
+        case events.ResultsRestored():
+            life = before.jobs[event.job].life
+            for run in event.runs:
+                is_past = life < run.position < after.position and run.id == f"a{run.position}"
+                if not is_past or run.id in before.allocations_by_id:
+                    yield "identity", f"{run.id} is no retired run of job {event.job!r}"
         case events.Retired():
             yield from _check_retired(before, event)
         case events.JobRetired():
             job = before.jobs[event.job]
             if job.outcome is None or job.live or job.evaluation or job.follow_ups:
                 yield "retired", f"job {job.id!r} is retired before it is over"
+
+
+def _check_version(
+    transition: Transition, event: events.JobSubmitted | events.JobStopped
+) -> Breaches:
+    before, _, after = transition
+    old, job = before.jobs.get(event.job), after.jobs[event.job]
+    if job.id != event.job:
+        yield "identity", f"job {event.job!r} gets the spec of another"
+    if comes_back(transition):
+        if not event.version or job.life >= after.position:
+            yield "version", f"job {event.job!r} is retried, but starts a new life"
+    elif event.version != (due := old.version + 1 if old else 0):
+        yield "version", f"job {event.job!r} gets version {event.version}, and not {due}"
+    elif getattr(event, "life", job.life) != (old.life if old else after.position):
+        yield "version", f"job {event.job!r} gets the life of another"
 
 
 def _check_allocation(before: State, event: events.AllocationEvent, after: State) -> Breaches:

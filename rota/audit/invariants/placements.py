@@ -9,10 +9,11 @@ from collections.abc import Hashable
 from rota.audit.invariants.ledger import Ledger, holdings
 from rota.audit.invariants.transition import Breaches
 from rota.projections.events import AllocationPlaced
-from rota.projections.model.jobs import WHOLE_DEVICE, Group, Lifecycle
+from rota.projections.model.jobs import WHOLE_DEVICE, Group, Job, Lifecycle
 from rota.projections.model.node_state import NodeStatus
 from rota.projections.model.nodes import Node
-from rota.projections.model.resources import DIMENSIONS, POOLED, Claim
+from rota.projections.model.reasons import Reason
+from rota.projections.model.resources import DIMENSIONS, MEMORY, POOLED, Claim
 from rota.projections.model.state import State
 
 
@@ -26,8 +27,10 @@ def check(before: State, placed: AllocationPlaced, after: State, ledger: Ledger)
         yield "stopped_job", f"{placed.allocation} is placed for the stopped job {job.id!r}"
     if (group := job.spec_of(placed.version).group(placed.group)) is None:
         yield "sequence", f"job {job.id!r} has no group {placed.group!r}"
-    elif short := _short_of(group, placed.claim):
+    elif short := _short_of(group, placed.claim, placed.tracker.memory_factor):
         yield "claim", f"{placed.allocation} is not given the {short} that its group asks for"
+    elif node.spec.agent_release == 1 and _needs_newer_agent(job.spec_of(placed.version), group):
+        yield "old_agent", f"{placed.allocation} has settings that {node.name!r} would ignore"
     yield from _check_room(before, placed, node.spec, ledger)
     yield from _check_queue(after, job.spec.queue)
 
@@ -37,14 +40,23 @@ def reserved_ports(node: Node, address: str) -> set[int]:
     return set(node.reserved_ports).union(*(network.reserved_ports for network in networks))
 
 
-def _short_of(group: Group, claim: Claim) -> str | None:
+def _needs_newer_agent(job: Job, group: Group) -> bool:
+    """One of the first release knows no inputs or limits, and reports no class of an error."""
+    return bool(job.after or group.time_limit is not None or "items" in group.sealed) or any(
+        rule.errors or rule.memory_factor > 1 or Reason.OUT_OF_MEMORY in rule.reasons
+        for rule in group.retry_rules
+    )
+
+
+def _short_of(group: Group, claim: Claim, memory_factor: float) -> str | None:
     """Sidecars and poststart tasks run beside the main ones, and each other task runs sometime."""
     beside = (Lifecycle.MAIN, Lifecycle.SIDECAR, Lifecycle.POSTSTART)
     together = [task for task in group.tasks if task.lifecycle in beside]
     phases = (together, *([task] for task in group.tasks if task.lifecycle not in beside))
     for each in POOLED:  # a resource is asked for by tasks, or by their group
         of_tasks = max(sum(getattr(task, each.field, 0) for task in tasks) for tasks in phases)
-        if getattr(claim, each.field) < of_tasks + getattr(group, each.field, 0):
+        grown = round(of_tasks * memory_factor, 3) if each is MEMORY else of_tasks
+        if getattr(claim, each.field) < grown + getattr(group, each.field, 0):
             return each.word
     given = {binding.label: binding for binding in claim.ports}
     for port in group.ports:

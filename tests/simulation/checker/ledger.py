@@ -36,14 +36,22 @@ class NodeBook:
 @dataclass(eq=False)
 class JobBook:
     id: str
+    life: int
     specs: dict = field(default_factory=dict)
     version: int = 0
     stopped: bool = False
     finished: bool = False
+    outcome: str | None = None  # the last that it had
+    given_up: Any = None
+    results_since: int = 0  # work that finished under an earlier version runs again
+    awaited: dict = field(default_factory=dict)  # its dependencies that are not met, by job
+    expires_at: datetime | None = None  # until it starts
+    has_started: bool = False  # ever, in this life
     erased: set = field(default_factory=set)  # digests
     queued_at: int = 0
     planned_at: int = 0  # the state that its last concluded plan had seen
     runs: list = field(default_factory=list)
+    retired_runs: dict = field(default_factory=dict)  # those whose results a retry must bring back
     seats: dict = field(default_factory=dict)  # who answers for each slot
     done: set = field(default_factory=set)  # slots whose work is finished, with the version
     deployment: str | None = None  # that of the current version
@@ -64,6 +72,10 @@ class JobBook:
     @property
     def wanted(self):
         return [run for run in self.runs if run.is_active]
+
+    @property
+    def holds_room(self):
+        return any(run.is_live for run in self.runs)
 
 
 @dataclass(eq=False, repr=False)
@@ -89,8 +101,13 @@ class Run:
     attempts: tuple = ()
     delays: tuple = ()
     preemptions: int = 0
+    rule_uses: tuple = ()  # the conditions of a rule with a limit, each time that it paid
+    memory_factor: float = 1
+    started_at: datetime | None = None
+    failure: tuple | None = None  # the reason, exit code, errors and message that a rule is asked
     # What was decided about its replacement:
-    charge: Any = None  # the delay, if that costs an attempt
+    charge: Any = None  # the delay, if a failure was judged
+    is_free: bool = False  # a rule pays, and so it costs no attempt
     charged_preemptions: int | None = None
     denied: bool = False
     not_before: datetime | None = None
@@ -140,6 +157,11 @@ class Run:
         return self.spec.type in ("batch", "sysbatch")
 
     @property
+    def is_kept(self):
+        """Whether it ran the same work as the job's current version has."""
+        return self.is_finite and self.version >= self.book.results_since
+
+    @property
     def has_checks(self):
         policies = (self.group_spec.update, self.group_spec.migrate)
         return any(each and each.health_check != "running" for each in policies)
@@ -153,6 +175,8 @@ class Ledger:
         self.nodes, self.jobs, self.runs, self.live = {}, {}, {}, {}
         self.evaluations = {}  # the open ones: their job, and whether they are blocked
         self.holds = set()
+        self.lives = {}  # every job there has been, retired or not
+        self.endings = {}  # by position: the life that ended, and its outcome
         self.counts = Counter()
         self._plan_position = 0
 
@@ -196,17 +220,49 @@ class Ledger:
         self.nodes[event.node].collision_noted = False
 
     def _JobSubmitted(self, event):
-        job = self.jobs.setdefault(event.job, JobBook(event.job, stopped=True))
+        job = self.jobs.get(event.job) or self._new_book(event)
         if job.stopped or job.finished:
             job.queued_at = self.position
         self._new_version(job, event.version, event.spec)
         job.stopped = job.finished = False
-        if event.origin == "submit":
+        job.given_up, job.expires_at = None, event.expires_at
+        job.awaited = {each.job: each for each in event.dependencies if each.met_at is None}
+        if not event.keeps_finished:
+            job.results_since = event.version
+        if event.origin in ("submit", "retry"):
             job.erased -= digests(event.spec)
 
+    def _new_book(self, event):
+        job = JobBook(event.job, event.life, stopped=True, results_since=event.version)
+        if past := self.lives.get(event.life):
+            job.has_started, job.retired_runs = past.has_started, results_of(past)
+        self.jobs[event.job] = self.lives[event.life] = job
+        return job
+
+    def last_life(self, id):
+        return max((job for job in self.lives.values() if job.id == id), key=lambda job: job.life)
+
+    def _ResultsRestored(self, event):
+        job = self.jobs[event.job]
+        for each in event.runs:
+            require(each.id in job.retired_runs, "finished work", f"{each.id} had not succeeded")
+            past = job.retired_runs.pop(each.id)
+            run = Run(
+                past.id, job, past.group, past.index, past.node, job.version, None, (), False, None
+            )
+            run.status, run.fate = "complete", "finished"
+            self.runs[run.id] = job.seats[run.slot] = run
+            job.runs.append(run)
+
+    def _DependencyMet(self, event):
+        del self.jobs[event.job].awaited[event.dependency]
+
+    def _JobGivenUp(self, event):
+        self.jobs[event.job].given_up = event.why
+
     def _JobRedacted(self, event):
-        if job := self.jobs.get(event.job):
-            job.erased = set().union(*map(digests, job.specs.values()))
+        job = self.last_life(event.job)
+        job.erased = set().union(*map(digests, job.specs.values()))
 
     def _JobStopped(self, event):
         job = self.jobs[event.job]
@@ -218,7 +274,9 @@ class Ledger:
         job.deployment, job.deployment_status, job.unpromoted = None, None, {}
 
     def _JobFinished(self, event):
-        self.jobs[event.job].finished = True
+        job = self.jobs[event.job]
+        job.finished, job.outcome = True, event.outcome
+        self.endings[self.position] = job.life, event.outcome
 
     def _JobRetired(self, event):
         for run in self.jobs.pop(event.job).runs:
@@ -283,10 +341,13 @@ class Ledger:
         run = Run(event.allocation, job, *(getattr(event, name) for name in fields))
         run.ordinal = sum(each.name == run.name for each in job.runs)
         previous = job.seats.get(run.slot)
-        starts_afresh = not (event.tracker.total or event.preemptions)
+        tracker = event.tracker
+        spent = tracker.total or tracker.rule_uses or tracker.memory_factor > 1 or event.preemptions
+        starts_afresh = not spent
         if previous is not None and not (starts_afresh and is_update(previous, run)):
             run.attempts, run.delays = previous.attempts, previous.delays
-            if previous.charge is not None:
+            run.rule_uses, run.memory_factor = previous.rule_uses, previous.memory_factor
+            if previous.charge is not None and not previous.is_free:
                 run.attempts, run.delays = (*run.attempts, self.now), (*run.delays, previous.charge)
             run.preemptions = previous.charged_preemptions or previous.preemptions
         return run
@@ -304,23 +365,35 @@ class Ledger:
         run.healthy = None if event.deployment else run.healthy
 
     def _AllocationStarted(self, event):
-        self.runs[event.allocation].status = "running"
+        run = self.runs[event.allocation]
+        run.status, run.started_at = "running", self.now
+        self._begin(run)
+
+    def _begin(self, run):
+        if run.wanted:
+            run.book.has_started, run.book.expires_at = True, None
 
     def _AllocationHealthReported(self, event):
         self.runs[event.allocation].healthy = event.healthy
 
     def _AllocationCompleted(self, event):
         run = self._end(event, "complete", "finished")
+        self._begin(run)
         if run.fate == "finished" and run.is_finite and run.is_seated:
             run.book.done.add((run.slot, run.version))
 
     def _AllocationFailed(self, event):
-        self._end(event, "failed", "shut down" if event.reason == "node_shutdown" else "failed")
+        run = self._end(
+            event, "failed", "shut down" if event.reason == "node_shutdown" else "failed"
+        )
+        run.failure = event.reason, event.exit_code, event.errors, event.message
+        self._begin(run)
 
     def _AllocationLost(self, event):
         run = self._end(event, "lost", "lost")
         if run.wanted:
             run.charge, run.not_before, run.wanted = None, None, False
+            run.failure = "node_lost", None, (), ""
 
     def _end(self, event, status, fate):
         run = self.live.pop(event.allocation)
@@ -346,6 +419,8 @@ class Ledger:
         run = self.runs[event.allocation]
         run.wanted = False
         self._seal(run, str(event.reason))
+        if event.reason in ("drained", "time_limit"):
+            run.failure = event.reason, None, (), ""
         if event.slot == "released":
             self._unseat(run)
 
@@ -363,8 +438,20 @@ class Ledger:
     def _RescheduleDecided(self, event):
         run = self.runs[event.allocation]
         run.denied = event.verdict not in ("retry", "forced")
-        run.charge = event.delay
+        run.charge, run.is_free = event.delay, event.is_free
+        if event.verdict == "retry" and event.matched:
+            rule = event.matched.rule
+            if rule.limit is not None:  # a gang's members all take the count of the highest
+                others = [each for each in run.rule_uses if each != conditions(rule)]
+                run.rule_uses = (*others, *[conditions(rule)] * (event.used + 1))
+            run.memory_factor *= rule.memory_factor if run.fate != "gang_broken" else 1
         run.not_before = self.now + event.delay if event.verdict == "retry" else None
+
+    def _AllocationRetried(self, event):
+        run = self.runs[event.allocation]
+        run.attempts = run.delays = run.rule_uses = ()
+        run.charge = run.charged_preemptions = run.not_before = None
+        run.preemptions, run.memory_factor, run.denied = 0, 1, False
 
     def _RescheduleAnnotated(self, event):
         if event.version is not None:
@@ -381,11 +468,20 @@ def digests(spec):
     return {digest for part in parts for digest in part.sealed.values()}
 
 
+def conditions(rule):
+    return rule.action, rule.exit_codes, rule.errors, rule.reasons, rule.message
+
+
+def results_of(job):
+    return {run.id: run for run in job.seats.values() if run.fate == "finished" and run.is_kept}
+
+
 def is_update(previous, run):
     """Whether a new version gives the slot a fresh start."""
     if previous.version == run.version:
         return False
-    return previous.fate in (None, "updated") or run.is_finite or needs_restart(previous, run.spec)
+    other_work = run.is_finite and not previous.is_kept
+    return previous.fate in (None, "updated") or other_work or needs_restart(previous, run.spec)
 
 
 def needs_restart(run, spec):
@@ -393,7 +489,14 @@ def needs_restart(run, spec):
 
     def started_with(job, name):
         group = job.group(name)
-        return group and (job.gang, group.tasks, group.ports, group.disk_mb, group.sticky)
+        return group and (
+            job.gang,
+            group.tasks,
+            group.ports,
+            group.disk_mb,
+            group.sticky,
+            group.sealed,
+        )
 
     names = [group.name for group in spec.groups] if spec.gang else [run.group]
     return any(started_with(run.spec, name) != started_with(spec, name) for name in names)

@@ -5,23 +5,27 @@ Each excuse in this file is a rule that docs/guarantees.md lists.
 
 from types import SimpleNamespace
 
-from tests.simulation.checker import room
+from tests.simulation.checker import batch_work, gates, room
 from tests.simulation.checker.ledger import needs_restart, require
 
 
-def check_rest(ledger, is_silent):
+def check_rest(ledger, is_silent, now):
     for id, (job, blocked) in ledger.evaluations.items():
-        require(blocked, "left pending", f"evaluation {id} of {job} never runs")
+        waits = blocked or gates.lacks_key(ledger, ledger.jobs[job])
+        require(waits, "left pending", f"evaluation {id} of {job} never runs")
     for run in ledger.live.values():
         require(run.wanted and run.status == "running", "left pending", f"{run} is {run.status}")
+        require(not batch_work.is_overdue(run, now), "time limit", f"{run} runs on")
     for name, node in ledger.nodes.items():
         require(node.ready != is_silent(name), "heartbeats", f"{name} has ready={node.ready}")
         _check_drain(ledger, name, node)
     waiting = {job for job, _ in ledger.evaluations.values()}
     require(ledger.holds <= waiting, "hold", f"{ledger.holds - waiting} wait for nothing")
     for job in ledger.jobs.values():
-        if job.stopped:
+        if job.stopped or job.given_up:
             require(job.finished, "outcome", f"{job.id} has none")
+        elif gates.check_waiting(ledger, job, now):
+            require(not job.finished, "outcome", f"{job.id} has one while it waits")
         elif not (job.spec.periodic or job.spec.parameterized):
             _check_job(ledger, job, job.id in waiting)
 
@@ -55,8 +59,13 @@ def _check_job(ledger, job, waiting):
     wants = []
     for group in job.spec.groups:
         find = _wanted_on_nodes if job.per_node else _wanted_of_count
-        wants += [want for want in find(ledger, job, group) if not job.is_erased(want.spec)]
-    if job.spec.gang:
+        found = [want for want in find(ledger, job, group) if not job.is_erased(want.spec)]
+        wants += found[: batch_work.may_still_start(job, group)]
+    if gates.lacks_key(ledger, job):
+        is_broken = job.spec.gang and any(r.denied and _counts(job, r) for r in job.seats.values())
+        needs_key = job.per_node or (wants and not is_broken)
+        require(needs_key or not waiting, "outcome", f"{job.id} waits for a key that it needs not")
+    elif job.spec.gang:
         _check_gang(ledger, job, wants)
     else:
         for want in wants:
@@ -65,9 +74,10 @@ def _check_job(ledger, job, waiting):
     _check_deployment(job, wants)
 
 
-def _want(job, group, *, spec=None, node=None, leaving=None):
+def _want(job, group, *, spec=None, node=None, leaving=None, memory_factor=1):
     spec = spec or job.spec
-    return SimpleNamespace(spec=spec, group=spec.group(group.name), node=node, leaving=leaving)
+    group = room.grown(spec.group(group.name), memory_factor)
+    return SimpleNamespace(spec=spec, group=group, node=node, leaving=leaving)
 
 
 def _wanted_of_count(ledger, job, group):
@@ -79,15 +89,17 @@ def _wanted_of_count(ledger, job, group):
     halted = canaries or job.deployment_status == "failed"
     counted = [run for run in members if _counts(job, run)]
     vacant = [run for run in counted if _is_owed(job, run)]
-    for run in vacant:
-        yield _want(job, group, spec=run.spec if canaries else None)
+    for run in sorted(vacant, key=lambda run: run.index):
+        yield _want(
+            job, group, spec=run.spec if canaries else None, memory_factor=run.memory_factor
+        )
     missing = len(counted) < group.count
     if missing and not halted:
         yield _want(job, group)
     trials = [run for run in seated if run.canary]
     short = len(trials) < canaries or any(_is_owed(job, run) for run in trials)
     if short and job.deployment_status == "running":
-        yield _want(job, group)
+        yield _want(job, group, memory_factor=max((r.memory_factor for r in trials), default=1))
     if not halted and not _is_paced(job, counted, vacant or missing):
         updates = list(_updates(job, group, sorted(counted, key=lambda run: run.index)))
         rolls = group.update and job.deployment_status == "running"
@@ -121,7 +133,8 @@ def _was_seen(job, node):
 def _updates(job, group, members):
     for run in members:
         outdated = run.version != job.version
-        if outdated and (run.is_active or needs_restart(run, job.spec)):
+        stands = run.is_kept and (run.fate == "finished" or run.denied or not _is_owed(job, run))
+        if outdated and (run.is_active or (needs_restart(run, job.spec) and not stands)):
             yield _want(job, group, node=run.node if job.per_node else None, leaving=run)
 
 
@@ -137,11 +150,11 @@ def _counts(job, run):
         return True
     if run.fate == "finished" and not run.is_finite:
         return _awaits_evaluation(job, run)
-    return not (run.is_finite and run.version != job.version and (run.denied or _ran_out(run)))
+    return not (run.is_finite and not run.is_kept and (run.denied or _ran_out(run)))
 
 
 def _ran_out(run):
-    return run.fate in ("finished", "failed")
+    return run.fate in ("finished", "failed") or run.charge is not None
 
 
 def _is_owed(job, run):
@@ -165,7 +178,8 @@ def _awaits_evaluation(job, run):
         "batch": () if job.spec.gang else ("drained",),
         "sysbatch": (),
     }
-    return run.fate in lazy[job.spec.type] and run.fate_at > job.planned_at
+    by_rule = run.fate == "drained" and run.charge is not None
+    return run.fate in lazy[job.spec.type] and not by_rule and run.fate_at > job.planned_at
 
 
 def _nodes_for(ledger, job, want):
@@ -208,14 +222,19 @@ def _check_gang(ledger, job, wants):
     kept = [run for run in seated if run.is_active or run.fate == "finished"]
     if any(want.leaving for want in wants) or any(_awaits_evaluation(job, run) for run in kept):
         return
+    factor = max((run.memory_factor for run in seated), default=1)
     members = [
-        group
+        room.grown(group, factor)
         for group in job.spec.groups
         for _ in range(group.count - sum(r.group == group.name and _counts(job, r) for r in kept))
     ]
     for names in _domains(ledger, job):
         whole = _gang_fits(ledger, job, members, names)
         require(not whole, "not running", f"the gang {job.id} fits on {names}")
+
+
+def _member(job, group):
+    return SimpleNamespace(spec=job.spec, group=group, node=None, leaving=None)
 
 
 def _domains(ledger, job):
@@ -234,7 +253,7 @@ def _gang_fits(ledger, job, members, names):
     rules = [*job.spec.constraints, *(rule for group in members for rule in group.constraints)]
     if len(members) > 1 and any(rule.operator == "distinct_property" for rule in rules):
         return False
-    places = [set(_nodes_for(ledger, job, _want(job, group))) & set(names) for group in members]
+    places = [set(_nodes_for(ledger, job, _member(job, group))) & set(names) for group in members]
     sizes = [max(room.size_on(g, n.spec) for n in ledger.nodes.values()) for g in members if names]
     enough = members and all(len(each) >= len(members) for each in places)
     return enough and room.queue_allows(ledger, job.spec.queue, sizes)

@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 
-from tests.simulation.checker import budgets, safety
+from tests.simulation.checker import batch_work, budgets, gates, safety
 from tests.simulation.checker.ledger import require
 from tests.simulation.schedulers import ON_PURPOSE, RECKLESS
 from tests.simulation.specs import SECRET
 
 _NOT_INTERRUPTED = ("finished", "surplus", "group_removed", "updated")
+_VERDICT = ("job", "verdict", "used", "delay", "matched", "is_free")
 
 
 class LogChecker:
@@ -27,6 +28,7 @@ class LogChecker:
             self._epoch, self._leader = record.event.epoch, writer
         if record.actor in ("scheduler", "timer"):
             require(writer == self._leader, "fencing", f"a deposed leader writes {at}")
+        ledger.now = record.time
         self._check_event(record)
         ledger.enter(record)
         self._commit.append(record)
@@ -51,18 +53,32 @@ class LogChecker:
         match record.type:
             case "AllocationPlaced":
                 self._check_placed(ledger.run_of(event), event)
+            case "JobSubmitted":
+                gates.check_submitted(ledger, event)
+            case "DependencyMet":
+                awaited = ledger.jobs[event.job].awaited[event.dependency]
+                gates.check_met(ledger, awaited, event.met_at)
+            case "JobGivenUp":
+                gates.check_given_up(ledger, ledger.jobs[event.job], event.why)
+                batch_work.check_given_up(ledger, ledger.jobs[event.job], event.why)
             case "AllocationStarted":
                 require(run.status == "pending", "status", f"{run} starts when {run.status}")
                 safety.check_start(ledger, run)
             case "AllocationCompleted" | "AllocationFailed" | "AllocationLost":
                 require(run.is_live, "status", f"{run} ends twice")
+                polite = run.fate == "time_limit" and record.type == "AllocationCompleted"
+                require(not polite, "time limit", f"{run} passed it, and does not fail")
             case "AllocationUpdated":
                 safety.check_update(ledger, run, event.version)
             case "AllocationPreempted":
                 safety.check_eviction(ledger, run, event.by_job)
             case "AllocationStopped" | "AllocationReleased":
                 if getattr(event, "slot", "released") == "released":
-                    budgets.check_release(ledger, run)
+                    budgets.check_release(ledger, run, retried=run.job == self._retried())
+                if event.reason == "time_limit":
+                    require(
+                        batch_work.is_overdue(run, record.time), "time limit", f"{run} has time"
+                    )
                 if event.reason == "updated" and self._commit[0].event.scheduler != RECKLESS:
                     safety.check_rollout(run)
                 if event.reason == "drained" and run.spec.type == "system":
@@ -70,7 +86,7 @@ class LogChecker:
             case "NodeDrainEnded" if not event.cancelled:
                 safety.check_drained(ledger, event.node, record.time, ends=True)
             case "RescheduleDecided":
-                budgets.check_reschedule(ledger, run, event, self._sharing_the_fate_of(run))
+                self._check_verdict(run, event)
             case "PreemptionRetryDecided":
                 budgets.check_preemption_retry(ledger, run, event, self._sharing_the_fate_of(run))
             case "Retired":
@@ -91,15 +107,37 @@ class LogChecker:
     def _check_placed(self, run, event):
         safety.check_placement(self._ledger, run)
         budgets.check_succession(self._ledger, run, event)
+        require(
+            gates.may_start(self._ledger, run.book, self._ledger.now), "gate", f"{run} is early"
+        )
+        batch_work.check_placed(run, in_order=self._is_fresh_and_honest())
         if run.slot not in run.book.seats:
             safety.check_count(run)
 
+    def _check_verdict(self, run, event):
+        together = self._sharing_the_fate_of(run)
+        if run is together[0]:
+            budgets.check_reschedule(self._ledger, run, event, together)
+        else:
+            first = next(e.event for e in self._commit[::-1] if e.type == "RescheduleDecided")
+            same = all(getattr(event, name) == getattr(first, name) for name in _VERDICT)
+            require(same, "partial gang", f"{run} gets a verdict of its own")
+
     def _check_rejection(self, event):
         """On the very state that it saw, the built-in scheduler must agree with the applier."""
+        require(not self._is_fresh_and_honest(), "disagreement", f"{event.refusals}")
+
+    def _is_fresh_and_honest(self):
         first = self._commit[0]
         proposed = first.event
-        if proposed.scheduler != RECKLESS and proposed.plan.position == first.position - 1:
-            require(proposed.decided_at != first.time, "disagreement", f"{event.refusals}")
+        saw_all = proposed.plan.position == first.position - 1 and proposed.decided_at == first.time
+        return saw_all and proposed.scheduler != RECKLESS
+
+    def _retried(self):
+        """The job that this commit retries."""
+        return next(
+            (each.event.job for each in self._commit[:1] if each.type == "JobRetried"), None
+        )
 
     def _sharing_the_fate_of(self, run):
         if run.book.spec.gang is None:
@@ -122,10 +160,15 @@ class LogChecker:
         for id in dict.fromkeys(getattr(event, "job", None) for event in events):
             if (job := ledger.jobs.get(id)) is not None:
                 safety.check_slots(job)
+                batch_work.check_job(job)
                 broke = [r for r in interrupted if r.book is job and r.fate not in _NOT_INTERRUPTED]
                 seated = [run for run in broke if run.is_seated]
                 safety.check_gang(ledger, job, grew=id in grown, broke=seated)
         for run in interrupted:
-            budgets.check_charged(run)
+            budgets.check_charged(ledger, run)
+        if retried := self._retried():
+            revived = {each.event.job for each in self._commit if each.type == "JobSubmitted"}
+            batch_work.check_retried(ledger, ledger.jobs[retried], revived)
+        gates.check_holds(ledger)
         for name in dict.fromkeys(getattr(event, "node", None) for event in events):
             safety.check_collisions(ledger, name)

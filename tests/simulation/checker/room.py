@@ -5,6 +5,9 @@ It knows only the operators and fields that the workload uses.
 
 import re
 from collections import Counter
+from math import ceil
+
+from msgspec.structs import replace
 
 WHOLE = 1000
 _PHASES = (("prestart", "sidecar"), ("sidecar", "main", "poststart"), ("poststop",))
@@ -47,12 +50,23 @@ def suits(job, group, node, *, staying=False):
         and all(not node.drivers or task.driver in ("", *node.drivers) for task in group.tasks)
         and all(request.count <= gpus for request in _device_requests(group))
         and all(addresses(node, port.host_network) for port in group.ports)
+        and not (node.agent_release and _is_new_style(job, group))
         and (staying or all(taint.key in tolerated for taint in node.taints))
     )
 
 
+def _is_new_style(job, group):
+    reported = any(rule.errors or "out_of_memory" in rule.reasons for rule in group.retry_rules)
+    return job.after or group.time_limit or "items" in group.sealed or reported
+
+
+def grown(group, factor):
+    tasks = [replace(task, memory_mb=ceil(task.memory_mb * factor)) for task in group.tasks]
+    return replace(group, tasks=tasks)
+
+
 def size_on(group, node):
-    """The cpu, memory, disk and thousandths of devices that one allocation takes."""
+    """The cpu, memory, disk and thousandths of devices that it takes. With no node, the least."""
 
     def peak(field):
         return max(
@@ -60,7 +74,7 @@ def size_on(group, node):
             for phase in _PHASES
         )
 
-    core = node.cpu // node.cores if node.cores else 1000
+    core = 0 if node is None else node.cpu // node.cores if node.cores else 1000
     devices = sum(request.count * request.share for request in _device_requests(group))
     return peak("cpu") + peak("cores") * core, peak("memory_mb"), group.disk_mb, devices
 
@@ -136,13 +150,16 @@ def is_crowded(ledger, job, spec, group, node, *, leaving=()):
     return False
 
 
-def queue_allows(ledger, queue, sizes, *, leaving=()):
+def limits_of(ledger, queue):
     if (limits := ledger.config.queues.get(queue)) is None:
-        return True
-    runs = [r for r in ledger.live.values() if r.wanted and r.queue == queue and r not in leaving]
+        return ()
     devices = limits.max_devices and limits.max_devices * WHOLE
-    most = limits.max_cpu, limits.max_memory_mb, limits.max_disk_mb, devices
-    return within([*sizes, *(size_of(run.claim) for run in runs)], most)
+    return limits.max_cpu, limits.max_memory_mb, limits.max_disk_mb, devices
+
+
+def queue_allows(ledger, queue, sizes, *, leaving=()):
+    runs = [r for r in ledger.live.values() if r.wanted and r.queue == queue and r not in leaving]
+    return within([*sizes, *(size_of(run.claim) for run in runs)], limits_of(ledger, queue))
 
 
 def is_held_back(ledger, job, node):

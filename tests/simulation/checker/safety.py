@@ -7,7 +7,8 @@ from tests.simulation.checker.ledger import needs_restart, require
 
 
 def check_placement(ledger, run):
-    node, job, group = ledger.nodes[run.node], run.book, run.group_spec
+    node, job = ledger.nodes[run.node], run.book
+    group = room.grown(run.group_spec, run.memory_factor)
     awaited = [each for each in ledger.holders(run.node) if each.id in run.waits_for]
     beside = [each.claim for each in ledger.holders(run.node) if each not in awaited]
     require(not job.stopped, "stopped job", f"{run} is placed")
@@ -56,7 +57,9 @@ def check_update(ledger, run, version):
 
 def check_outcome(job, outcome):
     """A batch job has succeeded exactly if each of its slots has had its work done."""
-    if job.spec.type == "batch" and not job.stopped:
+    if job.given_up and not job.stopped:
+        require(outcome == job.given_up.outcome, "outcome", f"{job.id} ends as {outcome}")
+    elif job.spec.type == "batch" and not job.stopped:
         done = Counter(run.group for run in job.seats.values() if run.fate == "finished")
         counts = {group.name: group.count for group in job.spec.groups if group.count}
         succeeded = bool(counts) and all(done[name] >= count for name, count in counts.items())
@@ -95,7 +98,7 @@ def check_slots(job):
     for slot, count in Counter(run.slot for run in present).items():
         require(count == 1, "two in a slot", f"{job.id} has {count} allocations for {slot}")
     require(not (job.stopped and job.wanted), "stopped job", f"{job.wanted} go on")
-    require(not (job.finished and job.wanted), "outcome", f"{job.wanted} go on")
+    require(not ((job.finished or job.given_up) and job.wanted), "outcome", f"{job.wanted} go on")
     if not job.per_node:
         allowed = job.unpromoted if job.deployment_status == "running" else {}
         for group, count in Counter(run.group for run in present if run.canary).items():
