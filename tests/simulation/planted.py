@@ -52,7 +52,7 @@ def _forgets_finished_work(real, job, allocation):
 
 
 def _tells_no_line(real, broker, *rest):
-    broker._shut_out.clear()
+    broker._lack_key.clear()
     real(broker, *rest)
 
 
@@ -127,7 +127,7 @@ PLANTED = {
         "scheduler.rules.dependencies:is_met", lambda *_: True, "dependency"
     ),
     "a freed key wakes nobody": Mistake(
-        "scheduler.runtime.broker:Broker._note_key", _tells_no_line, "left pending"
+        "scheduler.runtime.queueing.broker:Broker._note_key", _tells_no_line, "left pending"
     ),
     "max_failures is never checked": Mistake(
         "scheduler.reactions.retries:check_max_failures", lambda *_: None, "max failures"

@@ -8,12 +8,13 @@ from rota.projections.model.allocations import Allocation, Slot
 from rota.projections.model.evaluations import Evaluation, Shortfall
 from rota.projections.model.frozen import Value
 from rota.projections.model.job_state import JobState
-from rota.projections.model.jobs import Job, runs_on_every_node, with_memory_scaled
+from rota.projections.model.jobs import Group, Job, runs_on_every_node, with_memory_scaled
 from rota.projections.model.node_state import NodeUse
 from rota.projections.model.policies import Concurrency
 from rota.projections.model.reasons import Check, Misfit
 from rota.projections.model.resources import NOTHING, Resources, node_limit, offered, total
 from rota.projections.model.state import State
+from rota.scheduler.builtin.reconcile.job import reconcile
 from rota.scheduler.rules.distinct import DistinctRule, Neighbours, distinct_rules
 from rota.scheduler.rules.feasibility import Requirements, requirements_of, unsuitable
 from rota.scheduler.rules.fit import Demand, demand_of, fit, without
@@ -74,11 +75,26 @@ def needs_of(
     spec = job.spec
     key = None if job.live else spec.concurrency
     if evaluation.is_ready:
+        key = key if key and _has_work_left(state, job) else None
         yield Need(spec.priority, spec.queue, spec.queue_priority, key)
         return
     for shortfall in evaluation.unplaced:
         if lack := _lack(state, job, evaluation, shortfall, is_builtin):
             yield Need(spec.priority, spec.queue, spec.queue_priority, key, spec.type, lack)
+
+
+def _has_work_left(state: State, job: JobState) -> bool:
+    """A job that has none needs no key for the plan that ends it."""
+    if job.id not in state.allocations_by_job and not runs_on_every_node(job.spec):
+        return any(group.count for group in job.spec.groups)
+
+    def open_nodes(group: Group) -> list[str]:
+        needs, nodes = requirements_of(job.spec, group), state.nodes.values()
+        return [each.name for each in nodes if each.takes_work and not unsuitable(needs, each.spec)]
+
+    allocations = state.open_allocations(job.id)
+    in_the_end = max([state.time, *(each.due_at for each in allocations if each.due_at)])
+    return bool(reconcile(state, job, allocations, in_the_end, open_nodes).wants)
 
 
 def _lack(
