@@ -40,10 +40,12 @@ class Call(Struct, frozen=True):
         """Decide the command, unless the key shows that it was decided before."""
         if (key := self.key) is None:
             return decide(tx, self.decision)
-        fingerprint = tx.digest(canonical(self.command))
+        if isinstance(command := self.command, RegisterNode):  # a server's note, not the caller's
+            command = replace(command, node=replace(command.node, agent_release=None))
+        fingerprint = tx.digest(canonical(command))
         known = tx.state.keys.get(key)
         if known is not None and tx.now < known.expires_at:
-            if known.fingerprint not in (fingerprint, tx.digest(_spelt_out(self.command))):
+            if known.fingerprint not in (fingerprint, tx.digest(_spelt_out(command))):
                 raise ConflictError(f"the key {key!r} was already used for a different call")
             return known.receipt
         first = decide(tx, self.decision)
@@ -60,8 +62,6 @@ def canonical(command: UserCommand) -> bytes:
     So a command that gains an optional field keeps the fingerprints that it had.
     """
     name = command.method()
-    if isinstance(command, RegisterNode):  # a server's note, which the caller did not give
-        command = replace(command, node=replace(command.node, agent_release=None))
     listed = command.__struct_fields__[: _BY_POSITION.get(name, 0)]
     values = [_plain(getattr(command, field)) for field in listed]
     others = {f: _plain(value) for f, value in command.arguments().items() if f not in listed}
