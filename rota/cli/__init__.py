@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Coroutine, Sequence
+from io import TextIOWrapper
 
 from rota.cli.output import complain
 from rota.cli.parsing import build_parser, parse
@@ -12,6 +13,8 @@ __all__ = ["build_parser", "main"]
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, TextIOWrapper):  # a name or a task's output may hold any character
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         try:
             options = parse(list(sys.argv[1:] if arguments is None else arguments))

@@ -4,53 +4,97 @@ from __future__ import annotations
 
 from argparse import Namespace
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from rota.cli.servers import is_url, server_settings
-from rota.projections.errors import InvalidInputError
+from rota.eventstore import RotaError
+from rota.projections.errors import InvalidInputError, NotFoundError
 
 if TYPE_CHECKING:
+    from typing_extensions import TypeIs
+
     from rota.client import Client
     from rota.engine import Engine, History
 
+Cluster: TypeAlias = "Engine | Client"
+Reader: TypeAlias = "History | Client"
+T = TypeVar("T", bound="Cluster | History")
 
-@asynccontextmanager
-async def open_history(options: Namespace, *, secrets: bool = False) -> AsyncIterator[History]:
+_NAMES = ("job", "node", "name")  # the options that a user may have misspelt
+
+
+def open_history(
+    options: Namespace, *, secrets: bool = False
+) -> AbstractAsyncContextManager[History]:
     """Any question to the past. With `secrets`, a server is asked for what only admins may read."""
     from rota.engine import History
 
     if not is_url(options.store):
-        async with History(options.store) as history:
-            yield history
-        return
+        return _opened(History(options.store), options)
     from rota.client.address import Address
     from rota.client.remote_store import RemoteStore
 
     address = Address(**server_settings(options.store, options.ca_cert))
-    async with History(RemoteStore(address, secrets=secrets)) as history:
-        yield history
+    return _opened(History(RemoteStore(address, secrets=secrets)), options)
 
 
-@asynccontextmanager
-async def open_cluster(
+def open_reader(options: Namespace) -> AbstractAsyncContextManager[Reader]:
+    """For the questions that a server answers itself, which spares fetching its state."""
+    return _open_client(options) if is_url(options.store) else open_history(options)
+
+
+def open_cluster(
     options: Namespace, *, lead: bool = False, create: bool = False
-) -> AsyncIterator[Engine | Client]:
+) -> AbstractAsyncContextManager[Cluster]:
     """For commands. `lead` and `create` concern only a store that is opened directly."""
     if is_url(options.store):
-        from rota.client import Client
-
-        async with Client(**server_settings(options.store, options.ca_cert)) as client:
-            yield client
-        return
+        return _open_client(options)
     from rota.engine import Engine
     from rota.eventstore import open_store
 
-    async with Engine(open_store(options.store, create=create), lead=lead) as engine:
-        yield engine
+    return _opened(Engine(open_store(options.store, create=create), lead=lead), options)
 
 
 def refuse_url(store: str, because: str) -> None:
     """For what must have the store itself."""
     if is_url(store):
         raise InvalidInputError(f"{because}, so it needs a file or a postgresql:// URL")
+
+
+def is_remote(handle: Cluster | History) -> TypeIs[Client]:
+    """Without `isinstance`, which would import what the other kind of store needs."""
+    return type(handle).__name__ == "Client"
+
+
+def reader_of(cluster: Cluster) -> Reader:
+    return cluster if is_remote(cluster) else cluster.history
+
+
+def _open_client(options: Namespace) -> AbstractAsyncContextManager[Client]:
+    from rota.client import Client
+
+    return _opened(Client(**server_settings(options.store, options.ca_cert)), options)
+
+
+@asynccontextmanager
+async def _opened(handle: T, options: Namespace) -> AsyncIterator[T]:
+    async with handle:
+        try:
+            yield handle
+        except NotFoundError as error:
+            for name in filter(None, (getattr(options, key, None) for key in _NAMES)):
+                if str(error).removesuffix(" in the log").endswith(repr(name)):
+                    raise NotFoundError(f"{error}{await _near(handle, name)}") from error
+            raise
+
+
+async def _near(handle: Any, name: str) -> str:
+    """`why` knows which names are similar, and whether it is only gone from the state."""
+    with suppress(RotaError):
+        try:
+            found = await getattr(handle, "history", handle).why(name, steps=1)
+        except NotFoundError as error:
+            return str(error).partition(repr(name))[2]
+        return f". {found.summary}"
+    return ""

@@ -63,6 +63,19 @@ def add_ca_cert(parser: ArgumentParser) -> None:
     parser.add_argument("--ca-cert", metavar="FILE", help=help)
 
 
+def add_caller(parser: ArgumentParser, *, key: bool = True) -> None:
+    help = "who the log says did it. A server records the token's name instead"
+    parser.add_argument("--actor", default="cli", help=help)
+    if key:
+        parser.add_argument("--key", help="repeated under the same key, it has no second effect")
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
 def duration(text: str) -> timedelta:
     """Seconds, or text such as `1h30m`."""
     from rota.projections.model.durations import parse_duration

@@ -1,6 +1,7 @@
 """How the command line reaches a server: its URLs, its CA, and the token for it."""
 
 import os
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -17,6 +18,9 @@ _LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 def is_url(store: str) -> bool:
+    """It refuses a bare HOST:PORT, which would otherwise become a new file of that name."""
+    if re.fullmatch(r"[\w.-]+:[0-9]{1,5}", store) and not os.path.exists(store):
+        raise InvalidInputError(f"there is no file {store}; for a server, write http://{store}")
     return store.lower().startswith(("http://", "https://"))
 
 

@@ -6,13 +6,33 @@ Row = namedtuple("Row", "name module summary")  # `module` is in `rota/cli/comma
 
 GROUPS = {
     "Run work": [
+        Row("run", "run", "Run a command, and print its output"),
         Row("submit", "job_files", "Submit the jobs in a file"),
         Row("plan", "job_files", "Show what submitting a file would change"),
         Row("inspect", "job_files", "Show what Rota reads from a job file"),
     ],
+    "Watch it": [
+        Row("jobs", "tables", "List the jobs"),
+        Row("nodes", "tables", "List the nodes"),
+        Row("logs", "logs", "Print or follow a job's output"),
+        Row("wait", "run", "Wait until a job ends"),
+    ],
+    "Steer it": [
+        Row("stop", "steer", "Stop a job"),
+        Row("retry", "steer", "Run again what did not succeed"),
+        Row("scale", "steer", "Change a group's count"),
+        Row("promote", "steer", "Accept a deployment's canaries"),
+        Row("revert", "steer", "Go back to an earlier version"),
+        Row("dispatch", "steer", "Launch a child of a parameterized job"),
+        Row("launch", "steer", "Launch a child of a periodic job now"),
+    ],
     "Run a cluster": [
         Row("serve", "serve", "Run the scheduler and its HTTP API"),
         Row("agent", "agent", "Offer this machine to a cluster"),
+        Row("config", "config", "Show or change the settings"),
+        Row("drain", "steer", "Move a node's work away"),
+        Row("cordon", "steer", "Give a node no more work"),
+        Row("uncordon", "steer", "Let a node take work again"),
     ],
     "Ask what happened": [
         Row("why", "explore", "Explain a job, an allocation or a node"),
@@ -26,6 +46,7 @@ GROUPS = {
     "Look after a store": [
         Row("verify", "audit", "Check the log, and decide every plan again"),
         Row("backup", "backup", "Copy a store into a new SQLite file"),
+        Row("redact", "steer", "Erase a job's secrets and output"),
         Row("export", "audit", "Write a store as JSON Lines"),
         Row("import", "audit", "Fill a new store from an export"),
     ],
@@ -49,8 +70,10 @@ STORE is a SQLite file, a postgresql:// URL or a server's URL. With $ROTA_ADDR s
 left out. See `rota COMMAND --help` for a command's options, and `rota --version`.
 
 Examples:
-  rota simulate --example --store demo.db
-  rota why demo.db web
+  rota serve cluster.db --raw-exec work/
+  export ROTA_ADDR=http://127.0.0.1:4747
+  rota run --name train -- python train.py
+  rota why train
 """
 
 

@@ -10,10 +10,10 @@ from rota.client.connection import Connection, Query
 from rota.client.decoding import decode, decode_record
 from rota.client.following import follow
 from rota.client.wire import Page
-from rota.explain.explainer import STEPS
 from rota.explain.questions.output import OutputReader
-from rota.explain.results import Diff, Explanation, Run
+from rota.explain.results import STEPS, Diff, Explanation, Run
 from rota.projections.errors import InvalidInputError
+from rota.projections.model.config import Config
 from rota.projections.model.output import Output
 from rota.projections.reading.log_reader import When
 from rota.projections.reading.records import Record, with_zone
@@ -37,6 +37,20 @@ class Reading(OutputReader):
         for table in _TABLES:
             state[table] = [row async for row in self._rows(f"v1/{table}", query, "at")]
         return state
+
+    async def config(self, *, at: When = None) -> Config:
+        """The settings."""
+        summary = decode(await self._connection.get("v1/state", {"at": _point(at)}), dict)
+        return decode(msgspec.json.encode(summary["config"]), Config)
+
+    async def summaries(
+        self, table: str, *, at: When = None, **filters: str | int | None
+    ) -> dict[str, Any]:
+        """The `items` that `rota jobs --json` or `rota nodes --json` lists, and their `total`."""
+        if table not in ("jobs", "nodes"):
+            raise InvalidInputError('the table is "jobs" or "nodes"')
+        query = {"at": _point(at), **filters}
+        return decode(await self._connection.get(f"v1/summaries/{table}", query), dict)
 
     async def records(
         self,

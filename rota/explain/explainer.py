@@ -12,7 +12,7 @@ from rota.explain.questions.diff import diff
 from rota.explain.questions.output import OutputReader, read_output
 from rota.explain.questions.projection import Projection
 from rota.explain.questions.runs import runs
-from rota.explain.results import Diff, Explanation, Run, Span
+from rota.explain.results import STEPS, Diff, Explanation, Run, Span
 from rota.explain.why.answer import why
 from rota.projections.errors import InvalidInputError
 from rota.projections.model.output import Output
@@ -21,7 +21,6 @@ from rota.projections.reading.records import Record
 
 V = TypeVar("V")
 
-STEPS = 16  # with the findings, they fill one screen
 MOST_STEPS = 1_000
 
 

@@ -12,6 +12,8 @@ from rota.projections.model.policies import MatchedRule
 
 SubjectKind = Literal["job", "allocation", "node"]
 
+STEPS = 16  # that an explanation has by default: with the findings, they fill one screen
+
 
 class Finding(Struct, frozen=True):
     """Something that holds at the time asked about. `position` is the event that made it so.

@@ -25,6 +25,7 @@ from rota.server.service import service_routes
 from rota.server.source import Source
 from rota.server.states import state_routes
 from rota.server.store import store_routes
+from rota.server.summaries import summary_routes
 from rota.server.tokens import Keyring, Token
 from rota.server.work import agent_routes, wait_route
 from rota.ui.routes import router
@@ -103,6 +104,7 @@ def _routes(source: Source, holds: Holds, stream_seconds: float) -> list[Control
     routes = [
         *service_routes(source, holds),
         *state_routes(source),
+        *summary_routes(source),
         *question_routes(source.history),
         *log_routes(source, holds, stream_seconds),
         *store_routes(source, holds),

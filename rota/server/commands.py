@@ -13,16 +13,16 @@ from msgspec.structs import asdict, fields
 
 from rota.client import wire
 from rota.engine import Engine
-from rota.eventstore import RotaError
+from rota.explain.lookup.records import submission_of
 from rota.jobfiles import parse_jobs
 from rota.projections.errors import InvalidInputError
+from rota.projections.events import JobSubmitted
 from rota.projections.model.jobs import Job
 from rota.projections.model.receipts import Receipt
 from rota.scheduler.commands.calls import COMMANDS
 from rota.scheduler.commands.command import UserCommand
 from rota.scheduler.queries.preview import Preview
 from rota.scheduler.validation import arguments as check
-from rota.scheduler.validation.specs import validate_job
 from rota.server.access import ADMINS, Rights
 from rota.server.bodies import Call
 from rota.server.tokens import Role
@@ -40,7 +40,7 @@ def command_routes(engine: Engine) -> list[HTTPRouteHandler]:
 
     @post("/v1/submit_text", status_code=200, opt=ADMINS)
     async def submit_text(request: Call, data: JSONBody[wire.SubmitText]) -> wire.Submission:
-        """Submit each job in HCL, YAML or JSON text, in order. It can read no file."""
+        """Submit the jobs in HCL, YAML or JSON text, all or none. It can read no file."""
         jobs, warnings = await anyio.to_thread.run_sync(partial(_read, data), limiter=parsers)
         return wire.Submission(await _submit_all(engine, jobs, data, request.user.name), warnings)
 
@@ -77,7 +77,6 @@ def _body(kind: type[UserCommand]) -> type[Struct]:
 
 
 def _read(data: wire.SubmitText) -> tuple[list[Job], tuple[str, ...]]:
-    """All the jobs are checked before the first is submitted."""
     warnings: list[str] = []
     source = check.name(data.source, "the source")
     jobs = parse_jobs(
@@ -85,22 +84,31 @@ def _read(data: wire.SubmitText) -> tuple[list[Job], tuple[str, ...]]:
     )
     if data.if_version is not None and len(jobs) > 1:
         raise InvalidInputError(f"if_version is for one job, and {source} holds {len(jobs)}")
-    return [validate_job(job) for job in jobs], tuple(warnings)
+    return jobs, tuple(warnings)
 
 
 async def _submit_all(
     engine: Engine, jobs: list[Job], data: wire.SubmitText, actor: str
 ) -> tuple[Receipt, ...]:
-    receipts: list[Receipt] = []
-    for index, job in enumerate(jobs):
-        key = f"{data.key}/{index}" if data.key is not None and index else data.key
-        try:
-            receipts.append(
-                await engine.submit(job, if_version=data.if_version, actor=actor, key=key)
-            )
-        except RotaError as error:
-            if not receipts:
-                raise
-            done = f"only the first {index} of the {len(jobs)} jobs went in"
-            raise type(error)(f"{error} ({done})") from error
-    return tuple(receipts)
+    key = data.key
+    if len(jobs) == 1:
+        return (await engine.submit(jobs[0], if_version=data.if_version, actor=actor, key=key),)
+    known = None if key is None else (await engine.refresh()).keys.get(key)
+    if known and known.receipt.job and engine.clock.now() < known.expires_at:
+        # The first release submitted them one by one, under KEY, KEY/1 and so on.
+        keyed = zip(jobs, [key, *(f"{key}/{n}" for n in range(1, len(jobs)))], strict=True)
+        return tuple([await engine.submit(job, actor=actor, key=own) for job, own in keyed])
+    return await _receipts(engine, jobs, await engine.submit_all(jobs, actor=actor, key=key))
+
+
+async def _receipts(engine: Engine, jobs: list[Job], whole: Receipt) -> tuple[Receipt, ...]:
+    """One for each job. They come from the log, so a repeat under a key gets the same."""
+    history, end = engine.history, whole.position
+    changed = set()
+    async for record in history.records(until=end if whole.changed else 0, newest_first=True):
+        if record.ends_commit and record.position < end:
+            break
+        if isinstance(record.event, JobSubmitted):
+            changed.add(record.event.job)
+    submissions = [await submission_of(history, job.id, end) for job in jobs]
+    return tuple(Receipt(end, e.job in changed, e.job, e.version) for e in submissions if e)

@@ -8,8 +8,7 @@ from litestar.handlers import HTTPRouteHandler
 from litestar.params import QueryParameter
 
 from rota.engine import History
-from rota.explain.explainer import STEPS
-from rota.explain.results import Diff, Explanation, Run
+from rota.explain.results import STEPS, Diff, Explanation, Run
 from rota.projections.model.output import Output
 from rota.server.access import ADMINS, READERS
 from rota.server.parameters import Name, OptionalName, Point, Position

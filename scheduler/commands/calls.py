@@ -15,7 +15,15 @@ from rota.projections.model.jobs import Job
 from rota.projections.model.nodes import Node
 from rota.projections.model.receipts import Receipt
 from rota.scheduler.commands import jobs as job_commands
-from rota.scheduler.commands import launches, nodes, platform, redaction, reports, retrying
+from rota.scheduler.commands import (
+    launches,
+    nodes,
+    platform,
+    redaction,
+    reports,
+    retrying,
+    settings,
+)
 from rota.scheduler.commands.command import UserCommand
 
 USER = "user"
@@ -199,6 +207,15 @@ class Calls(ABC):
     ) -> Receipt:
         """Replace the store's settings."""
         return await self._call(platform.Configure(config), actor, key)
+
+    async def update_config(
+        self, changes: Mapping[str, Any], *, actor: str = USER, key: str | None = None
+    ) -> Receipt:
+        """Change the settings at some dotted paths, such as `queues.ml.weight`, and no others.
+
+        All change in one commit, or none. A missing queue is created, and None for one removes it.
+        """
+        return await self._call(settings.UpdateConfig(changes), actor, key)
 
     async def annotate(
         self,

@@ -11,7 +11,7 @@ from rota.projections import events
 from rota.projections.events import Event
 from rota.projections.model.allocations import Allocation
 from rota.projections.model.evaluations import Shortfall
-from rota.projections.model.frozen import EMPTY, Value
+from rota.projections.model.frozen import Value
 from rota.projections.model.jobs import Job
 from rota.projections.model.state import State
 from rota.scheduler.applier.plans import apply_plan
@@ -63,7 +63,7 @@ async def preview_in_turn(
     scheduler: Scheduler,
     now: datetime,
     salt: bytes,
-    recalled: Recalled = EMPTY,
+    recalled: Recalled,
 ) -> list[Preview]:
     """Each job sees the room that those before it would take."""
     previews, changes = [], ChangeLog(state)

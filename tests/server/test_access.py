@@ -14,11 +14,12 @@ READS = """state nodes jobs allocations evaluations node job allocation why runs
     wait openapi.json"""
 AGENT_CALLS = """register_node heartbeat mark_down set_eligible annotate report node_work job_of
     send_output"""
-ADMIN_CALLS = """submit_all retry launch
+ADMIN_CALLS = """submit_all retry launch update_config
     submit submit_text plan scale revert stop_job evaluate promote dispatch redact
     stop_allocation drain cancel_drain remove_node configure attachment output store/output"""
 ALLOWED = {
     "/metrics": READERS,
+    **{f"/v1/summaries/{table}": READERS for table in ("jobs", "nodes")},
     **{f"/v1/store/{n}": READERS for n in ("tip", "entries", "position", "snapshots", "snapshot")},
     **{f"/v1/store/{n}": ADMINS for n in ("index_fault", "salt", "attachment", "attachments")},
     **{f"/v1/{name}": READERS for name in READS.split()},

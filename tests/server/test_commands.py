@@ -22,6 +22,7 @@ from rota import (
     Periodic,
     RotaError,
     Update,
+    parse_jobs,
 )
 from rota.client import Client, UnreachableError, wire
 from rota.scheduler.commands.calls import COMMANDS, Calls
@@ -63,6 +64,7 @@ async def every_command(caller, engine):
         return engine.state.allocations(ODD)[-1].id
 
     await call("configure", Config(retire_after=None))
+    await call("update_config", {f"queues.{ODD}.weight": 2, "gang_patience": timedelta(hours=1)})
     await call("register_node", Node(ODD, heartbeat_ttl=timedelta(minutes=1)))
     await call("heartbeat", ODD)
     await call("plan", Job.single(ODD))
@@ -236,10 +238,26 @@ async def test_job_text_reads_no_file_and_its_faults_have_a_place(admin, engine,
     assert not engine.state.jobs
 
 
-async def test_a_text_that_goes_in_only_in_part_says_so(admin, engine):
+async def test_a_text_goes_in_whole_or_not_at_all(admin, engine):
     await engine.submit(Job.single("two", type="batch"))
-    with pytest.raises(ConflictError, match="only the first 1 of the 2 jobs went in"):
+    with pytest.raises(ConflictError, match="cannot become a service"):
         await admin.submit_text(TWO)
+    assert set(engine.state.jobs) == {"two"}
+
+
+async def test_each_job_of_a_text_has_its_own_receipt(admin):
+    await admin.submit_text(TWO)
+    receipts = (await admin.submit_text(TWO.replace("id: two", "id: two, priority: 9"))).receipts
+    assert [(e.job, e.changed, e.version) for e in receipts] == [
+        ("one", False, 0),
+        ("two", True, 1),
+    ]
+
+
+async def test_the_keys_that_the_first_release_gave_a_text_still_match(admin, engine):
+    jobs = zip(parse_jobs(TWO), ["k", "k/1"], strict=True)
+    first = tuple([await engine.submit(job, key=key) for job, key in jobs])
+    assert (await admin.submit_text(TWO, key="k")).receipts == first
     assert set(engine.state.jobs) == {"one", "two"}
 
 

@@ -61,7 +61,10 @@ def _repeated(parser: ArgumentParser, flag: str, metavar: str, help: str) -> Non
 
 
 async def _verify(options: Namespace) -> int:
-    """Check the hash chain and the invariants, and decide every plan again."""
+    """Check the hash chain and the invariants, and decide every plan again.
+
+    rota verify cluster.db --strict
+    """
     schedulers = [_load_scheduler(each) for each in options.scheduler]
     async with open_history(options, secrets=True) as history:
         with progress("Verifying") as report:
@@ -107,7 +110,10 @@ def _print_verification(found: Verification) -> None:
 
 
 async def _export(options: Namespace) -> None:
-    """Write the store as JSON Lines, as a backup or for another kind of store."""
+    """Write the store as JSON Lines, as a backup or for another kind of store.
+
+    rota export cluster.db -o cluster.jsonl
+    """
     to_file = options.output not in (None, "-")
     async with open_history(options, secrets=not options.redact) as history:
         with progress("Exporting") as report:
@@ -121,7 +127,10 @@ async def _export(options: Namespace) -> None:
 
 
 async def _import(options: Namespace) -> None:
-    """Fill a new store from an export, all or nothing."""
+    """Fill a new store from an export, all or nothing.
+
+    rota import new.db cluster.jsonl
+    """
     refuse_url(options.store, "an import fills a new store, and a server's is in use")
     with progress("Importing") as report:
         file = sys.stdin.buffer if options.file == "-" else options.file
@@ -139,7 +148,10 @@ def _print_transfer(verb: str, done: Transfer, options: Namespace) -> None:
 
 
 async def _whatif(options: Namespace) -> None:
-    """Replay the recorded inputs against a change, and compare. The output is provisional."""
+    """Replay the recorded inputs against a change, and compare. The output is provisional.
+
+    rota whatif cluster.db --from '2h ago' --copy-node n1=4
+    """
     settings = [*options.set, *([f"algorithm={options.algorithm}"] if options.algorithm else [])]
     changed, recorded = options.scheduler, options.recorded_scheduler
     async with open_history(options, secrets=True) as history:

@@ -20,7 +20,10 @@ def register(commands: Commands) -> None:
 
 
 async def _backup(options: Namespace) -> int:
-    """Copy a store, which may be in use, into a new SQLite file."""
+    """Copy a store, which may be in use, into a new SQLite file.
+
+    rota backup cluster.db monday.db
+    """
     target = Path(options.file).absolute()
     _check_free(target)
     try:

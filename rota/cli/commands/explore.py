@@ -7,18 +7,18 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 from rota.cli.commands import explore_text as text
-from rota.cli.opening import open_history
+from rota.cli.opening import is_remote, open_history, open_reader
 from rota.cli.options import Commands, add_command, loading
 from rota.cli.output import print_json, progress, say
 from rota.engine import History
 from rota.explain import views
-from rota.explain.explainer import STEPS
 from rota.explain.lookup.children import records_with_children
 from rota.explain.lookup.points import FORMS, bound, range_of
 from rota.explain.lookup.records import last_position, name_of
 from rota.explain.lookup.subjects import find_allocation
 from rota.explain.narrator import Narrator
 from rota.explain.questions.conditions import Predicate, is_plain_function
+from rota.explain.results import STEPS
 from rota.projections.errors import InvalidInputError, NotFoundError
 from rota.projections.events import JobRetired, NodeRemoved
 from rota.projections.model.state import State
@@ -76,7 +76,10 @@ def _add_range(parser: ArgumentParser) -> None:
 
 
 async def _state(options: Namespace) -> None:
-    """Show the whole state, now or at any past point."""
+    """Show the whole state, now or at any past point.
+
+    rota state cluster.db --at '15m ago' --job web
+    """
     async with open_history(options) as history:
         state = await _reach(history, options.at)
         await _check_present(history, state, options)
@@ -87,7 +90,10 @@ async def _state(options: Namespace) -> None:
 
 
 async def _log(options: Namespace) -> None:
-    """List events, oldest first. With --json, each is one line."""
+    """List events, oldest first. With --json, each is one line.
+
+    rota log cluster.db --job web --last 20 -f
+    """
     if options.last is not None and options.last < 0:
         raise InvalidInputError("--last must not be negative")
     async with open_history(options) as history:
@@ -105,7 +111,10 @@ async def _log(options: Namespace) -> None:
 
 
 async def _diff(options: Namespace) -> None:
-    """Show what changed between two points, field by field."""
+    """Show what changed between two points, field by field.
+
+    rota diff cluster.db '1h ago' now --node n1
+    """
     async with open_history(options) as history:
         await _check_scope(history, options)
         before = (await _reach(history, options.before)).position
@@ -115,22 +124,32 @@ async def _diff(options: Namespace) -> None:
 
 
 async def _why(options: Namespace) -> None:
-    """Explain how a job, an allocation or a node came to stand as it does."""
-    async with open_history(options) as history:
-        at = (await _reach(history, options.at)).position
-        answer = await history.why(options.name, at=at, not_on=options.not_on, steps=options.steps)
+    """Explain how a job, an allocation or a node came to stand as it does.
+
+    rota why cluster.db web
+    rota why cluster.db 'web.app[0]' --not-on n2
+    """
+    async with open_reader(options) as reader:
+        at = options.at if is_remote(reader) else (await _reach(reader, options.at)).position
+        answer = await reader.why(options.name, at=at, not_on=options.not_on, steps=options.steps)
     (print_json if options.json else text.print_explanation)(answer)
 
 
 async def _runs(options: Namespace) -> None:
-    """List every run that a job ever had, with its cause, outcome and budgets."""
-    async with open_history(options) as history:
-        runs = await history.runs(options.job, at=options.at)
+    """List every run that a job ever had, with its cause, outcome and budgets.
+
+    rota runs cluster.db train
+    """
+    async with open_reader(options) as reader:
+        runs = await reader.runs(options.job, at=options.at)
     (print_json if options.json else text.print_runs)(runs)
 
 
 async def _bisect(options: Namespace) -> None:
-    """Find where a condition on the state became true."""
+    """Find where a condition on the state became true.
+
+    rota bisect cluster.db checks:is_short_of_replicas
+    """
     holds, after, until = _load_condition(options.condition), options.after, options.until
     async with open_history(options) as history:
         if options.all:

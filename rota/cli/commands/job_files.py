@@ -1,42 +1,44 @@
 """`rota inspect`, `rota submit` and `rota plan`."""
 
-import asyncio
+import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-import anyio
 from msgspec.structs import asdict
 
-from rota.cli.opening import open_history
-from rota.cli.options import Commands, add_command, pair
+from rota.cli.opening import Cluster, open_cluster, open_history
+from rota.cli.options import Commands, add_caller, add_command, pair
 from rota.cli.output import print_json, print_table, say, warn
-from rota.engine import Engine
+from rota.cli.watching import (
+    Row,
+    follow_deployment,
+    summary,
+    until_evaluated,
+    warn_of_no_nodes,
+)
 from rota.explain.views import allocation_json
 from rota.explain.wording.sentences import shortfall_sentence
 from rota.jobfiles import load_jobs
 from rota.projections.model.jobs import Job
 from rota.projections.model.receipts import Receipt
-from rota.projections.model.state import State
 from rota.projections.reading.log_reader import store_of
 from rota.scheduler.builtin.scheduler import BuiltinScheduler
-from rota.scheduler.commands.jobs import Submit
+from rota.scheduler.commands.recalling import recall
 from rota.scheduler.queries.preview import Preview, preview_in_turn
-from rota.scheduler.transaction import Transaction
 
-_PATIENCE_SECONDS = 60
+_RETIRED: Row = {"version": None, "status": "dead", "unplaced": {}, "shortfalls": []}
 _CHANGES = {"placed": "place", "updated": "update", "stopped": "stop", "preempted": "preempt"}
 
 
 def register(commands: Commands) -> None:
     _add_job_file(add_command(commands, "inspect", _inspect, store=False))
     parser = _add_job_file(add_command(commands, "submit", _submit))
-    parser.add_argument("--actor", default="cli", help="who the log says submitted it")
-    parser.add_argument(
-        "--detach", action="store_true", help="only record the jobs, and leave them to a service"
-    )
+    add_caller(parser)
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--detach", action="store_true", help="only record the jobs, and leave them to a service")
+    add("--watch", action="store_true", help="follow the deployments; exit with 1 if one fails")
     _add_job_file(add_command(commands, "plan", _plan))
 
 
@@ -57,7 +59,10 @@ def _load(options: Namespace) -> list[Job]:
 
 
 async def _inspect(options: Namespace) -> None:
-    """Show what Rota reads from a job file."""
+    """Show what Rota reads from a job file.
+
+    rota inspect web.nomad.hcl --var image=v2
+    """
     from rota.jobfiles.summary import summarize
 
     summaries = [summarize(job) for job in _load(options)]
@@ -86,54 +91,61 @@ def _retries(group: dict[str, Any]) -> str:
     return f"{limit}, {policy['delay_function']} from {policy['delay_s']}s"
 
 
-async def _submit(options: Namespace) -> None:
-    """Submit a file's jobs, and wait until they are placed or blocked."""
+async def _submit(options: Namespace) -> int:
+    """Submit a file's jobs, all or none, and wait until they are placed or blocked.
+
+    rota submit cluster.db web.nomad.hcl --var image=v2 --watch
+    """
     jobs = _load(options)
-    async with Engine(options.store, lead=not options.detach) as engine:
-        for job in jobs:  # if the store would refuse one, submit none
-            Submit(job).decide(Transaction(engine.state, engine.clock.now()))
-        receipts = await asyncio.gather(*(engine.submit(job, actor=options.actor) for job in jobs))
+    async with open_cluster(options, lead=not options.detach, create=True) as cluster:
+        receipts = await _submit_jobs(cluster, jobs, options)
         if not options.detach:
-            await _until_evaluated(engine, [job.id for job in jobs])
-    if not engine.state.nodes:
-        warn("the store has no nodes to place work on (a missing store is created empty)")
-    rows = [_submitted(engine.state, receipt) for receipt in receipts]
+            await until_evaluated(cluster, [job.id for job in jobs])
+        await warn_of_no_nodes(cluster)
+        rows = [await summary(cluster, "jobs", job.id) or _RETIRED for job in jobs]
+        _print_submitted(list(zip(receipts, rows, strict=True)), options)
+        sys.stdout.flush()
+        endings = [await follow_deployment(cluster, each) for each in receipts if options.watch]
+    return int(any(each not in (None, "successful") for each in endings))
+
+
+async def _submit_jobs(cluster: Cluster, jobs: list[Job], options: Namespace) -> list[Receipt]:
+    """A receipt for each, though several go in as one commit."""
+    caller = {"actor": options.actor, "key": options.key}
+    if len(jobs) == 1:
+        return [await cluster.submit(jobs[0], **caller)]
+
+    async def versions() -> list[int | None]:
+        return [(await summary(cluster, "jobs", job.id) or _RETIRED)["version"] for job in jobs]
+
+    before, whole = await versions(), await cluster.submit_all(jobs, **caller)
+    return [
+        Receipt(whole.position, whole.changed and old != new, job.id, new)
+        for job, old, new in zip(jobs, before, await versions(), strict=True)
+    ]
+
+
+def _print_submitted(jobs: list[tuple[Receipt, Row]], options: Namespace) -> None:
     if options.json:
-        print_json(rows)
+        print_json([asdict(r) | {k: row[k] for k in ("status", "unplaced")} for r, row in jobs])
         return
-    for row in rows:
-        what = "submitted as" if row["changed"] else "unchanged at"
-        say(f"{row['job']}: {what} version {row['version']}, {row['status']}")
-        for shortfall in engine.state.job(row["job"]).shortfalls:
-            say(f"  {shortfall_sentence(shortfall)}")
-
-
-async def _until_evaluated(engine: Engine, ids: Sequence[str]) -> None:
-    """Beside a busy service the engine never settles, so only these jobs are waited for."""
-
-    def waiting() -> bool:
-        state = engine.state
-        current = (state.evaluations.get(state.job(id).evaluation or "") for id in ids)
-        return not state.config.paused and any(each and each.is_ready for each in current)
-
-    with anyio.move_on_after(_PATIENCE_SECONDS):
-        while waiting():
-            await anext(engine.subscribe(after=engine.state.position))
-        return
-    warn(f"the jobs are recorded, but were not evaluated within {_PATIENCE_SECONDS} s")
-
-
-def _submitted(state: State, receipt: Receipt) -> dict[str, Any]:
-    job = state.job(str(receipt.job))
-    return {**asdict(receipt), "status": job.status, "unplaced": job.unplaced}
+    for receipt, row in jobs:
+        what = "submitted as" if receipt.changed else "unchanged at"
+        say(f"{receipt.job}: {what} version {receipt.version}, {row['status']}")
+        for sentence in row["shortfalls"]:
+            say(f"  {sentence}")
 
 
 async def _plan(options: Namespace) -> None:
-    """Show what submitting a file's jobs would place, stop and preempt. Append nothing."""
+    """Show what submitting a file's jobs would place, stop and preempt. Append nothing.
+
+    rota plan cluster.db web.yaml
+    """
     jobs = _load(options)
     async with open_history(options, secrets=True) as history:
-        state, now, salt = await history.state_at(), datetime.now(UTC), store_of(history).salt
-        previews = await preview_in_turn(state, jobs, BuiltinScheduler(), now, salt)
+        state, now, store = await history.state_at(), datetime.now(UTC), store_of(history)
+        recalled = await recall(store, state, jobs)
+        previews = await preview_in_turn(state, jobs, BuiltinScheduler(), now, store.salt, recalled)
     if options.json:
         print_json([_preview_json(each) for each in previews])
         return

@@ -40,7 +40,10 @@ def register(commands: Commands) -> None:
 
 
 async def _simulate(options: Namespace) -> None:
-    """Play a scenario on the real engine, with simulated nodes and time."""
+    """Play a scenario on the real engine, with simulated nodes and time.
+
+    rota simulate --example --store demo.db
+    """
     scenario = load_scenario(options.scenario or EXAMPLE, allow_files=options.allow_files)
     for warning in scenario.warnings:
         warn(warning)

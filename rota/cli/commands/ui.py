@@ -17,7 +17,10 @@ def register(commands: Commands) -> None:
 
 
 async def _ui(options: Namespace) -> None:
-    """Look through a store's history in the browser. It only reads, so the store may be in use."""
+    """Look through a store's history in the browser. It only reads, so the store may be in use.
+
+    rota ui cluster.db
+    """
     from rota.server import Role, Token, create_app
     from rota.server.running import listen, serve, url_of
     from rota.server.tokens import new_secret
