@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from functools import cached_property
 from heapq import nsmallest
-from typing import Self
+from typing import Any, NoReturn, Self
 
 from rota.eventstore.checks import archived
 from rota.eventstore.entry import Attachment, Base, Cut, Entry, Holding, Leftover, Piece, Tip
@@ -278,3 +278,13 @@ class EventStore(ABC):
             if holding := found.get(each.owner):
                 holding.left_at = max(holding.left_at, each.position)
         return found
+
+
+class ReadOnlyStore(EventStore):
+    """A view of another store."""
+
+    async def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise StoreError("this store can only be read; changes go through an engine's commands")
+
+    append = add_output = restore = save_snapshot = drop_snapshot = _refuse
+    hold_lease = release_lease = beat = heartbeats = cut = trim = change_leftovers = _refuse

@@ -142,6 +142,12 @@ class JobRedacted(JobEvent, frozen=True):
     """Its attachments were erased."""
 
 
+class AttachmentsExpired(JobEvent, frozen=True, kw_only=True):
+    """What the job left when it was retired, at the position `retired`, was erased."""
+
+    retired: int
+
+
 class JobRetired(JobEvent, frozen=True):
     """It left the state, with all its allocations."""
 
@@ -557,6 +563,7 @@ __all__ = [
     "AllocationStopped",
     "AllocationUpdated",
     "Annotated",
+    "AttachmentsExpired",
     "ConfigChanged",
     "DependencyMet",
     "DeploymentDeadlineSet",

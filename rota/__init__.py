@@ -8,9 +8,10 @@ if TYPE_CHECKING:
     from rota import events
     from rota.agent import Agent, Input, RawExec, TaskContext, TaskError
     from rota.audit.findings import Fault, Level, Verification
+    from rota.audit.proofs import Proof, ProofCheck, check_proof
     from rota.audit.transfer.export import Transfer
     from rota.engine import Engine, History
-    from rota.eventstore import RotaError, StoreError
+    from rota.eventstore import ArchivedError, RotaError, StoreError
     from rota.explain.questions.projection import Projection
     from rota.explain.results import (
         Change,
@@ -82,6 +83,7 @@ if TYPE_CHECKING:
     from rota.projections.model.reasons import Reason
     from rota.projections.model.receipts import Receipt
     from rota.projections.model.state import State
+    from rota.projections.reading.archiving import Archived
     from rota.projections.reading.records import Record
     from rota.scheduler.clock import Clock, ManualClock
     from rota.scheduler.queries.node_work import NodeWork
@@ -99,6 +101,8 @@ __all__ = [
     "Algorithm",
     "Allocation",
     "AllocationStatus",
+    "Archived",
+    "ArchivedError",
     "Change",
     "Clock",
     "ClosedError",
@@ -154,6 +158,8 @@ __all__ = [
     "Preview",
     "PriorityClass",
     "Projection",
+    "Proof",
+    "ProofCheck",
     "Queue",
     "RawExec",
     "Reason",
@@ -184,6 +190,7 @@ __all__ = [
     "Update",
     "Verification",
     "WhatIf",
+    "check_proof",
     "events",
     "load_jobs",
     "parse_jobs",

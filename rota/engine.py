@@ -7,27 +7,30 @@ from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mappi
 from contextlib import asynccontextmanager
 from functools import cached_property
 from os import PathLike
+from pathlib import Path
 from typing import Any, BinaryIO, Self
 
 from msgspec.structs import replace
 
 from rota.audit.findings import Level, Verification
+from rota.audit.proofs import Proof, prove
 from rota.audit.transfer.export import Transfer, export
 from rota.audit.transfer.new_store import copy_log, new_store, time_of
 from rota.audit.transfer.restore import restore
 from rota.audit.verify import verify
-from rota.eventstore import EventStore
+from rota.eventstore import EventStore, open_store
 from rota.explain.explainer import Explainer
-from rota.explain.lookup.points import range_of
+from rota.explain.lookup.points import bound, range_of
 from rota.explain.lookup.recording import gaps, is_recording
-from rota.projections.errors import ClosedError, ConflictError, NotFoundError
+from rota.projections.errors import ClosedError, ConflictError, InvalidInputError, NotFoundError
 from rota.projections.model.config import Config
 from rota.projections.model.jobs import Job
 from rota.projections.model.nodes import Node
 from rota.projections.model.output import OutputUpdate
 from rota.projections.model.recording import Gap
 from rota.projections.model.state import State
-from rota.projections.reading.log_reader import Progress, When
+from rota.projections.reading.archiving import Archived, archive_log
+from rota.projections.reading.log_reader import Progress, When, store_of
 from rota.recorder.anomalies import Anomaly, anomalies
 from rota.scheduler.clock import Clock, ManualClock
 from rota.scheduler.contract import Scheduler
@@ -45,12 +48,18 @@ class Engine(EngineCore):
 
     With no `config`, the store's settings stay. `schedulers` is one for all jobs, or a mapping
     from job types. With `lead=False` it leaves scheduling to other processes on the store.
+    `archive` is the folder of the store's archive, which it then reads through. With
+    `archive_after` it also moves entries of that age there, while it leads.
     """
 
     @cached_property
     def history(self) -> "History":
         """The store's past, for as long as the engine is open."""
-        return EngineHistory(self._store, lambda: self._exits is not None, self._commit_watchers)
+        return EngineHistory(self._log, lambda: self._exits is not None, self._commit_watchers)
+
+    async def archive(self, before: When, *, progress: Progress | None = None) -> Archived:
+        """Move the whole commits up to `before` into the engine's archive, now."""
+        return await _archive(self.history, before, await self.refresh(), progress)
 
     async def job_of(self, allocation: str) -> Job:
         """The version of its job that a live allocation runs, with config, env and payload.
@@ -91,11 +100,22 @@ class Engine(EngineCore):
 
     @cached_property
     def _inputs(self) -> InputReader:
-        return InputReader(self._store)
+        return InputReader(self._log)
 
     @cached_property
     def _output(self) -> OutputWriter:
         return OutputWriter(self._store)
+
+
+async def _archive(
+    history: "History", before: When, now: State | None, progress: Progress | None
+) -> Archived:
+    if (archive := (log := store_of(history)).archive) is None:
+        raise InvalidInputError("this needs an engine that was given an archive")
+    until = await bound(history, before)
+    if now is None or now.position < until:
+        now = await history.state_at()
+    return await archive_log(log.store, archive.folder.path, until, now, progress)
 
 
 class History(Explainer):
@@ -108,11 +128,14 @@ class History(Explainer):
         anchors: Collection[str] = (),
         schedulers: Iterable[Scheduler] = (),
         strict: bool = False,
+        roots: Collection[str] = (),
+        checkpoint: str | PathLike[str] | None = None,
         progress: Progress | None = None,
     ) -> Verification:
         """Check the hash chain, the invariants and every plan, up to the first fault.
 
-        An anchor is the `POSITION:HASH` that an earlier verification gave. Plans by schedulers
+        The log must extend the `anchors` and `roots` that earlier verifications gave. With the file
+        `checkpoint`, it goes on from where the last one that kept it ended. Plans by schedulers
         other than the built-in one and `schedulers` are counted as not checked, which is a fault
         only if `strict`. A recording of Nomad has no plans, and is not held to Rota's invariants.
         """
@@ -123,6 +146,8 @@ class History(Explainer):
             anchors=anchors,
             schedulers=schedulers,
             strict=strict,
+            roots=roots,
+            checkpoint=None if checkpoint is None else Path(checkpoint),
             progress=progress,
         )
         if not (found.ok and await is_recording(self)):
@@ -138,6 +163,26 @@ class History(Explainer):
     ) -> list[Anomaly]:
         """What Nomad got wrong in a recording of it, oldest first."""
         return await anomalies(self, await self.position_at(until), progress)
+
+    async def prove(self, job: str, *, root: str | None = None) -> Proof:
+        """The job's events, each with its proof under `root`, or else under that of the log now."""
+        return await prove(self._store, check.name(job, "the job's id"), root)
+
+    @staticmethod
+    async def archive(
+        store: str | PathLike[str] | EventStore,
+        folder: str | PathLike[str],
+        *,
+        before: When,
+        progress: Progress | None = None,
+    ) -> Archived:
+        """Move the whole commits up to `before` out of a store, which may be in use, into `folder`.
+
+        If it is interrupted, nothing is lost, and the next call finishes the work.
+        """
+        target = open_store(store, create=False)
+        async with History(target, archive=folder) as history:
+            return await _archive(history, before, None, progress)
 
     async def export(
         self,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
 from rota.projections import events
@@ -36,6 +36,24 @@ class Touched:
             self.note(event)
         return self
 
+    def include(self, other: Touched) -> Touched:
+        for name in _SETS:
+            getattr(self, name).update(getattr(other, name))
+        return self
+
+    def add_all_of(self, state: State) -> Touched:
+        """For a leap from or to this state, over events that are not known."""
+        jobs, nodes = dict.fromkeys(sorted(state.jobs)), dict.fromkeys(sorted(state.nodes))
+        everything = Touched(
+            jobs=jobs,
+            specs=jobs,
+            nodes=nodes,
+            allocations=dict.fromkeys(sorted(state.allocations_by_id)),
+            evaluations=dict.fromkeys(sorted(state.evaluations)),
+            keys=dict.fromkeys(sorted(state.keys)),
+        )
+        return self.include(everything)
+
     def note(self, event: Event) -> None:
         if isinstance(event, events.JobEvent):
             self.jobs[event.job] = None
@@ -61,6 +79,9 @@ class Touched:
             self.allocations.update(dict.fromkeys(event.allocations))
             self.evaluations.update(dict.fromkeys(event.evaluations))
             self.keys.update(dict.fromkeys(event.keys))
+
+
+_SETS = [each.name for each in fields(Touched) if each.name != "rewound_to"]
 
 
 class Mark(NamedTuple):

@@ -12,11 +12,14 @@ from rota.eventstore import EventStore, StoreError, open_store
 from rota.eventstore.tasks import to_the_end
 from rota.projections.errors import ClosedError, InvalidInputError, NotFoundError, NotSettledError
 from rota.projections.model.config import Config
+from rota.projections.model.durations import Duration, as_timedelta
 from rota.projections.model.jobs import Job
 from rota.projections.model.node_state import NodeStatus
 from rota.projections.model.receipts import Receipt
 from rota.projections.model.state import State
 from rota.projections.reading.records import Record, decode_record
+from rota.projections.reading.replay import recover
+from rota.projections.reading.whole_log import ArchivePath, WholeLog
 from rota.scheduler.builtin.scheduler import schedulers_by_type
 from rota.scheduler.clock import Clock, SystemClock
 from rota.scheduler.commands.calls import USER, Calls
@@ -31,7 +34,7 @@ from rota.scheduler.queries.outcome import Outcome, has_ended, last_outcome
 from rota.scheduler.queries.preview import Preview, preview
 from rota.scheduler.queries.results import PAGE, ResultPage, ResultReader, is_unchanged, page_size
 from rota.scheduler.rules.dependencies import StaleFactsError
-from rota.scheduler.runtime.runtime import Runtime, recover
+from rota.scheduler.runtime.runtime import Runtime
 from rota.scheduler.transaction import Command, Transaction
 from rota.scheduler.validation import arguments as check
 from rota.scheduler.validation.specs import validate_config, validate_job
@@ -54,15 +57,21 @@ class EngineCore(Calls):
         clock: Clock | None = None,
         schedulers: Scheduler | Mapping[str, Scheduler] | None = None,
         lead: bool = True,
+        archive: ArchivePath | None = None,
+        archive_after: Duration | None = None,
     ) -> None:
         self._store = open_store(store)
+        self._log = WholeLog(self._store, archive)
+        self._archive_after = check.optional_duration(as_timedelta(archive_after), "archive_after")
+        if archive is None and archive_after is not None:
+            raise InvalidInputError("archive_after needs an archive, the folder to write into")
         self._config = None if config is None else validate_config(config)
         if clock is not None and not isinstance(clock, Clock):
             raise InvalidInputError(f"clock must be a Clock, not {type(clock).__name__}")
         self._clock = clock or SystemClock()
         self._schedulers = schedulers_by_type(schedulers)
         self._lead = lead
-        self._result_reader = ResultReader(self._store)
+        self._result_reader = ResultReader(self._log)
         self._commit_watchers: Watchers = []
         self._opened: Runtime | None = None
         self._exits: AsyncExitStack | None = None
@@ -72,10 +81,11 @@ class EngineCore(Calls):
             raise InvalidInputError("this engine is open already")
         self._exits = exits = AsyncExitStack()
         try:
-            exits.push_async_callback(self._store.close)
+            exits.push_async_callback(self._log.close)
             await self._store.open()
+            recovered = await recover(self._store)
             runtime = Runtime(
-                self._store, self._clock, self._schedulers, await recover(self._store)
+                self._log, self._clock, self._schedulers, recovered, self._archive_after
             )
             self._opened = runtime
             runtime.writer.on_append = self._tell_commit_watchers
@@ -168,7 +178,7 @@ class EngineCore(Calls):
     async def plan(self, job: Job) -> Preview:
         """What `submit` would place, stop and preempt. Nothing is appended."""
         job = validate_job(job)
-        recalled = await recall(self._store, await self.refresh(), [job])
+        recalled = await recall(self._log, await self.refresh(), [job])
         changes, scheduler = self._runtime.journal.durable_changes, self._schedulers[job.type]
         try:
             return await preview(
@@ -189,7 +199,7 @@ class EngineCore(Calls):
         while not has_ended(self.state, id, exited):
             runtime.journal.check_open()
             await finishing.wait()
-        return await last_outcome(self._store, id, self.state.position)
+        return await last_outcome(self._log, id, self.state)
 
     async def results(
         self, job: str, *, after: int = 0, limit: int = PAGE, timeout: float = 0
@@ -231,7 +241,7 @@ class EngineCore(Calls):
                 await journal.committed.wait()
                 continue
             try:
-                page = await self._store.read(after=after, until=journal.durable.position)
+                page = await self._log.read(after=after, until=journal.durable.position)
             except StoreError:
                 if journal.is_closed:
                     return
@@ -254,7 +264,7 @@ class EngineCore(Calls):
         command = command.checked()
         actor, key = check.name(actor, "the actor"), check.optional_name(key, "the key")
         while True:
-            call = Call(command, await command.informed(self._store, self.refresh), key)
+            call = Call(command, await command.informed(self._log, self.refresh), key)
             with suppress(StaleFactsError):
                 return await self._runtime.journal.call(call.decide, actor)
 

@@ -170,6 +170,11 @@ def _redacted(state: State, event: events.JobRedacted) -> State:
     return change_job(state, event.job, redacted=True, erased=tuple(erased))
 
 
+@folds(events.AttachmentsExpired)
+def _expired(state: State, event: events.AttachmentsExpired) -> State:
+    return replace(state, expired_position=state.position)
+
+
 @folds(events.JobRetired)
 def _retired(state: State, event: events.JobRetired) -> State:
     return drop_job(state, event.job)

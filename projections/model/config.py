@@ -4,6 +4,9 @@ from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from enum import StrEnum
 
+from msgspec.structs import force_setattr
+
+from rota.projections.model.durations import Duration, as_timedelta
 from rota.projections.model.frozen import EMPTY, FrozenDict, Spec
 from rota.projections.model.policies import PreemptionRetry, RetryRule
 
@@ -58,6 +61,7 @@ class Config(Spec, frozen=True, kw_only=True):
     A queue that is not listed has weight 1 and no limits. `priority_classes` adds to Armada's two
     shipped classes, or overrides them. While `paused`, commands and timers go on but no
     evaluation runs. None for `retire_after` or `gang_patience` means never.
+    `keep_attachments_for` counts from a job's retirement, and None means for ever.
     """
 
     algorithm: Algorithm = Algorithm.BINPACK
@@ -73,3 +77,8 @@ class Config(Spec, frozen=True, kw_only=True):
     scheduler_timeout: timedelta = timedelta(seconds=30)
     leader_lease: timedelta = timedelta(seconds=5)
     retry_rules: Sequence[RetryRule] = ()
+    keep_attachments_for: Duration | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        force_setattr(self, "keep_attachments_for", as_timedelta(self.keep_attachments_for))

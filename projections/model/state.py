@@ -46,6 +46,7 @@ class State(Struct, frozen=True, gc=False, kw_only=True):
     draining: tuple[str, ...] = ()
     system_jobs: tuple[str, ...] = ()
     holds: tuple[str, ...] = ()
+    expired_position: int = 0  # the last event that let content expire
 
     # Only in a store that records a Nomad cluster.
     recording: Recording | None = None

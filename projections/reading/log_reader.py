@@ -11,11 +11,19 @@ import anyio
 import msgspec
 from msgspec.structs import replace
 
-from rota.eventstore import Entry, EventStore, StoreError, StoreFormatError, open_store
+from rota.eventstore import (
+    ArchivedError,
+    Entry,
+    EventStore,
+    StoreError,
+    StoreFormatError,
+    open_store,
+)
 from rota.projections.errors import ClosedError, InvalidInputError, NotFoundError
 from rota.projections.fold import EVENT_TYPES
 from rota.projections.model.jobs import Group, Job, Task
 from rota.projections.model.state import State
+from rota.projections.reading.base import load_base
 from rota.projections.reading.items import all_items
 from rota.projections.reading.past_states import PastStates, waypoints
 from rota.projections.reading.records import (
@@ -26,6 +34,7 @@ from rota.projections.reading.records import (
     with_zone,
 )
 from rota.projections.reading.replay import nearest_snapshot, replay
+from rota.projections.reading.whole_log import ArchivePath, WholeLog
 
 Carrier = TypeVar("Carrier", Job, Group, Task)
 
@@ -42,10 +51,13 @@ _FIRST_PAGE, _LARGEST_PAGE = 32, 1000  # a reader that wants one record should n
 
 
 class LogReader:
-    """Read-only, so it can stand beside a running engine."""
+    """Read-only, so it can stand beside a running engine. `archive` is its archive's folder."""
 
-    def __init__(self, store: str | PathLike[str] | EventStore) -> None:
-        self._target = open_store(store, read_only=True, create=False)
+    def __init__(
+        self, store: str | PathLike[str] | EventStore, *, archive: ArchivePath | None = None
+    ) -> None:
+        target = open_store(store, read_only=True, create=False)
+        self._target = target if isinstance(target, WholeLog) else WholeLog(target, archive)
         self._is_open = False
         self._past = PastStates()
         self._far_travel = anyio.Lock()
@@ -65,7 +77,7 @@ class LogReader:
             await self._target.close()
 
     @property
-    def _store(self) -> EventStore:
+    def _store(self) -> WholeLog:
         self._check_open()
         return self._target
 
@@ -87,9 +99,18 @@ class LogReader:
     async def state_at(self, at: When = None, *, progress: Progress | None = None) -> State:
         """The state after a position, at an aware time, or with None at the end of the log."""
         position = await self.position_at(at)
+        while True:
+            try:
+                return await self._state_at(position, progress)
+            except ArchivedError:  # what it set out from may lie before the cut
+                if (base := await load_base(self._store, position)) is None:
+                    raise
+                self._past.keep(base, [])
+
+    async def _state_at(self, position: int, progress: Progress | None) -> State:
         start = self._past.nearest(position) or State()
         with self._reading() as store:
-            if position - start.position <= _NEAR:
+            if position - start.position <= (_NEAR if start.position else 0):
                 return await self._travel(start, position, None)
             # One at a time, so that many readers cannot each be building a state of their own.
             async with self._far_travel:
@@ -236,13 +257,15 @@ class LogReader:
     async def _outside(self, point: str) -> NotFoundError:
         if (end := await self._end()) == 0:
             return NotFoundError(f"{point} is outside the log, which is empty")
+        start = await self._store.start()
         first, last = [
             from_microseconds(entry.time_us).isoformat()
-            for at in (1, end)
+            for at in (start or 1, end)
             for entry in await self._store.read(after=at - 1, limit=1)
         ]
         return NotFoundError(
-            f"{point} is outside the log, which runs from 0 to {end}, and from {first} to {last}"
+            f"{point} is outside the log, which runs from {start} to {end}, "
+            f"and from {first} to {last}"
         )
 
     @contextmanager
@@ -259,7 +282,7 @@ class LogReader:
             raise ClosedError("the history is not open; use it in `async with`")
 
 
-def store_of(log: LogReader) -> EventStore:
+def store_of(log: LogReader) -> WholeLog:
     """For Rota's own readers of raw entries. As a method it would be public, on `History`."""
     return log._store  # noqa: SLF001
 

@@ -1,12 +1,15 @@
 """Rebuilding a state from the store."""
 
 import logging
+from contextlib import suppress
 
 from anyio.lowlevel import checkpoint
 
 from rota.eventstore.contract import EventStore
-from rota.eventstore.errors import StoreFormatError
+from rota.eventstore.entry import Tip
+from rota.eventstore.errors import ArchivedError, StoreFormatError
 from rota.projections.model.state import State
+from rota.projections.reading.base import load_base
 from rota.projections.reading.records import fold_entries
 from rota.projections.reading.snapshots import load_snapshot
 
@@ -16,9 +19,10 @@ logger = logging.getLogger("rota")
 async def nearest_snapshot(
     store: EventStore, position: int, *, after: int = 0, drop_unusable: bool = False
 ) -> State | None:
-    """The newest usable snapshot that lies past `after` and not past `position`."""
+    """The newest usable snapshot or base that lies past `after` and not past `position`."""
+    cut = (await store.cut_point()).position
     for candidate in reversed(await store.snapshot_positions()):
-        if after < candidate <= position:
+        if max(after, cut) < candidate <= position:
             if (state := await load_snapshot(store, candidate)) is not None:
                 return state
             if drop_unusable:
@@ -28,7 +32,16 @@ async def nearest_snapshot(
                     candidate,
                 )
                 await store.drop_snapshot(candidate)
-    return None
+    return await load_base(store, position, after=after) if cut else None
+
+
+async def recover(store: EventStore) -> tuple[State, Tip, int]:
+    """The newest state, where the log ends, and the position of the snapshot that was used."""
+    while True:
+        with suppress(ArchivedError):  # the log was cut meanwhile, so there is a newer base
+            tip = await store.tip()
+            start = await nearest_snapshot(store, tip.position, drop_unusable=True) or State()
+            return await replay(store, start, until=tip.position), tip, start.position
 
 
 async def replay(store: EventStore, state: State, *, until: int) -> State:

@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import zlib
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
-from datetime import datetime
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from datetime import datetime, timedelta
 from functools import cache
 from hashlib import sha256
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from operator import attrgetter
 from typing import Any
 
@@ -23,7 +23,7 @@ from rpds import HashTrieMap, HashTrieSet
 
 from rota.eventstore.contract import EventStore
 from rota.eventstore.entry import Tip
-from rota.eventstore.errors import StoreFormatError
+from rota.eventstore.errors import ArchivedError, StoreFormatError
 from rota.projections.fold.tables import index_child, index_job
 from rota.projections.model.allocations import Allocation
 from rota.projections.model.config import Config
@@ -37,10 +37,12 @@ from rota.projections.model.receipts import RememberedKey
 from rota.projections.model.recording import Recording, Sighting
 from rota.projections.model.resources import NOTHING, Resources, claimed
 from rota.projections.model.state import State
+from rota.projections.reading.records import from_microseconds
 
 CHUNK_ROWS = 250
 _HEADER_BYTES = 64
 SNAPSHOT_EVERY = 15_000
+_RECENT_TIME, _RECENT_GAPS, _WIDENING = timedelta(days=3), 100, 4
 _VERSION = 3  # raise it when the fold fills the same fields differently, or the encoding changes
 
 
@@ -86,6 +88,7 @@ class _Scalars(Value, frozen=True):
     draining: tuple[str, ...]
     system_jobs: tuple[str, ...]
     holds: tuple[str, ...]
+    expired_position: int
     recording: Recording | None = None
 
 
@@ -106,7 +109,7 @@ def snapshot_gap(state: State) -> int:
 
 async def save_snapshot(store: EventStore, state: State, tip: Tip) -> None:
     chunks = []
-    for chunk in _encode(state):
+    for chunk in encode_state(state):
         chunks.append(zlib.compress(chunk, level=1))
         await checkpoint()
     await store.save_snapshot(state.position, [await _seal(chunks, tip.hash), *chunks])
@@ -114,15 +117,35 @@ async def save_snapshot(store: EventStore, state: State, tip: Tip) -> None:
 
 async def load_snapshot(store: EventStore, position: int) -> State | None:
     """The state saved at `position`, or None if that snapshot cannot be used."""
-    entries = await store.read(after=position - 1, until=position)
+    try:
+        entries = await store.read(after=position - 1, until=position)
+    except ArchivedError:
+        return None
     try:
         stored = await store.load_snapshot(position)
         if not entries or len(stored) < 2 or stored[0] != await _seal(stored[1:], entries[0].hash):
             return None
-        state = await _decode(stored[1:])
+        state = await decode_state(map(zlib.decompress, stored[1:]))
     except (msgspec.DecodeError, zlib.error, StoreFormatError):
         return None
     return state if state.position == position else None
+
+
+async def thin_snapshots(store: EventStore, state: State) -> None:
+    """Keep the recent ones. Beyond those, the gaps between them widen in step with their age."""
+    gap, kept = snapshot_gap(state), (await store.cut_point()).position
+    for position, following in pairwise(await store.snapshot_positions()):
+        if position <= kept:
+            continue
+        age = (state.position - position) / (_RECENT_GAPS * gap)
+        for entry in await store.read(after=position - 1, until=position):
+            age = max(age, (state.time - from_microseconds(entry.time_us)) / _RECENT_TIME)
+        if age < 1:
+            return
+        if following - kept <= _WIDENING * gap * age:
+            await store.drop_snapshot(position)
+        else:
+            kept = position
 
 
 def is_outdated(stored: Sequence[bytes]) -> bool:
@@ -147,7 +170,7 @@ def _shape() -> bytes:
     return sha256(msgspec.json.encode([_VERSION, fields], order="sorted")).digest()
 
 
-def _encode(state: State) -> Iterator[bytes]:
+def encode_state(state: State) -> Iterator[bytes]:
     yield msgspec.json.encode(_Scalars(*(getattr(state, f) for f in _Scalars.__struct_fields__)))
     for table in _KEYS:
         rows = _rows(state, table)
@@ -164,15 +187,18 @@ def _rows(state: State, table: str) -> Iterator[object]:
     return map(_StoredJob.of, rows) if table == "jobs" else iter(rows)
 
 
-async def _decode(chunks: Sequence[bytes]) -> State:
-    scalars = msgspec.json.decode(zlib.decompress(chunks[0]), type=_Scalars)
+async def decode_state(chunks: Iterable[bytes]) -> State:
+    """What an older release did not write has its default."""
+    chunks = iter(chunks)
+    given = msgspec.json.decode(next(chunks, b""), type=dict)
+    scalars = msgspec.convert(msgspec.json.decode(next(encode_state(State()))) | given, _Scalars)
     state = State(**msgspec.structs.asdict(scalars))
     tables: dict[str, HashTrieMap[str, Any]] = dict.fromkeys(_KEYS, HashTrieMap())
     by_job: defaultdict[str, list[Allocation]] = defaultdict(list)
     by_node: defaultdict[str, list[Allocation]] = defaultdict(list)
     to_index: list[JobState] = []
-    for data in chunks[1:]:
-        chunk = msgspec.json.decode(zlib.decompress(data), type=_Chunk)
+    for data in chunks:
+        chunk = msgspec.json.decode(data, type=_Chunk)
         for each in chunk.allocations_by_id:
             by_job[each.job].append(each)
             by_node[each.node].append(each)

@@ -5,23 +5,13 @@ import hmac
 from rota.audit.findings import FaultFoundError, Level
 from rota.eventstore import Attachment, EventStore
 from rota.projections import events
+from rota.projections.reading.leftovers import digests_in
 from rota.projections.reading.records import decode_event
 
 
 def is_intact(attachment: Attachment, salt: bytes) -> bool:
     signed = attachment.owner.encode(errors="replace") + b"\0" + attachment.content
     return hmac.digest(salt, signed, "sha256").hex() == attachment.digest
-
-
-def digests_in(event: events.Event) -> set[str]:
-    if isinstance(event, events.AllocationEnded) and event.result_digest is not None:
-        return {event.result_digest}
-    if isinstance(event, events.JobSubmitted):
-        groups = event.spec.groups
-        tasks = (task for group in groups for task in group.tasks)
-        seals = [event.spec.sealed, *(g.sealed for g in groups), *(t.sealed for t in tasks)]
-        return {digest for sealed in seals for digest in sealed.values()}
-    return set()
 
 
 class AttachmentCheck:
@@ -34,6 +24,7 @@ class AttachmentCheck:
         self._store = store
         self._changed: set[str] = set()
         self._redacted: set[str] = set()
+        self._expired_until = 0
         self.checked = self.missing = 0
 
     async def start(self) -> None:
@@ -42,8 +33,13 @@ class AttachmentCheck:
             if not is_intact(attachment, self._store.salt):
                 self._changed.add(attachment.digest)
 
-    async def note_redactions(self) -> None:
-        async for page in self._store.scan(types=[events.JobRedacted.__name__]):
+    async def note_erasures(self, after: int) -> None:
+        """Expiry goes oldest first, so its last events say how far it has come."""
+        expiry = [events.AttachmentsExpired.__name__]
+        for entry in await self._store.read(after=after, types=expiry, newest_first=True):
+            if isinstance(expired := decode_event(entry), events.AttachmentsExpired):
+                self._expired_until = max(self._expired_until, expired.retired)
+        async for page in self._store.scan(after=after, types=[events.JobRedacted.__name__]):
             for event in map(decode_event, page):
                 if isinstance(event, events.JobRedacted):
                     self._redacted.add(event.job)
@@ -54,7 +50,7 @@ class AttachmentCheck:
         for digest in sorted(digests_in(event)):
             if digest in self._changed:
                 raise _fault(position, digest)
-            if not redacted:
+            if not redacted and position > self._expired_until:
                 self.missing += not self.checked or await self._store.attachment(digest) is None
 
     def finish(self, position: int) -> None:

@@ -5,12 +5,15 @@ from collections.abc import AsyncGenerator, Iterable
 from rota.audit.findings import FaultFoundError, Level
 from rota.eventstore import Entry, EventStore, StoreFormatError, Tip
 from rota.eventstore.contract import PAGE_SIZE
+from rota.eventstore.merkle import Tree, join
 from rota.projections.events import Event
 
 
-async def read_in_order(store: EventStore, until: int) -> AsyncGenerator[list[Entry], None]:
+async def read_in_order(
+    store: EventStore, after: int, until: int
+) -> AsyncGenerator[list[Entry], None]:
     """Pages without gaps. A row that is missing or unreadable is a fault, after all before it."""
-    position, limit = 0, PAGE_SIZE
+    position, limit = after, PAGE_SIZE
     while position < until:
         try:
             page = await store.read(after=position, until=until, limit=limit)
@@ -27,13 +30,21 @@ async def read_in_order(store: EventStore, until: int) -> AsyncGenerator[list[En
 
 
 class ChainCheck:
-    """Give it every entry in turn, and then call `finish`."""
+    """Give it every entry past `tip` in turn, and then call `finish`. `tree` grows with them."""
 
-    def __init__(self, anchors: Iterable[tuple[int, bytes]], index_fault: int | None) -> None:
-        self._anchors = sorted(anchors, reverse=True)
+    def __init__(
+        self,
+        anchors: Iterable[tuple[int, bytes]],
+        roots: Iterable[tuple[int, bytes]],
+        index_fault: int | None,
+        tip: Tip,
+        tree: Tree,
+    ) -> None:
+        marks = [*((*each, "anchor") for each in anchors), *((*each, "root") for each in roots)]
+        self._anchors = sorted(marks, reverse=True)
         self._index_fault = index_fault
         self._last: Entry | None = None
-        self.tip = Tip()
+        self.tip, self.tree = tip, tree
 
     def check(self, entry: Entry) -> None:
         self._check_anchors()
@@ -47,13 +58,14 @@ class ChainCheck:
         if self._last is not None:
             _check_order(self._last, entry)
         self._last, self.tip = entry, entry.tip
+        self.tree.add(entry.hash)
 
     def finish(self) -> None:
         self._check_anchors()
         end = self.tip.position
         if self._anchors:
-            wanted = self._anchors[-1][0]
-            message = f"the log ends at {end}, before the anchor at {wanted}: it was cut short"
+            wanted, _, kind = self._anchors[-1]
+            message = f"the log ends at {end}, before the {kind} at {wanted}: it was cut short"
             raise _fault(end + 1, "cut_short", message)
         if self._last is not None and not self._last.ends_commit:
             raise _fault(end + 1, "cut_short", "the log ends in the middle of a commit")
@@ -62,9 +74,10 @@ class ChainCheck:
 
     def _check_anchors(self) -> None:
         while self._anchors and self._anchors[-1][0] == self.tip.position:
-            if self._anchors.pop()[1] != self.tip.hash:
-                message = "the hash is not the anchor's: the log was rewritten here or earlier"
-                raise _fault(self.tip.position, "anchor", message)
+            _, wanted, kind = self._anchors.pop()
+            if wanted != (self.tip.hash if kind == "anchor" else join(self.tree.peaks)):
+                message = f"the hash is not the {kind}'s: the log was rewritten here or earlier"
+                raise _fault(self.tip.position, kind, message)
 
 
 def check_subjects(entry: Entry, event: Event) -> None:

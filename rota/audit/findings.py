@@ -43,6 +43,8 @@ class Verification(Struct, frozen=True, kw_only=True):
     """The counts cover what was read before any `fault`.
 
     `anchor` is where the log ends, as `POSITION:HASH`, if the chain was checked and all is well.
+    `root` is then that of its Merkle tree, as `SIZE:HEX`. The entries up to `since` were not read:
+    they are behind a checkpoint, or in an archive that was not given.
     `attachments_missing` counts references to content that is gone with no redaction on record.
     """
 
@@ -57,6 +59,9 @@ class Verification(Struct, frozen=True, kw_only=True):
     snapshots_checked: int
     plans_checked: int
     plans_not_checked: tuple[UncheckedPlans, ...]
+    root: str | None = None
+    since: int = 0
+    archive_files_checked: int = 0
     is_recording: bool = False
     gaps: tuple[Gap, ...] = ()  # what a recording of Nomad missed
 
@@ -73,9 +78,15 @@ class FaultFoundError(Exception):
 
 
 def parse_anchor(text: str) -> tuple[int, bytes]:
+    return _parse(text, "an anchor is POSITION:HASH")
+
+
+def parse_root(text: str) -> tuple[int, bytes]:
+    return _parse(text, "a root is SIZE:HEX")
+
+
+def _parse(text: str, form: str) -> tuple[int, bytes]:
     found = _ANCHOR.fullmatch(text.strip()) if isinstance(text, str) else None
     if found is None:
-        raise InvalidInputError(
-            f"an anchor is POSITION:HASH, with a hash of 64 hex digits, and not {text!r}"
-        )
+        raise InvalidInputError(f"{form}, with a hash of 64 hex digits, and not {text!r}")
     return int(found[1]), bytes.fromhex(found[2])

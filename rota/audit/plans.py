@@ -8,6 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from rota.audit.findings import FaultFoundError, Level, UncheckedPlans
+from rota.eventstore import ArchivedError
 from rota.projections.events import Event, PlanProposed
 from rota.projections.model.plans import Plan
 from rota.projections.model.state import State
@@ -31,13 +32,15 @@ class PlanCheck:
         state_at: Callable[[int], Awaitable[State]],
         *,
         strict: bool,
+        start: State,
+        unchecked: Iterable[UncheckedPlans],
     ) -> None:
         self._schedulers = {(s.name, s.version): s for s in (BuiltinScheduler(), *schedulers)}
         self._state_at, self._strict = state_at, strict
-        self._recent = OrderedDict[int, ChangeLog]()
-        self._changes, self._touched = ChangeLog(State()), Touched()
+        self._recent = OrderedDict({start.position: ChangeLog(start)})
+        self._changes, self._touched = self._recent[start.position], Touched()
         self.checked = 0
-        self.unchecked: dict[tuple[str, str, str], UncheckedPlans] = {}
+        self.unchecked = {(e.scheduler, e.version, e.cause): e for e in unchecked}
 
     def note(self, event: Event, state: State, *, ends_commit: bool) -> None:
         self._touched.note(event)
@@ -53,7 +56,11 @@ class PlanCheck:
         if (scheduler := self._schedulers.get(author)) is None:
             self._pass_over(position, author, "the scheduler is not at hand")
             return
-        request = await self._request(position, proposed)
+        try:
+            request = await self._request(position, proposed)
+        except ArchivedError:
+            self._pass_over(position, author, "the state that it saw is in the archive")
+            return
         if cause := lacking(request.state.rules):
             self._pass_over(position, author, cause)
             return

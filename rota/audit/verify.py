@@ -2,84 +2,139 @@
 
 from collections.abc import Awaitable, Callable, Collection, Iterable
 from contextlib import aclosing, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from pathlib import Path
 
 from anyio.lowlevel import checkpoint
 
+from rota.audit.archive import check_archive
 from rota.audit.attachments import AttachmentCheck
 from rota.audit.chain import ChainCheck, check_subjects, read_in_order
-from rota.audit.findings import Fault, FaultFoundError, Level, Verification, parse_anchor
+from rota.audit.findings import (
+    Fault,
+    FaultFoundError,
+    Level,
+    Verification,
+    parse_anchor,
+    parse_root,
+)
 from rota.audit.invariants import Invariants
+from rota.audit.origins import Origin, first_origin, read_checkpoint, write_checkpoint
 from rota.audit.plans import PlanCheck
 from rota.audit.snapshots import SnapshotCheck
-from rota.eventstore import Entry, EventStore, StoreFormatError
+from rota.eventstore import Entry, StoreFormatError, Tip
+from rota.eventstore.checks import LARGEST_INTEGER, archived
 from rota.projections import events
 from rota.projections.errors import InvalidInputError
 from rota.projections.fold import fold
 from rota.projections.model.state import State
 from rota.projections.reading.log_reader import Progress
 from rota.projections.reading.records import decode_event, from_microseconds
+from rota.projections.reading.whole_log import WholeLog
 from rota.scheduler.contract import Scheduler
 
 _SLICE = 100  # entries between two turns for the host's loop
 
 
 async def verify(
-    store: EventStore,
+    store: WholeLog,
     state_at: Callable[[int], Awaitable[State]],
     *,
     levels: Collection[str],
     anchors: Collection[str],
     schedulers: Iterable[Scheduler],
     strict: bool,
+    roots: Collection[str],
+    checkpoint: Path | None,
     progress: Progress | None,
 ) -> Verification:
     chosen, parsed = _levels(levels), [parse_anchor(each) for each in _listed(anchors)]
-    if parsed and Level.CHAIN not in chosen:
-        raise InvalidInputError("an anchor is checked by the level 'chain', which was left out")
+    sizes = [parse_root(each) for each in _listed(roots)]
+    if (parsed or sizes) and Level.CHAIN not in chosen:
+        what = "an anchor" if parsed else "a root"
+        raise InvalidInputError(f"{what} is checked by the level 'chain', which was left out")
+    if checkpoint is not None and chosen != tuple(Level):
+        raise InvalidInputError("a checkpoint vouches for every level, so none can be left out")
     if strict and Level.PLANS not in chosen:
         raise InvalidInputError("strict applies to the level 'plans', which was left out")
-    # In this order, so that all that a running engine adds meanwhile lies within `end`.
-    snapshots = SnapshotCheck(store, await store.snapshot_positions())
-    chain = ChainCheck(parsed, await store.first_index_fault() if Level.CHAIN in chosen else None)
-    end = (await store.tip()).position
-    plans = PlanCheck(schedulers, state_at, strict=strict)
-    audit = _Audit(chosen, chain, AttachmentCheck(store), snapshots, plans)
+    earliest = min((position for position, _ in (*parsed, *sizes)), default=LARGEST_INTEGER)
+    resumed = checkpoint and await read_checkpoint(checkpoint)
+    if resumed and resumed.tip.position > earliest:
+        resumed = None
     try:
-        await audit.run(store, end, progress)
+        origin, fault = resumed or await first_origin(store), None
     except FaultFoundError as found:
-        return audit.result(end, found.fault)
-    return audit.result(end, None)
+        origin, fault = Origin(), found.fault
+    if earliest < (since := origin.tip.position):
+        raise archived(await store.cut_point())
+    # These are listed before the end is read, so that what an engine adds meanwhile lies within.
+    saved = [each for each in await store.snapshot_positions() if each > since]
+    index_fault = await store.first_index_fault() if Level.CHAIN in chosen else None
+    audit = _Audit(
+        chosen,
+        since,
+        ChainCheck(parsed, sizes, index_fault, origin.tip, origin.tree),
+        AttachmentCheck(store),
+        SnapshotCheck(store, saved),
+        PlanCheck(
+            schedulers, state_at, strict=strict, start=origin.state, unchecked=origin.unchecked
+        ),
+        Invariants(origin.state),
+        origin.state,
+    )
+    if fault is None:
+        try:
+            await audit.run(store, progress, is_resumed=bool(resumed))
+        except FaultFoundError as found:
+            fault = found.fault
+    if fault is None and checkpoint is not None:
+        await write_checkpoint(checkpoint, audit.reached())
+    return audit.result(audit.end or (await store.tip()).position, fault)
 
 
 @dataclass
 class _Audit:
     _levels: tuple[Level, ...]
+    _since: int
     _chain: ChainCheck
     _attachments: AttachmentCheck
     _snapshots: SnapshotCheck
     _plans: PlanCheck
-    _invariants: Invariants = field(default_factory=Invariants)
-    _state: State = field(default_factory=State)
+    _invariants: Invariants
+    _state: State
     _commits: int = 0
+    _files: int = 0
+    end: int = 0
 
-    async def run(self, store: EventStore, end: int, progress: Progress | None) -> None:
+    async def run(self, store: WholeLog, progress: Progress | None, *, is_resumed: bool) -> None:
+        since = self._since
+        if Level.CHAIN in self._levels and not is_resumed:
+            self._files = await check_archive(store)
+        with suppress(StoreFormatError):  # the pass finds that damage, and says where it is
+            self._snapshots.add_bases(await store.base_positions(since))
+        self.end = end = (await store.tip()).position
+        if is_resumed:
+            await _check_resumed(store, self._chain.tip, end)
         if Level.CHAIN in self._levels:
             await self._attachments.start()
-            with suppress(StoreFormatError):  # the pass finds that damage, and says where it is
-                await self._attachments.note_redactions()
-        async with aclosing(read_in_order(store, end)) as pages:
+            with suppress(StoreFormatError):
+                await self._attachments.note_erasures(since)
+        async with aclosing(read_in_order(store, since, end)) as pages:
             async for page in pages:
                 for entry in page:
                     await self._check(entry)
                 if progress is not None:
-                    progress(page[-1].position, end)
+                    progress(page[-1].position - since, end - since)
         if Level.CHAIN in self._levels:
             self._chain.finish()
             self._attachments.finish(end)
         if Level.INVARIANTS in self._levels:
             self._snapshots.finish(end)
         self._plans.finish()
+
+    def reached(self) -> Origin:
+        unchecked = tuple(self._plans.unchecked.values())
+        return Origin(self._state, self._chain.tip, self._chain.tree, unchecked)
 
     def result(self, end: int, fault: Fault | None) -> Verification:
         sound = fault is None and Level.CHAIN in self._levels
@@ -89,6 +144,9 @@ class _Audit:
             levels=self._levels,
             position=end,
             anchor=f"{end}:{self._chain.tip.hash.hex()}" if sound else None,
+            root=self._chain.tree.root if sound else None,
+            since=self._since,
+            archive_files_checked=self._files,
             commits=self._commits,
             attachments_checked=self._attachments.checked,
             attachments_missing=self._attachments.missing,
@@ -129,6 +187,15 @@ class _Audit:
                 await self._plans.check(entry.position, event)
                 await checkpoint()
             self._plans.note(event, after, ends_commit=entry.ends_commit)
+
+
+async def _check_resumed(store: WholeLog, tip: Tip, end: int) -> None:
+    if (at := tip.position) > end:
+        message = f"the log ends at {end}, before the checkpoint at {at}: it was cut short"
+        raise FaultFoundError(end + 1, Level.CHAIN, "cut_short", message)
+    if at and [each.tip for each in await store.read(after=at - 1, until=at)] != [tip]:
+        message = "the hash is not the checkpoint's: the log was rewritten, or is another"
+        raise FaultFoundError(at, Level.CHAIN, "anchor", message)
 
 
 def _decode(entry: Entry) -> events.Event:

@@ -3,7 +3,7 @@
 import msgspec
 from msgspec import Struct
 
-from rota.eventstore import RotaError, StoreError, StoreFormatError
+from rota.eventstore import ArchivedError, RotaError, StoreError, StoreFormatError
 from rota.jobfiles.errors import JobFileError
 from rota.projections.errors import ClosedError, ConflictError, InvalidInputError, NotFoundError
 
@@ -44,6 +44,7 @@ _CODES: tuple[tuple[type[RotaError], str, int], ...] = (
     (AccessError, "forbidden", 403),
     (NotFoundError, "not_found", 404),
     (ConflictError, "conflict", 409),
+    (ArchivedError, "archived", 410),
     (StoreFormatError, "store_format", 500),
     (StoreError, "store", 503),
     (ClosedError, "closed", 503),

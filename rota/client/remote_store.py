@@ -1,18 +1,19 @@
 """A server's store, to read. A `History` on it answers as it does on the store itself."""
 
 from collections.abc import AsyncIterator, Collection
-from typing import Any, NoReturn, TypeVar
+from typing import Any, TypeVar
 
 from rota.client.address import Address
 from rota.client.connection import Connection
 from rota.client.decoding import decode
-from rota.eventstore import Attachment, Entry, EventStore, Piece, StoreError, Tip
-from rota.eventstore.contract import PAGE_SIZE
+from rota.eventstore import Attachment, Entry, Piece, StoreError, Tip
+from rota.eventstore.contract import PAGE_SIZE, ReadOnlyStore
+from rota.eventstore.entry import Cut
 
 T = TypeVar("T")
 
 
-class RemoteStore(EventStore):
+class RemoteStore(ReadOnlyStore):
     """The salt is for admins, so it is fetched only with `secrets`."""
 
     def __init__(self, address: Address, *, secrets: bool) -> None:
@@ -83,11 +84,14 @@ class RemoteStore(EventStore):
         lines = self._connection.lines("v1/store/snapshot", position=position)
         return [decode(line, bytes) async for line in lines]
 
+    async def cut_point(self) -> Cut:
+        return await self._get("cut", Cut)
+
+    async def catalogue(self) -> bytes:
+        return await self._get("catalogue", bytes)
+
+    async def load_base(self, *, after: int = 0, until: int) -> bytes | None:
+        return await self._get("base", bytes, after=after, until=until) or None
+
     async def _get(self, route: str, kind: type[T], **query: Any) -> T:
         return decode(await self._connection.get(f"v1/store/{route}", query, held=True), kind)
-
-    async def _refuse(self, *_: Any, **__: Any) -> NoReturn:
-        raise StoreError("a server's store can only be read; changes go through its commands")
-
-    append = add_output = restore = save_snapshot = drop_snapshot = _refuse
-    hold_lease = release_lease = beat = heartbeats = _refuse

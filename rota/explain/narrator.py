@@ -1,7 +1,9 @@
 """Records as sentences, with what the log before them adds: names, changes and who asked."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
+from rota.eventstore import ArchivedError
 from rota.explain.lookup.records import latest, name_of, placement_of, position_of, submission_of
 from rota.explain.wording.sentences import Context, sentence
 from rota.explain.wording.words import printable
@@ -38,7 +40,8 @@ class Narrator:
                 self._remember(event)
             for id in _mentioned(event):
                 if id not in self._known:
-                    self._remember(await placement_of(self._log, id, record.position))
+                    with suppress(ArchivedError):  # the id then stands for the name
+                        self._remember(await placement_of(self._log, id, record.position))
                 if (name := self._known.get(id)) is not None:
                     found[id] = name
         return found
@@ -50,7 +53,13 @@ class Narrator:
             self._known[placed.allocation] = name_of(placed)
 
     async def _earlier(self, record: Record) -> ev.Event | None:
+        """A sentence is true without it, if less exact."""
         self._note(record)
+        with suppress(ArchivedError):
+            return await self._look_back(record)
+        return None
+
+    async def _look_back(self, record: Record) -> ev.Event | None:
         log, until, found = self._log, record.position - 1, list[Record]()
         match event := record.event:
             case ev.ConfigChanged():

@@ -1,6 +1,7 @@
 """The gate before every route, and the narrower checks on what an agent may touch."""
 
 from collections.abc import Awaitable, Callable, MutableMapping
+from contextlib import suppress
 from typing import Any, NoReturn, TypeAlias, cast
 
 from litestar.connection import ASGIConnection
@@ -9,6 +10,7 @@ from litestar.handlers import BaseRouteHandler
 
 from rota.client.errors import AccessError
 from rota.engine import Engine
+from rota.eventstore import ArchivedError
 from rota.projections.errors import ConflictError, InvalidInputError
 from rota.scheduler.user_code import only_exceptions
 from rota.scheduler.validation import arguments as check
@@ -95,7 +97,10 @@ class Rights:
             return
         kinds = ("NodeEligibilityChanged", "NodeDrainStarted")
         changes = self._engine.history.records(node=node, types=kinds, newest_first=True)
-        if (last := await anext(changes, None)) is None or last.actor != self._caller.name:
+        last = None
+        with suppress(ArchivedError):
+            last = await anext(changes, None)
+        if last is None or last.actor != self._caller.name:
             raise ConflictError(
                 f"node {node!r} was made ineligible by another; an admin can undo that"
             )

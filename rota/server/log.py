@@ -66,6 +66,7 @@ def log_routes(source: Source, holds: Holds, stream_seconds: float) -> list[HTTP
         start = after if last_id is None else last_id
         if start > end:  # it followed another log, and would skip this one's records unawares
             raise NotFoundError(f"there is no position {start}: the log ends at {end}")
+        await _page(source, start, end, filters, 1)  # it may have fallen behind the cut
         messages = _stream(source, holds, filters, start, stream_seconds)
         return Stream(messages, headers={"X-Accel-Buffering": "no"})
 

@@ -18,6 +18,7 @@ from rota.projections.model.evaluations import EvaluationStatus
 from rota.projections.model.job_state import JobStatus
 from rota.projections.model.node_state import NodeStatus
 from rota.projections.model.state import State
+from rota.projections.reading.log_reader import store_of
 from rota.projections.reading.records import Record
 from rota.server.source import Source
 
@@ -80,6 +81,7 @@ class Metrics:
 
     async def _count_until(self, position: int) -> None:
         history = self._source.history
+        self._counted = max(self._counted, (await store_of(history).cut_point()).position)
         async for record in history.records(after=self._counted, until=position, types=_TYPES):
             self._count(record)
             self._counted = record.position  # a scrape that is cut short loses no work

@@ -16,6 +16,7 @@ from rota.client.errors import Failure, to_problem
 from rota.client.wire import END_OF_LINES
 from rota.eventstore import Entry, Piece, RotaError, Tip
 from rota.eventstore.contract import PAGE_SIZE
+from rota.eventstore.entry import Cut
 from rota.projections.reading.log_reader import store_of
 from rota.scheduler.rules.limits import MAX_INTEGER
 from rota.server.access import ADMINS, READERS
@@ -67,6 +68,19 @@ def store_routes(source: Source, holds: Holds) -> list[HTTPRouteHandler]:
 
         return Stream(_lines(chunks()))
 
+    @_route("cut", READERS)
+    async def cut() -> Cut:
+        return await store_of(history).cut_point()
+
+    @_route("catalogue", READERS)
+    async def catalogue() -> bytes:
+        return msgspec.json.encode(await store_of(history).catalogue())
+
+    @_route("base", READERS)
+    async def base(after: Position = 0, until: Position = MAX_INTEGER) -> bytes:
+        found = await store_of(history).load_base(after=after, until=until)
+        return msgspec.json.encode(found or b"")
+
     @_route("index_fault", ADMINS)
     async def index_fault() -> int:
         return await store_of(history).first_index_fault() or 0
@@ -88,7 +102,18 @@ def store_routes(source: Source, holds: Holds) -> list[HTTPRouteHandler]:
         return await store_of(history).read_output(run, stream, after=after)
 
     secrets = [salt, attachment, attachments, output]
-    return [tip, entries, position, snapshots, snapshot, index_fault, *secrets]
+    return [
+        tip,
+        entries,
+        position,
+        snapshots,
+        snapshot,
+        cut,
+        catalogue,
+        base,
+        index_fault,
+        *secrets,
+    ]
 
 
 def _route(name: str, roles: Any) -> get:

@@ -16,6 +16,7 @@ from rota.projections.errors import InvalidInputError
 from rota.projections.model.state import State
 from rota.projections.reading.log_reader import Progress
 from rota.projections.reading.records import Record, decode_record, fold_entry
+from rota.projections.reading.whole_log import WholeLog
 from rota.scheduler.builtin.scheduler import schedulers_by_type
 from rota.whatif.measures import Measures, RunningMeasures
 from rota.whatif.recording import Recording
@@ -53,7 +54,7 @@ class WhatIf(Struct, frozen=True, kw_only=True):
 
 
 async def compare(
-    source: EventStore,
+    source: WholeLog,
     start: State,
     until: int,
     change: Variation,
@@ -93,7 +94,7 @@ async def compare(
 
 class _Comparison:
     def __init__(
-        self, source: EventStore, start: State, until: int, now: datetime, progress: Progress | None
+        self, source: WholeLog, start: State, until: int, now: datetime, progress: Progress | None
     ) -> None:
         self._source, self._start, self._until = source, start, until
         self._progress = progress

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
-from rota.eventstore import EventStore
+from rota.eventstore import ArchivedError, EventStore
 from rota.projections import events
 from rota.projections.errors import NotFoundError
 from rota.projections.model.deployments import DeploymentReason, DeploymentStatus
 from rota.projections.model.frozen import Value
 from rota.projections.model.job_state import is_erased
 from rota.projections.model.jobs import is_template
+from rota.projections.model.state import State
 from rota.projections.reading.records import decode_event
 from rota.scheduler.commands.command import JobId, Refresh, UserCommand
 from rota.scheduler.reactions.stopping import end_deployment
@@ -20,10 +21,13 @@ class Redact(UserCommand, frozen=True, tag="redact"):
     job: JobId
 
     async def informed(self, store: EventStore, refresh: Refresh) -> Command:
-        await refresh()
-        if not await store.read(subject=f"job:{self.job}", limit=1):
-            raise NotFoundError(f"there is no job {self.job!r}")
-        return Erase(self.job, await _descendants(store, self.job)).decide
+        state = await refresh()
+        try:
+            if not await store.read(subject=f"job:{self.job}", limit=1):
+                raise NotFoundError(f"there is no job {self.job!r}")
+            return Erase(self.job, await _descendants(store, self.job)).decide
+        except ArchivedError:  # erasing must not depend on the archive
+            return Erase(self.job, await _named_as_children(store, state, self.job)).decide
 
 
 class Erase(Value, frozen=True):
@@ -54,3 +58,11 @@ async def _descendants(store: EventStore, parent: str) -> list[str]:
                 if is_template(event.spec):
                     found += await _descendants(store, event.job)
     return found
+
+
+async def _named_as_children(store: EventStore, state: State, parent: str) -> list[str]:
+    """Those with anything to erase, or in the state, whose ids are such as launches give."""
+    prefixes = (f"{parent}/periodic-", f"{parent}/dispatch-")
+    ids = {id for prefix in prefixes for id in await store.owners(prefix)}
+    ids.update(id for id in state.jobs if id.startswith(prefixes))
+    return sorted(id for id in ids if id not in state.jobs or state.jobs[id].parent is not None)

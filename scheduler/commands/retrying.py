@@ -5,7 +5,7 @@ from typing import Annotated, Self
 
 from msgspec.structs import replace
 
-from rota.eventstore import EventStore
+from rota.eventstore import ArchivedError, EventStore
 from rota.projections import events
 from rota.projections.errors import ConflictError, InvalidInputError, NotFoundError
 from rota.projections.events import Origin
@@ -65,6 +65,9 @@ class Rerun:
 
     def decide(self, tx: Transaction) -> str:
         if any(_ending(tx.state, id) != _ending(self.seen, id) for id in self.family):
+            raise StaleFactsError
+        has_retired = any(id not in tx.state.jobs for id in self.family)
+        if has_retired and tx.state.expired_position != self.seen.expired_position:
             raise StaleFactsError
         if self._retry(tx):
             others = [each.job.spec for id, each in self.family.items() if id != self.id]
@@ -163,9 +166,18 @@ def _was_ended_by(dependent: JobState, job: JobState) -> bool:
 
 async def _let_down_by(store: EventStore, state: State, job: JobState) -> list[str]:
     types = [events.JobGivenUp.__name__]
-    pages = store.scan(after=job.life, until=state.position, subject=f"job:{job.id}", types=types)
-    found = [decode_event(entry) async for page in pages for entry in page]
-    return [each.job for each in found if isinstance(each, events.JobGivenUp)]
+
+    async def since(after: int) -> list[str]:
+        pages = store.scan(after=after, until=state.position, subject=f"job:{job.id}", types=types)
+        found = [decode_event(entry) async for page in pages for entry in page]
+        return [each.job for each in found if isinstance(each, events.JobGivenUp)]
+
+    try:
+        return await since(job.life)
+    except ArchivedError:  # those that it let down ended after it, so they were not retired before
+        given_up = (each for each in state.jobs.values() if each.given_up is not None)
+        in_state = sorted(each.id for each in given_up if _was_ended_by(each, job))
+        return in_state + await since((await store.cut_point()).position)
 
 
 async def _last_known(store: EventStore, state: State, id: str, trusted: bool) -> Past | None:

@@ -43,9 +43,16 @@ def has_ended(state: State, id: str, exited: bool) -> bool:
     return job is None or (job.outcome is not None and not (exited and job.live))
 
 
-async def last_outcome(store: EventStore, job: str, until: int) -> Outcome:
+async def last_outcome(store: EventStore, job: str, state: State) -> Outcome:
+    """The store keeps the ending of a job that is in the state, even if that is archived."""
+    if (known := state.jobs.get(job)) is not None:
+        return await outcome_at(store, known.finished_position, results=True)
     found = await store.read(
-        until=until, subject=f"job:{job}", types=["JobFinished"], limit=1, newest_first=True
+        until=state.position,
+        subject=f"job:{job}",
+        types=["JobFinished"],
+        limit=1,
+        newest_first=True,
     )
     if not found:
         raise NotFoundError(f"there is no job {job!r}")

@@ -146,7 +146,7 @@ class Journal:
         for call in batch.calls:
             call.answered.set()
 
-    def adopt(self, state: State, end: Tip, theirs: Sequence[Event], *, current: int) -> None:
+    def adopt(self, state: State, end: Tip, theirs: Touched, *, current: int) -> None:
         """Take over what others wrote, and decide the waiting calls again on top of it.
 
         The first `current` calls were made before `end` was read. Those of them that need no
@@ -157,8 +157,8 @@ class Journal:
         self.head_tip = self.durable_tip = end
         self.is_stranded = False
         self.prompts += 1
-        self.on_durable([Touched().add(theirs)], ())
-        self._head_moved(touched.add(theirs))
+        self.on_durable([theirs], ())
+        self._head_moved(touched.include(theirs))
         for number, call in enumerate(calls):
             self._decide_call(call)
             if number < current and self.head is self.durable:

@@ -4,22 +4,25 @@ import asyncio
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from datetime import timedelta
 
-from rota.eventstore import EventStore, RotaError, StoreError, Tip
+from rota.eventstore import ArchivedError, RotaError, StoreError, Tip
 from rota.projections import events
 from rota.projections.errors import ClosedError, ConflictError, NotSettledError
 from rota.projections.events import Event
 from rota.projections.model.jobs import JobType
 from rota.projections.model.state import State
 from rota.projections.reading.records import to_microseconds
-from rota.projections.reading.replay import nearest_snapshot, replay
-from rota.projections.reading.snapshots import save_snapshot, snapshot_gap
+from rota.projections.reading.snapshots import save_snapshot, snapshot_gap, thin_snapshots
+from rota.projections.reading.whole_log import WholeLog
 from rota.scheduler.builtin.scheduler import is_plain
 from rota.scheduler.changes import Touched
 from rota.scheduler.clock import Clock
 from rota.scheduler.contract import Scheduler
 from rota.scheduler.runtime.alarms import Alarms
 from rota.scheduler.runtime.background import Background
+from rota.scheduler.runtime.chores import Archiving, Chore
+from rota.scheduler.runtime.expiry import Expiry
 from rota.scheduler.runtime.heartbeats import HeartbeatWriter
 from rota.scheduler.runtime.journal import Journal
 from rota.scheduler.runtime.leadership import Leadership
@@ -32,25 +35,21 @@ from rota.scheduler.runtime.writer import Writer
 logger = logging.getLogger("rota")
 
 
-async def recover(store: EventStore) -> tuple[State, Tip, int]:
-    """The newest state, where the log ends, and the position of the snapshot that was used."""
-    tip = await store.tip()
-    start = await nearest_snapshot(store, tip.position, drop_unusable=True) or State()
-    state = await replay(store, start, until=tip.position)
-    if state.recording is not None:
-        raise ConflictError("this store records a Nomad cluster, so Rota schedules nothing on it")
-    return state, tip, start.position
-
-
 class Runtime:
     def __init__(
         self,
-        store: EventStore,
+        log: WholeLog,
         clock: Clock,
         schedulers: Mapping[JobType, Scheduler],
         recovered: tuple[State, Tip, int],
+        archive_after: timedelta | None = None,
     ) -> None:
+        store = log.store
         state, tip, self._snapshot_position = recovered
+        if state.recording is not None:
+            raise ConflictError(
+                "this store records a Nomad cluster, so Rota schedules nothing on it"
+            )
         self._store, self._clock, self._heartbeats = store, clock, HeartbeatWriter(store)
         turns = Turns(store, tip.position)
         self.journal = journal = Journal(store, clock, turns, state, tip)
@@ -59,6 +58,10 @@ class Runtime:
         self._broker = Broker(state, lambda job: is_plain(schedulers[job.type]))
         self._workers = Workers(journal, self.leadership, self._broker, clock, schedulers)
         self._alarms = Alarms(store, journal, self.leadership, clock)
+        self._chores: list[Chore] = [Expiry(log, journal, self.leadership, clock)]
+        if log.archive is not None and archive_after is not None:
+            where = (store, log.archive.folder.path, archive_after)
+            self._chores.append(Archiving(*where, journal, self.leadership, clock))
         self._probing, self._probes_begun, self._last_good_probe = asyncio.Lock(), 0, 0
         self._keeping: Background | None = None
         self._leading: Background | None = None
@@ -71,6 +74,7 @@ class Runtime:
     async def start_leading(self) -> None:
         await self.leadership.renew()
         routines = [self.leadership.run, self._alarms.run, self._keep_snapshots]
+        routines += [each.run for each in self._chores]
         self._leading = Background(routines + [self._workers.run] * self._workers.size, self._crash)
 
     async def stop(self) -> None:
@@ -89,7 +93,8 @@ class Runtime:
             journal.check_open()
             if journal.failure is not None and journal.failure is not earlier_failure:
                 raise journal.failure
-            if journal.is_idle and self._alarms.is_idle and self._workers.is_idle:
+            is_idle = journal.is_idle and self._alarms.is_idle and self._workers.is_idle
+            if is_idle and all(each.is_idle for each in self._chores):
                 return
             if (job := self._workers.restless_job) is not None:
                 raise NotSettledError(
@@ -117,6 +122,8 @@ class Runtime:
             self.leadership.forget_lost_election(touched.rewound_to)
         self._broker.observe(self.journal.head, touched)
         self._alarms.observe(touched)
+        for chore in self._chores:
+            chore.observe(touched)
         self.journal.changed.notify()
 
     def _on_durable(self, commits: Sequence[Touched], own: Sequence[Event]) -> None:
@@ -129,6 +136,8 @@ class Runtime:
     def _on_leading(self) -> None:
         self._alarms.take_charge()
         self._broker.mistrust(self.journal.head)
+        for chore in self._chores:
+            chore.take_charge()
         self.journal.changed.notify()
 
     async def _keep_snapshots(self) -> None:
@@ -139,8 +148,9 @@ class Runtime:
             due = self._snapshot_position + snapshot_gap(state)
             if state.position >= due and self.leadership.leads:
                 self._snapshot_position = state.position
-                with suppress(StoreError):  # it is only a cache
+                with suppress(StoreError, ArchivedError):  # it is only a cache
                     await save_snapshot(self._store, state, journal.durable_tip)
+                    await thin_snapshots(self._store, state)
 
     def _crash(self, error: BaseException) -> None:
         if isinstance(error, asyncio.CancelledError):

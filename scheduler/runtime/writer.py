@@ -8,6 +8,7 @@ from anyio.lowlevel import checkpoint
 
 from rota.eventstore import (
     AppendConflictError,
+    ArchivedError,
     Entry,
     EventStore,
     StoreError,
@@ -15,8 +16,10 @@ from rota.eventstore import (
     Tip,
 )
 from rota.eventstore.tasks import Signal
-from rota.projections.events import Event
+from rota.projections.model.state import State
 from rota.projections.reading.records import decode_event, fold_entry
+from rota.projections.reading.replay import recover
+from rota.scheduler.changes import Touched
 from rota.scheduler.runtime.batches import Batch
 from rota.scheduler.runtime.journal import Journal
 from rota.scheduler.runtime.turns import Turns
@@ -115,22 +118,29 @@ class Writer:
     async def _landed(self, last: Entry, error: StoreError) -> bool:
         try:
             found = await self._store.read(after=last.position - 1, until=last.position)
-        except StoreError:
+        except (StoreError, ArchivedError):
             raise StoreError(f"{error} (whether the change was stored is not known)") from error
         return bool(found) and found[0].hash == last.hash
 
     async def _catch_up(self, end: Tip, *, current: int) -> None:
-        state, known = self._journal.durable, self._journal.durable_tip
+        try:
+            state, touched = await self._read_up_to(end)
+        except ArchivedError:  # this process has fallen behind the cut
+            state, end, _ = await recover(self._store)
+            touched = Touched().add_all_of(self._journal.durable).add_all_of(state)
+        self._turns.saw_others(state.position)
+        self._journal.adopt(state, end, touched, current=current)
+
+    async def _read_up_to(self, end: Tip) -> tuple[State, Touched]:
+        state, known, touched = self._journal.durable, self._journal.durable_tip, Touched()
         if end.position <= known.position and end != known:
             raise StoreFormatError(_REPLACED)
-        news: list[Event] = []
         while state.position < end.position:
             page = await self._store.read(after=state.position, until=end.position)
-            if not page or not (news or page[0].follows(known)):
+            if not page or not (state.position > known.position or page[0].follows(known)):
                 raise StoreFormatError(_REPLACED)
             for entry in page:
-                news.append(event := decode_event(entry))
+                touched.note(event := decode_event(entry))
                 state = fold_entry(state, entry, event)
             await checkpoint()
-        self._turns.saw_others(state.position)
-        self._journal.adopt(state, end, news, current=current)
+        return state, touched

@@ -64,8 +64,9 @@ async def test_a_recording_of_nomad_replays_to_the_same_state():
 
 async def test_the_kept_stores_hold_every_event_type(tmp_path):
     held = set()
-    for folder in FOLDERS:
-        async with History(shutil.copy(folder / "store.db", tmp_path / folder.name)) as history:
+    for folder in (*FOLDERS, *Path(__file__).parent.glob("base-*")):
+        store = shutil.copy(folder / "store.db", tmp_path / folder.name)
+        async with History(store, archive=folder / "archive") as history:
             held |= {record.type async for record in history.records()}
     async with recording() as history:
         held |= {record.type async for record in history.records()}

@@ -178,7 +178,7 @@ async def test_it_reaches_retired_waiting_and_indirect_children_and_no_other_job
 async def test_it_reaches_a_child_that_comes_while_the_log_is_read(cluster, monkeypatch):
     engine = await cluster.start()
     await cluster.submit(batch("mail", parameterized=Parameterized()))
-    scan = cluster.store.scan
+    scan = engine._log.scan
 
     async def scan_then_dispatch(**filters):
         async for page in scan(**filters):
@@ -186,6 +186,6 @@ async def test_it_reaches_a_child_that_comes_while_the_log_is_read(cluster, monk
         monkeypatch.undo()
         await engine.dispatch("mail", payload="late")
 
-    monkeypatch.setattr(cluster.store, "scan", scan_then_dispatch)
+    monkeypatch.setattr(engine._log, "scan", scan_then_dispatch)
     await engine.redact("mail")
     assert (len(cluster.state.jobs), await contents(cluster)) == (2, [])

@@ -11,7 +11,7 @@ from tests.server.harness import ROLES, SECRETS, TOKENS, bearer, http_for
 
 READERS, AGENTS, ADMINS = {"read", "admin"}, {"agent", "admin"}, {"admin"}
 READS = """state nodes jobs allocations evaluations node job allocation why runs diff records events
-    wait openapi.json"""
+    store/cut store/catalogue store/base wait openapi.json"""
 AGENT_CALLS = """register_node heartbeat mark_down set_eligible annotate report node_work job_of
     send_output"""
 ADMIN_CALLS = """submit_all retry launch update_config

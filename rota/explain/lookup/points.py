@@ -6,7 +6,7 @@ from datetime import UTC, datetime, time, timedelta
 from rota.explain.lookup.recording import position_of_index
 from rota.explain.wording.words import quoted
 from rota.projections.errors import InvalidInputError, NotFoundError
-from rota.projections.reading.log_reader import LogReader, When
+from rota.projections.reading.log_reader import LogReader, When, store_of
 
 FORMS = "a position, an ISO 8601 time (UTC unless it names a zone), `14:05:00`, `15m ago` or `now`"
 
@@ -101,7 +101,8 @@ async def _on_last_day(log: LogReader, time_of_day: time) -> datetime:
     """Or on the day before, if the log ends earlier in its last day and reaches back so far."""
     if (end := await log.position_at()) == 0:
         raise NotFoundError(f"{time_of_day.isoformat()} is outside the log, which is empty")
-    first, last = [(await log.record(position)).time for position in (1, end)]
+    start = await store_of(log).start() or 1
+    first, last = [(await log.record(position)).time for position in (start, end)]
     point = datetime.combine(last.date(), time_of_day, UTC)
     earlier = point - timedelta(days=1)
     return earlier if point > last and earlier >= first.replace(microsecond=0) else point

@@ -4,6 +4,7 @@ import re
 from difflib import get_close_matches
 from typing import NamedTuple, get_args
 
+from rota.eventstore import ArchivedError
 from rota.explain.lookup.recording import allocation_by_prefix, node_by_prefix
 from rota.explain.lookup.records import backwards, latest, name_of, placement_of
 from rota.explain.results import SubjectKind
@@ -57,7 +58,15 @@ async def _matches(log: LogReader, name: str, until: int) -> list[Subject]:
     for kind in _KINDS:
         if kind == prefix and (found := await _match(log, kind, rest, until)):
             return [found]
-    return [found for kind in _KINDS if (found := await _match(log, kind, name, until))]
+    matches, unknown = [], None
+    for kind in _KINDS:
+        try:
+            matches.append(await _match(log, kind, name, until))
+        except ArchivedError as error:  # a namesake in the archive is no reason to refuse
+            unknown = error
+    if unknown is not None and not any(matches):
+        raise unknown
+    return [each for each in matches if each]
 
 
 async def _match(log: LogReader, kind: SubjectKind, name: str, until: int) -> Subject | None:

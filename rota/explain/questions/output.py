@@ -7,7 +7,7 @@ from typing import TypeVar
 import anyio
 import msgspec
 
-from rota.eventstore import Piece, StoreFormatError
+from rota.eventstore import ArchivedError, Piece, StoreFormatError
 from rota.explain.lookup.records import latest, position_of
 from rota.explain.lookup.subjects import find_allocation
 from rota.projections.errors import NotFoundError
@@ -52,13 +52,9 @@ class OutputReader(ABC):
 
 async def read_output(log: LogReader, name: str, after: int) -> Output:
     name, after = check.name(name, "the allocation"), check.after(after)
-    end = await log.position_at()
-    if (placed := await find_allocation(log, name, end)) is None:
-        raise NotFoundError(f"there is no allocation {name!r}")
-    id, store = placed.allocation, store_of(log)
-    run = position_of(id)
     # Asked first, since an agent sends the last of the output before it reports the end.
-    endings = await latest(log, end, [AllocationEnded, AllocationLost], allocation=id, after=run)
+    id, has_ended = await _standing(log, name)
+    run, store = position_of(id), store_of(log)
     try:
         pieces = await store.read_output(run, output.TEXT, after=after)
         return Output(
@@ -67,10 +63,27 @@ async def read_output(log: LogReader, name: str, after: int) -> Output:
             offset=pieces[-1].end if pieces else after,
             progress=_last(await store.read_output(run, output.PROGRESS), TaskProgress),
             failure=_last(await store.read_output(run, output.FAILURE), TaskFailure),
-            has_ended=bool(endings),
+            has_ended=has_ended,
         )
     except (UnicodeDecodeError, msgspec.DecodeError) as error:
         raise StoreFormatError(f"the output of {id} is damaged: {error}") from error
+
+
+async def _standing(log: LogReader, name: str) -> tuple[str, bool]:
+    """The allocation's id, and whether it has ended."""
+    end = await log.position_at()
+    try:
+        if (placed := await find_allocation(log, name, end)) is None:
+            raise NotFoundError(f"there is no allocation {name!r}")
+        id = placed.allocation
+        return id, bool(await latest(log, end, [AllocationEnded, AllocationLost], allocation=id))
+    except ArchivedError:  # a run may outlive its placement's stay in the store
+        state = await log.state_at(end)
+        jobs = (name[:at] for at, letter in enumerate(name) if letter == ".")
+        named = [each for job in jobs for each in state.allocations(job) if each.name == name]
+        if (found := named[-1] if named else state.allocations_by_id.get(name)) is None:
+            raise
+        return found.id, not found.is_live
 
 
 def _joined(pieces: Sequence[Piece], offset: int) -> str:

@@ -358,6 +358,7 @@ _JOBS = (
     ),
     word(ev.DependencyMet, lambda e: f"The job {e.job} no longer waits for {e.dependency}"),
     word(ev.StartTimeReached, lambda e: f"The start time of {e.job} has come"),
+    word(ev.AttachmentsExpired, lambda e: f"The attachments and output of {e.job} expired"),
     word(ev.JobRedacted, lambda e: f"The attachments of {e.job} were erased"),
     word(ev.JobRetired, lambda e: f"The job {e.job} was retired from the state"),
     word(ev.LaunchDecided, _launch),

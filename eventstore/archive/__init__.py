@@ -1,0 +1,1 @@
+"""The beginning of a log, in a folder of files that never change. Every call here blocks."""
