@@ -41,6 +41,7 @@ GROUPS = {
         Row("log", "explore", "List the events"),
         Row("diff", "explore", "Show what changed between two points"),
         Row("bisect", "explore", "Find where a condition became true"),
+        Row("usage", "usage", "Add up what each queue, job or actor used"),
         Row("ui", "ui", "Look through the history in a browser"),
     ],
     "Look after a store": [

@@ -12,7 +12,8 @@ from rota.explain.questions.diff import diff
 from rota.explain.questions.output import OutputReader, read_output
 from rota.explain.questions.projection import Projection
 from rota.explain.questions.runs import runs
-from rota.explain.results import STEPS, Diff, Explanation, Run, Span
+from rota.explain.questions.usage import usage
+from rota.explain.results import STEPS, Diff, Explanation, Run, Span, Usage
 from rota.explain.why.answer import why
 from rota.projections.errors import InvalidInputError
 from rota.projections.model.output import Output
@@ -59,6 +60,22 @@ class Explainer(LogReader, OutputReader):
         Those of a periodic or parameterized job are its children's.
         """
         return await runs(self, job, await self.position_at(at))
+
+    async def usage(
+        self,
+        by: str = "queue",
+        *,
+        after: When = 0,
+        until: When = None,
+        queue: str | None = None,
+        progress: Progress | None = None,
+    ) -> Usage:
+        """What each `queue`, `job` or `actor` held, waited and lost past `after` and up to `until`.
+
+        Only the part of a run that lies in the period counts. With no `until` it ends with the
+        last event, and with `now` at this moment. `queue` narrows it to one.
+        """
+        return await usage(self, by, after, until, queue, progress)
 
     async def read_output(self, allocation: str, *, after: int = 0) -> Output:
         """A run's text past the offset `after`, with its last progress and any failure."""

@@ -1,7 +1,8 @@
-"""What `why`, `runs` and `diff` answer. Each has codes for programs and sentences for people."""
+"""What `why`, `runs`, `diff` and `usage` answer, in codes for programs and sentences for people."""
 
 from collections.abc import Mapping
 from datetime import datetime
+from enum import StrEnum
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -9,6 +10,7 @@ from msgspec import Struct
 from rota.projections.model.allocations import AllocationStatus
 from rota.projections.model.frozen import EMPTY
 from rota.projections.model.policies import MatchedRule
+from rota.projections.model.recording import Gap
 
 SubjectKind = Literal["job", "allocation", "node"]
 
@@ -127,3 +129,49 @@ class Span(Struct, frozen=True):
     start_time: datetime
     end: int | None = None
     end_time: datetime | None = None
+
+
+class By(StrEnum):
+    QUEUE = "queue"
+    JOB = "job"
+    ACTOR = "actor"
+
+
+class UsageRow(Struct, frozen=True):
+    """Hours are those for which room was held, of 1000 of `cpu`, of 1024 MB and of one GPU.
+
+    `runs` were placed in the period, and the mean is of their waits for room. `waiting` still
+    waited at its end, and they count for the longest wait. A batch run that was cut short in the
+    period counts as `failed_` or `preempted_` with all its hours, those before the period too.
+    """
+
+    name: str
+    runs: int
+    cpu_hours: float
+    memory_gb_hours: float
+    gpu_hours: float
+    wait_mean_seconds: float
+    wait_max_seconds: float
+    waiting: int
+    failures: int
+    failed_cpu_hours: float
+    failed_memory_gb_hours: float
+    failed_gpu_hours: float
+    preemptions: int
+    preempted_cpu_hours: float
+    preempted_memory_gb_hours: float
+    preempted_gpu_hours: float
+
+
+class Usage(Struct, frozen=True):
+    """The time past `after` and up to `until`, which are None in an empty log. Rows go by name.
+
+    `gaps` are the stretches of it that the recorder of a Nomad missed.
+    """
+
+    by: By
+    after: datetime | None
+    until: datetime | None
+    rows: tuple[UsageRow, ...]
+    total: UsageRow
+    gaps: tuple[Gap, ...] = ()
