@@ -16,23 +16,26 @@ class Signal:
     """
 
     def __init__(self) -> None:
-        self._waiters: dict[asyncio.Event, None] = {}
+        self._waiters: dict[asyncio.Future[None], None] = {}
 
     def notify(self) -> None:
-        for waiter in self._waiters:
-            waiter.set()
+        if waiters := self._waiters:
+            self._waiters = {}
+            for waiter in waiters:
+                if not waiter.done():
+                    waiter.set_result(None)
 
     async def wait(self, *, first: bool = False) -> None:
         """With `first`, go to the front of the line."""
-        waiter = asyncio.Event()
+        waiter = asyncio.get_running_loop().create_future()
         if first:
             self._waiters = {waiter: None, **self._waiters}
         else:
             self._waiters[waiter] = None
         try:
-            await waiter.wait()
+            await waiter
         finally:
-            del self._waiters[waiter]
+            self._waiters.pop(waiter, None)
 
 
 async def in_thread(call: Callable[..., T], *arguments: object, abandon: bool = False) -> T:

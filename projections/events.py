@@ -444,11 +444,15 @@ class EvaluationWoken(EvaluationEvent, frozen=True, kw_only=True):
 
 
 class EvaluationBlocked(EvaluationEvent, frozen=True, kw_only=True):
-    """It waits for room that appears after `seen_position`, or for `wait_until`."""
+    """It waits for room that appears after `seen_position`, or for `wait_until`.
+
+    With `behind` it was not planned: that job is equal, and nothing has changed since its plan.
+    """
 
     unplaced: tuple[Shortfall, ...]
     seen_position: int
     wait_until: datetime | None = None
+    behind: str | None = None
 
 
 class EvaluationCompleted(EvaluationEvent, frozen=True):

@@ -31,6 +31,18 @@ class Touched:
     keys: dict[str, None] = field(default_factory=dict)
     rewound_to: int | None = None
 
+    @classmethod
+    def joined(cls, steps: Iterable[Touched]) -> Touched:
+        """All the subjects that have deadlines."""
+        whole = cls()
+        for each in steps:
+            whole.jobs |= each.jobs
+            whole.nodes |= each.nodes
+            whole.allocations |= each.allocations
+            whole.evaluations |= each.evaluations
+            whole.keys |= each.keys
+        return whole
+
     def add(self, happened: Iterable[Event]) -> Touched:
         for event in happened:
             self.note(event)

@@ -1,13 +1,15 @@
 """Immutable containers, and the base of the values that users build."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import timedelta
 from enum import StrEnum
-from operator import is_
+from functools import cache
+from itertools import compress, repeat
+from operator import is_, is_not
 from typing import Any, NoReturn, TypeVar
 
-from msgspec import Struct
-from msgspec.structs import force_setattr
+from msgspec import NODEFAULT, Struct
+from msgspec.structs import astuple, force_setattr
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -25,14 +27,13 @@ class FrozenDict(dict[K, V]):
     clear = pop = popitem = setdefault = update = _refuse
 
     def __hash__(self) -> int:  # type: ignore[override]
-        return hash(frozenset(self.items()))
+        return hash(frozenset(self.items())) if self else 0
 
     def __reduce__(self) -> tuple[Any, ...]:
         return FrozenDict, (dict(self),)
 
 
 EMPTY: FrozenDict[Any, Any] = FrozenDict()
-_NONE = ()
 _DEEPEST = 100  # past the limit, so what is deeper, or contains itself, is refused on submission
 _ALREADY_FROZEN = frozenset({str, int, bool, float, type(None), timedelta})
 
@@ -67,10 +68,31 @@ class Spec(Value, frozen=True, repr_omit_defaults=True):
     """A value that accepts lists and dicts, and freezes them on the way in."""
 
     def __post_init__(self) -> None:
-        for name in self.__struct_fields__:
-            value = getattr(self, name)
-            if type(value) not in _ALREADY_FROZEN and value is not EMPTY and value is not _NONE:
+        for name, value in given_fields(self):
+            if type(value) not in _ALREADY_FROZEN and not _is_frozen(value):
                 force_setattr(self, name, freeze(value))
+
+
+def given_fields(value: Struct) -> Iterator[tuple[str, Any]]:
+    """The names and values of the fields that are not their very default. Most are."""
+    values = astuple(value)
+    names, defaults = _names_and_defaults(type(value))
+    return compress(zip(names, values, strict=False), map(is_not, values, defaults))
+
+
+@cache
+def _names_and_defaults(kind: type[Struct]) -> tuple[tuple[str, ...], tuple[Any, ...]]:
+    names, defaults = kind.__struct_fields__, kind.__struct_defaults__
+    return names, (NODEFAULT,) * (len(names) - len(defaults)) + defaults
+
+
+def _is_frozen(value: Any) -> bool:
+    """A quick look, which knows only the usual cases."""
+    if type(value) is tuple:
+        return all(map(isinstance, value, repeat(Struct)))
+    if type(value) is FrozenDict:
+        return bool(value) and _ALREADY_FROZEN.issuperset(map(type, value.values()))
+    return isinstance(value, Struct | StrEnum)
 
 
 class Named(Spec, frozen=True):

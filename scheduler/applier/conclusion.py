@@ -65,15 +65,25 @@ def conclude(
     if not unplaced:
         tx.emit(events.EvaluationCompleted(job.id, evaluation.id))
         return
-    tx.emit(
-        events.EvaluationBlocked(
-            job.id,
-            evaluation.id,
-            unplaced=unplaced,
-            seen_position=request.state.position,
-            wait_until=_patience_ends(tx, job, evaluation, request.now),
-        )
+    block(tx, request, unplaced)
+
+
+def block(
+    tx: Transaction,
+    request: PlanRequest,
+    unplaced: tuple[Shortfall, ...],
+    behind: str | None = None,
+) -> None:
+    evaluation = tx.state.evaluations[request.evaluation.id]
+    blocked = events.EvaluationBlocked(
+        evaluation.job,
+        evaluation.id,
+        unplaced=unplaced,
+        seen_position=request.state.position,
+        wait_until=_patience_ends(tx, tx.state.jobs[evaluation.job], evaluation, request.now),
+        behind=behind,
     )
+    tx.emit(blocked, *([evaluation.requested_position] if behind else []))
 
 
 def give_up_if_spent(tx: Transaction, evaluation_id: str) -> None:

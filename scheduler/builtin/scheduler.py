@@ -18,6 +18,7 @@ from rota.scheduler.builtin.placement.gangs import emptied, place_gang
 from rota.scheduler.builtin.placement.placer import Placed, Placer
 from rota.scheduler.builtin.reconcile.changes import Changes, Gaps, Want, listed
 from rota.scheduler.builtin.reconcile.job import reconcile
+from rota.scheduler.builtin.single import as_single, place_single
 from rota.scheduler.contract import PlanRequest, Scheduler
 from rota.scheduler.rules.feasibility import requirements_of
 from rota.scheduler.rules.versions import rules_in_force
@@ -59,6 +60,9 @@ class BuiltinScheduler:
             self._idle_caches.append(cache)
 
     def _plan(self, request: PlanRequest, load: UseColumns) -> Plan:
+        single = as_single(request) if self.name == NAME else None
+        if single is not None and (placement := place_single(request, single, load)):
+            return Plan(position=request.state.position, placements=(placement,))
         state, job = request.state, request.job
         allocations = state.open_allocations(job.id)
         changes = reconcile(

@@ -1,13 +1,14 @@
 """Moving what Rota only carries out of a job and into attachments."""
 
 from functools import partial
-from typing import TypeVar
+from operator import is_
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
 from rota.projections.errors import ConflictError, InvalidInputError
-from rota.projections.model.frozen import EMPTY
+from rota.projections.model.frozen import EMPTY, FrozenDict
 from rota.projections.model.job_state import JobState, is_erased
 from rota.projections.model.jobs import Group, Job, Task, carriers, digests_of
 from rota.projections.reading.items import attach_items
@@ -26,10 +27,16 @@ _encode = msgspec.json.Encoder(order="sorted").encode
 def seal_job(tx: Transaction, job: Job) -> Job:
     """A field that is left empty keeps its digest, so a job from the state can be sent again."""
     groups = [
-        _seal(tx, job.id, replace(group, tasks=[_seal(tx, job.id, task) for task in group.tasks]))
-        for group in job.groups
+        _seal(tx, job.id, _with(g, "tasks", [_seal(tx, job.id, t) for t in g.tasks]))
+        for g in job.groups
     ]
-    return _seal(tx, job.id, replace(job, groups=groups))
+    return _seal(tx, job.id, _with(job, "groups", groups))
+
+
+def _with(carrier: Carrier, field: str, parts: list[Any]) -> Carrier:
+    """Most parts carry nothing, and stay as they are."""
+    same = all(map(is_, parts, getattr(carrier, field)))
+    return carrier if same else replace(carrier, **{field: tuple(parts)})
 
 
 def check_digests(job: Job, old: JobState | None) -> None:
@@ -73,4 +80,6 @@ def _seal(tx: Transaction, owner: str, carrier: Carrier) -> Carrier:
         for field, blank in blanks.items()
         if (content := getattr(carrier, field)) != blank
     }
-    return replace(carrier, **blanks, sealed={**carrier.sealed, **digests}) if digests else carrier
+    if not digests:
+        return carrier
+    return replace(carrier, **blanks, sealed=FrozenDict({**carrier.sealed, **digests}))

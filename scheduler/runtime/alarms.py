@@ -1,5 +1,6 @@
 """The one task that sleeps until the next deadline, retirement or look at the heartbeats."""
 
+import asyncio
 import heapq
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime, timedelta
@@ -53,6 +54,7 @@ class Agenda:
 ACTOR = "timer"
 _KINDS = tuple(Kind)  # an enum is slow to iterate
 _CLOCK_CHECK_SECONDS = 1.0
+_UNREAD_SECONDS = 0.02  # a deadline that is nearer than this when it is set may be that late
 _SWEEP_SIZE = 250
 _SWEEPS_IN_A_RETENTION = 60  # so that retirement comes in batches, at most this much late
 
@@ -73,10 +75,13 @@ class Alarms:
         self._nap: anyio.CancelScope | None = None
         self._nap_until: datetime | None = None
         self._review(timers.all_subjects(journal.head))
-        self.observe(Touched(nodes=dict.fromkeys(journal.head.nodes)))
+        self._unread = [Touched(nodes=dict.fromkeys(journal.head.nodes))]
+        self._reading: asyncio.TimerHandle | None = None
+        self._read()
 
     @property
     def is_idle(self) -> bool:
+        self._read()
         if not self._leadership.leads:
             return (deadline := self._deadlines.next_time()) is None or deadline > self._now()
         asleep = self._nap is not None and not self._nap.cancel_called
@@ -84,13 +89,30 @@ class Alarms:
         return asleep and not overslept and not self._is_due()
 
     def observe(self, touched: Touched) -> None:
-        state = self._journal.head
+        """A small job's commits come close together, and are cheaper to read as one."""
+        self._unread.append(touched)
+        if touched.rewound_to is not None:
+            self._read()
+            self.silences.recall_lapses(touched.rewound_to, self._clock.now())
+            self._wake_if_sooner()
+        elif self._reading is None:
+            self._reading = asyncio.get_running_loop().call_later(_UNREAD_SECONDS, self._read)
+
+    def _read(self) -> None:
+        if self._reading is not None:
+            self._reading.cancel()
+        unread, self._unread, self._reading = self._unread, [], None
+        if not unread:
+            return
+        state, touched = self._journal.head, Touched.joined(unread)
         all_moved = state.config.retire_after != self._retire_after
         self._review(timers.all_subjects(state) if all_moved else _subjects(touched))
         if touched.nodes:
             self.silences.review(state, touched.nodes, self._clock.now())
-        if touched.rewound_to is not None:
-            self.silences.recall_lapses(touched.rewound_to, self._clock.now())
+        self._wake_if_sooner()
+
+    def _wake_if_sooner(self) -> None:
+        state = self._journal.head
         if self._nap is not None and (due := self._next_time()) is not None:
             sooner = self._nap_until is None or due < self._nap_until or due <= state.time
             if sooner and self._leadership.leads:
@@ -106,10 +128,12 @@ class Alarms:
         """A new leader has heard from nobody yet, and holds that against nobody."""
         self.silences.review(self._journal.head, self._journal.head.nodes, self._clock.now())
         self.silences.forgive(self._clock.now())
-        self.observe(Touched())
+        self._read()
+        self._wake_if_sooner()
 
     async def run(self) -> None:
         while True:
+            self._read()
             if not self._leadership.leads:
                 await self._sleep(None)
             elif not self._is_due():

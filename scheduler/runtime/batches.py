@@ -1,9 +1,8 @@
 """What the journal writes in one group, and who waits for it."""
 
+import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
-
-import anyio
 
 from rota.eventstore import Attachment, Entry, Tip, chain
 from rota.projections.events import Event
@@ -20,7 +19,7 @@ class Call:
     decide: Decide
     actor: str
     outcome: Receipt | Exception | None = None
-    answered: anyio.Event = field(default_factory=anyio.Event)
+    answered: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 @dataclass(slots=True)

@@ -121,6 +121,7 @@ class Runtime:
         if touched.rewound_to is not None:
             self.leadership.forget_lost_election(touched.rewound_to)
         self._broker.observe(self.journal.head, touched)
+        self._workers.observe(touched)
         self._alarms.observe(touched)
         for chore in self._chores:
             chore.observe(touched)

@@ -2,18 +2,22 @@
 
 import logging
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from functools import partial
 
 import anyio
 import msgspec
 
 from rota.projections import events
+from rota.projections.model.evaluations import Shortfall
 from rota.projections.model.jobs import JobType
 from rota.projections.model.plans import Plan
 from rota.projections.model.reasons import Trigger
+from rota.scheduler.applier.conclusion import block
 from rota.scheduler.applier.plans import apply_plan, record_failure
-from rota.scheduler.builtin.scheduler import PLAN_SIZE, BuiltinScheduler
+from rota.scheduler.builtin.scheduler import PLAN_SIZE, BuiltinScheduler, is_plain
+from rota.scheduler.builtin.single import as_single
+from rota.scheduler.changes import Touched
 from rota.scheduler.clock import Clock
 from rota.scheduler.contract import PlanRequest, Scheduler
 from rota.scheduler.runtime.journal import Journal
@@ -46,6 +50,9 @@ class Workers:
         self._fruitless = Counter[str]()
         self._fruitless_since = 0
         self.restless_job: str | None = None
+        # The jobs that found no room since the cluster last changed, and what they lacked.
+        self._dead_ends: dict[Hashable, tuple[str, tuple[Shortfall, ...]]] = {}
+        self._opened = journal.head.opened_position
 
     @property
     def size(self) -> int:
@@ -86,6 +93,12 @@ class Workers:
             changes=journal.changes,
         )
         scheduler = self._schedulers[job.spec.type]
+        likeness = _likeness(request) if self._is_repeatable(request, scheduler) else None
+        if (known := self._dead_ends.get(likeness)) is not None:
+            self._leadership.propose(
+                partial(block, request=request, unplaced=known[1], behind=known[0]), ACTOR
+            )
+            return
         try:
             plan = await ask(scheduler, request)
         except Exception as error:
@@ -93,9 +106,20 @@ class Workers:
             command = partial(record_failure, error=describe_error(error)[:_LONGEST_ERROR])
         else:
             command = partial(apply_plan, plan=plan)
+            if likeness and plan == Plan(position=state.position, unplaced=plan.unplaced):
+                self._dead_ends[likeness] = (job.id, plan.unplaced)
         if journal.has_kept(state.position, generation):
             self._leadership.propose(partial(command, request=request, scheduler=scheduler), ACTOR)
             self._watch_for_loops(request)
+
+    def observe(self, touched: Touched) -> None:
+        opened = self._journal.head.opened_position
+        if touched.nodes or touched.placed_on or touched.rewound_to or opened != self._opened:
+            self._dead_ends, self._opened = {}, opened
+
+    def _is_repeatable(self, request: PlanRequest, scheduler: Scheduler) -> bool:
+        """Whether it would come out as an equal job's plan, on a cluster that has not changed."""
+        return request.evaluation.blocked_since is None and is_plain(scheduler)
 
     def _watch_for_loops(self, request: PlanRequest) -> None:
         """Notice a job that is planned over and over, with no call or timer to account for it."""
@@ -108,6 +132,11 @@ class Workers:
             self._fruitless[before.id] += 1
             if self._fruitless[before.id] > _MOST_FRUITLESS_PLANS:
                 self.restless_job = before.id
+
+
+def _likeness(request: PlanRequest) -> Hashable:
+    spec, single = request.job.spec, as_single(request)
+    return single and (single, spec.groups[0].name, spec.type, spec.priority, spec.queue)
 
 
 async def ask(scheduler: Scheduler, request: PlanRequest) -> Plan:

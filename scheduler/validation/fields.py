@@ -15,11 +15,11 @@ from typing import Any, NoReturn, TypeVar
 
 import msgspec
 from msgspec import Struct, inspect
-from msgspec.structs import astuple, fields
+from msgspec.structs import fields, replace
 
 from rota.projections.errors import InvalidInputError
 from rota.projections.model.config import Config, PriorityClass, Queue
-from rota.projections.model.frozen import FrozenDict, freeze
+from rota.projections.model.frozen import FrozenDict, freeze, given_fields
 from rota.projections.model.jobs import WHOLE_DEVICE, DeviceRequest, Group, Job, Port, Task
 from rota.projections.model.nodes import Device, HostNetwork, Node
 from rota.projections.model.policies import (
@@ -130,7 +130,10 @@ def _memory_factor(value: Any) -> float:
     return float(value)
 
 
-_name: Check = partial(validate_name, what="")
+def _name(value: Any) -> str:
+    return validate_name(value, what="")
+
+
 _rule_text: Check = partial(validate_text, what="", limit=limits.MAX_RULE_LENGTH)
 _port = _whole(1, limits.MAX_PORT)
 _priority = _whole(1, limits.MAX_PRIORITY)
@@ -232,31 +235,30 @@ def _within(step: str | int, check: Check, value: Any) -> Any:
 @cache
 def _struct(cls: type[Struct]) -> Check:
     special = _BY_FIELD.get(cls, {})
-    plan = [
-        (
-            field.name,
+    plan = {
+        field.name: (
             field.default,
             _WHOLE_FIELD.get((cls, field.name))
             or _check(inspect.type_info(field.type), special.get(field.name)),
         )
         for field in fields(cls)
-    ]
+    }
 
     def check(value: Any) -> Struct:
         if not isinstance(value, cls):
             _expected(f"an instance of {cls.__name__}", value)
+        if type(value) is not cls:
+            value = cls(**{name: getattr(value, name) for name in plan})
         changes = {}
-        for (name, default, check_field), given in zip(plan, astuple(value), strict=False):
-            if given is default:
-                continue
+        for name, given in given_fields(value):
+            default, check_field = plan[name]
             checked = _within(name, check_field, given)
             if checked == default:
                 checked = default  # msgspec leaves a field out only if it is that very object
             if checked is not given:
                 changes[name] = checked
-        if not changes and type(value) is cls:
-            return value
-        return cls(**{name: getattr(value, name) for name, _, _ in plan} | changes)
+        canonical: Struct = replace(value, **changes) if changes else value
+        return canonical
 
     return check
 

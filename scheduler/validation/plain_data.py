@@ -2,13 +2,15 @@
 
 import math
 import re
+from collections.abc import Iterable
 from datetime import timedelta
+from operator import itemgetter
 from typing import Any
 
 import msgspec
 
 from rota.projections.errors import InvalidInputError, shown
-from rota.projections.model.frozen import EMPTY
+from rota.projections.model.frozen import EMPTY, given_fields
 from rota.scheduler.rules.limits import MAX_DEPTH, MAX_INTEGER, MAX_NAME_LENGTH
 
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
@@ -16,6 +18,7 @@ _SURROGATE = re.compile(r"[\ud800-\udfff]")
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _SCALARS = frozenset({int, bool, float, timedelta})
 _LEAST_STRUCT, _LONGEST_DEFAULT = 8, 32
+_second = itemgetter(1)
 _SORTED_JSON = msgspec.json.Encoder(order="sorted")
 
 
@@ -47,6 +50,13 @@ def validate_text(value: object, *, what: str, limit: int) -> str:
 
 def validate_name(value: object, *, what: str) -> str:
     """Return text that is fit to name something: short, not blank, and on one line."""
+    if (
+        type(value) is str
+        and len(value) <= MAX_NAME_LENGTH
+        and value.isprintable()
+        and value.strip()
+    ):
+        return value
     name = validate_text(value, what=what, limit=MAX_NAME_LENGTH)
     if not name.strip():
         raise _refusal(what, "must not be empty")
@@ -73,7 +83,8 @@ def is_surely_larger(spec: object, limit: int) -> bool:
             return size
         # A struct leaves its defaults out, so only text that is longer than any of them counts.
         if isinstance(value, msgspec.Struct):
-            size, parts, free = _LEAST_STRUCT, msgspec.structs.astuple(value), _LONGEST_DEFAULT
+            size, free = _LEAST_STRUCT, _LONGEST_DEFAULT
+            parts: Iterable[Any] = map(_second, given_fields(value))
         elif isinstance(value, dict):
             size, parts, free = 2 * len(value), (*value, *value.values()), 0
         elif isinstance(value, tuple):

@@ -5,8 +5,7 @@ replayed one, or raises `InvalidInputError`, whose `path` leads to the fault.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import msgspec
@@ -33,8 +32,10 @@ def validate_job(job: Job) -> Job:
     if not any(isinstance(each, Group) and each.items is not None for each in groups):
         return _validated(job, Job, check_job)
     # Items have limits of their own, so the rest is checked without them.
-    with _naming(job, Job):
+    try:
         items = checked_items(groups)
+    except InvalidInputError as error:
+        raise _named(error, job, Job) from None
     bare = [
         group if each is None else replace(group, items=(), count=len(each))
         for group, each in zip(groups, items, strict=True)
@@ -65,7 +66,7 @@ def validate_config(config: Config) -> Config:
 
 
 def _validated(value: S, cls: type[S], check: Callable[[S], None] | None = None) -> S:
-    with _naming(value, cls):
+    try:
         if is_surely_larger(value, MAX_SPEC_BYTES):
             refuse(_TOO_LARGE)
         canonical = checked_fields(value, cls)
@@ -73,17 +74,15 @@ def _validated(value: S, cls: type[S], check: Callable[[S], None] | None = None)
             refuse(_TOO_LARGE)
         if check:
             check(canonical)
+    except InvalidInputError as error:
+        raise _named(error, value, cls) from None
     return canonical
 
 
-@contextmanager
-def _naming(value: object, cls: type) -> Iterator[None]:
-    """Put the subject and the path in front of an error's cause."""
-    try:
-        yield
-    except InvalidInputError as error:
-        parts = (_subject(value, cls), _dotted(error.path), str(error))
-        raise InvalidInputError(": ".join(filter(None, parts)), path=error.path) from None
+def _named(error: InvalidInputError, value: object, cls: type) -> InvalidInputError:
+    """With the subject and the path in front of the cause."""
+    parts = (_subject(value, cls), _dotted(error.path), str(error))
+    return InvalidInputError(": ".join(filter(None, parts)), path=error.path)
 
 
 def _subject(value: object, cls: type) -> str:

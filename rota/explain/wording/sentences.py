@@ -227,7 +227,8 @@ def _woken(e: ev.EvaluationWoken) -> str:
 
 def _blocked(e: ev.EvaluationBlocked) -> str:
     clauses = [codes.shortfall_clause(each) for each in e.unplaced]
-    return f"{_evaluation(e)} is blocked, with {listed(clauses, most=3) or 'work unplaced'}"
+    behind = f" behind the equal job {e.behind}" if e.behind else ""
+    return f"{_evaluation(e)} is blocked{behind}, with {listed(clauses, most=3) or 'work unplaced'}"
 
 
 def _proposed(e: ev.PlanProposed) -> str:

@@ -115,7 +115,8 @@ class SpecColumns:
         self._answers = Recent[Any]()
         self.names: list[str] = list(map(_name, nodes))
         self.rows = dict(zip(self.names, range(len(nodes)), strict=True))
-        self.limits = [self._column(each, partial(_limit, each)) for each in POOLED]
+        self.limits = np.array([self._column(each, partial(_limit, each)) for each in POOLED])
+        self.limits.flags.writeable = False
         self.cpu, self.memory_mb = (self.limits[POOLED.index(each)] for each in (CPU, MEMORY))
         self.core_cpu = self._column("core_cpu", core_cpu)
         self.device_slots = int(self._column("devices", _device_count).max(initial=0))

@@ -23,7 +23,7 @@ from rota.scheduler.rules.fit import Demand
 
 UNSTAMPED = np.nan  # equal to no stamp, not even itself
 
-_KEPT = 32
+_KEPT = 64
 
 
 class Memo:
@@ -58,7 +58,7 @@ class Memos:
         return memo
 
 
-_CPU_ROW, _MEMORY_ROW = POOLED.index(CPU), POOLED.index(MEMORY)
+CPU_ROW, MEMORY_ROW = POOLED.index(CPU), POOLED.index(MEMORY)
 
 
 @dataclass(slots=True)
@@ -82,7 +82,7 @@ class UseColumns:
     memory_mb: Floats = field(init=False)
 
     def __post_init__(self) -> None:
-        self.cpu, self.memory_mb = self.held[_CPU_ROW], self.held[_MEMORY_ROW]
+        self.cpu, self.memory_mb = self.held[CPU_ROW], self.held[MEMORY_ROW]
 
     @classmethod
     def empty(cls, specs: SpecColumns, memos: Memos) -> "UseColumns":

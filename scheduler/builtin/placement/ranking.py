@@ -23,7 +23,7 @@ from rota.scheduler.builtin.placement.terms import (
 from rota.scheduler.rules.fit import Demand
 
 # Scores are compared in millionths, because processors differ in the last bits of exp.
-_PRECISION = 1e6
+PRECISION = 1e6
 _OUT = -np.inf
 _LAST_RESORT = 1e12
 
@@ -99,7 +99,7 @@ class Ranking:
         means = total / count
         for row in penalised:
             means[row] = (total[row] - 1) / (count[row] + 1)
-        means *= _PRECISION
+        means *= PRECISION
         return np.rint(means, out=means)
 
     def _terms_of(self, row: int, penalised: bool, terms: _Terms) -> _Terms:
@@ -180,7 +180,7 @@ class Ranking:
                 total += spread_term(
                     each, draft.specs.values(each.attribute), placed, count, weight
                 )
-            terms["spread"] = np.where(np.abs(total) < 1 / _PRECISION**2, np.nan, total)
+            terms["spread"] = np.where(np.abs(total) < 1 / PRECISION**2, np.nan, total)
         for name, score in self._scores.items():
             answer = score(self._candidates())
             if isinstance(answer, DeviceScores):
@@ -207,4 +207,4 @@ class Ranking:
 
 
 def _rounded(value: float) -> float:
-    return round(value * _PRECISION) / _PRECISION
+    return round(value * PRECISION) / PRECISION
