@@ -130,6 +130,10 @@ class EventStore(ABC):
     async def attachment(self, digest: str) -> bytes | None:
         """The content with this digest, or None if there is none or it was erased."""
 
+    async def owner_of(self, digest: str) -> str | None:
+        """The owner of an attachment, if it is there. This default serves any store, if slowly."""
+        return await anext((e.owner async for e in self.attachments() if e.digest == digest), None)
+
     async def read_attachments(self, digests: Collection[str]) -> dict[str, bytes]:
         """The content of those of the digests that have any. A store may read many at once."""
         found = {digest: await self.attachment(digest) for digest in digests}

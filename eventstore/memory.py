@@ -148,6 +148,11 @@ class MemoryStore(EventStore):
         found = self._attachments.get(digest)
         return None if found is None else found.content
 
+    async def owner_of(self, digest: str) -> str | None:
+        await checkpoint()
+        found = self._attachments.get(digest)
+        return None if found is None else found.owner
+
     async def attachments(self) -> AsyncIterator[Attachment]:
         await checkpoint()
         for digest in sorted(self._attachments):

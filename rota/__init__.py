@@ -22,6 +22,8 @@ if TYPE_CHECKING:
         Run,
         Span,
         Step,
+        Usage,
+        UsageRow,
     )
     from rota.jobfiles import load_jobs, parse_jobs
     from rota.jobfiles.errors import JobFileError, JobFileWarning
@@ -188,6 +190,8 @@ __all__ = [
     "Toleration",
     "Transfer",
     "Update",
+    "Usage",
+    "UsageRow",
     "Verification",
     "WhatIf",
     "check_proof",

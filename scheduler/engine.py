@@ -23,7 +23,7 @@ from rota.projections.reading.whole_log import ArchivePath, WholeLog
 from rota.scheduler.builtin.scheduler import schedulers_by_type
 from rota.scheduler.clock import Clock, SystemClock
 from rota.scheduler.commands.calls import USER, Calls
-from rota.scheduler.commands.command import UserCommand
+from rota.scheduler.commands.command import Access, UserCommand
 from rota.scheduler.commands.decide import decide
 from rota.scheduler.commands.keys import Call
 from rota.scheduler.commands.nodes import HearFrom
@@ -260,16 +260,44 @@ class EngineCore(Calls):
             raise ClosedError("the engine is not open; use it in `async with`")
         return self._opened
 
-    async def _call(self, command: UserCommand, actor: str, key: str | None) -> Receipt:
+    async def _call(
+        self, command: UserCommand, actor: str, key: str | None, access: Access | None = None
+    ) -> Receipt:
         command = command.checked()
         actor, key = check.name(actor, "the actor"), check.optional_name(key, "the key")
         while True:
-            call = Call(command, await command.informed(self._log, self.refresh), key)
+            confirm = None if access is None else await self._authorize(command, access)
+            call = Call(command, await command.informed(self._log, self.refresh), key, confirm)
             with suppress(StaleFactsError):
                 return await self._runtime.journal.call(call.decide, actor)
 
+    async def _authorize(self, command: UserCommand, access: Access) -> Callable[[], None]:
+        """Refuse, or give a function that tells at the decision whether to ask again."""
+        journal = self._runtime.journal
+        await self.refresh()
+        seen = journal.durable_changes
+        await access.look_at(seen.state)
+        await command.authorize(access)
+
+        def confirm() -> None:
+            steps = journal.changes.since(seen.mark)
+            if steps is None or any(id in access.consulted for e in steps for id in e.specs):
+                raise StaleFactsError
+
+        return confirm
+
     async def _decide(self, command: Command, actor: str) -> None:
         await self._runtime.journal.call(partial(decide, command=command), actor)
+
+
+class LimitedCalls(Calls):
+    """An engine's commands, for a caller whose rights must hold when each is decided."""
+
+    def __init__(self, engine: EngineCore, access: Access) -> None:
+        self._engine, self._access = engine, access
+
+    async def _call(self, command: UserCommand, actor: str, key: str | None) -> Receipt:
+        return await self._engine._call(command, actor, key, self._access)  # noqa: SLF001
 
 
 def _nothing(tx: Transaction) -> None:

@@ -243,6 +243,11 @@ class PostgresStore(EventStore):
         rows = await self._select(query, escape(digest))
         return rows[0][0] if rows else None
 
+    async def owner_of(self, digest: str) -> str | None:
+        query = "SELECT owner FROM rota.attachments WHERE digest = $1"
+        rows = await self._select(query, escape(digest))
+        return unescape(rows[0][0]) if rows else None
+
     async def read_attachments(self, digests: Collection[str]) -> dict[str, bytes]:
         query = "SELECT digest, content FROM rota.attachments WHERE digest = ANY($1::text[])"
         return {

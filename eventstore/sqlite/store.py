@@ -181,6 +181,10 @@ class SqliteStore(EventStore):
         rows = await self._contents("digest", "attachments", "WHERE digest = ?", escape(digest))
         return rows[0][1] if rows else None
 
+    async def owner_of(self, digest: str) -> str | None:
+        rows = await self._contents("owner", "attachments", "WHERE digest = ?", escape(digest))
+        return unescape(rows[0][0]) if rows else None
+
     async def read_attachments(self, digests: Collection[str]) -> dict[str, bytes]:
         found: dict[str, bytes] = {}
         for some in in_batches(digests):

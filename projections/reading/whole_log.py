@@ -170,6 +170,9 @@ class WholeLog(ReadOnlyStore):
     async def read_attachments(self, digests: Collection[str]) -> dict[str, bytes]:
         return await self.store.read_attachments(digests)
 
+    async def owner_of(self, digest: str) -> str | None:
+        return await self.store.owner_of(digest)
+
     def attachments(self) -> AsyncIterator[Attachment]:
         return self.store.attachments()
 

@@ -11,7 +11,7 @@ from rota.client.decoding import decode, decode_record
 from rota.client.following import follow
 from rota.client.wire import Page
 from rota.explain.questions.output import OutputReader
-from rota.explain.results import STEPS, Diff, Explanation, Run
+from rota.explain.results import STEPS, Diff, Explanation, Run, Usage
 from rota.projections.errors import InvalidInputError
 from rota.projections.model.config import Config
 from rota.projections.model.output import Output
@@ -105,12 +105,20 @@ class Reading(OutputReader):
         query = {"before": _point(before), "after": _point(after), **_names(job=job, node=node)}
         return decode(await self._connection.get("v1/diff", query), Diff)
 
+    async def usage(
+        self, by: str = "queue", *, after: When = 0, until: When = None, queue: str | None = None
+    ) -> Usage:
+        """What each `queue`, `job` or `actor` held, waited and lost in a period."""
+        period = {"after": _point(after or 0), "until": None if until is None else _point(until)}
+        query = {**period, **_names(by=by, queue=queue)}
+        return decode(await self._connection.get("v1/usage", query), Usage)
+
     async def attachment(self, digest: str) -> Any:
-        """The content that a digest stands for. It is for admins."""
+        """The content that a digest stands for. It is for admins and the job's team."""
         return decode(await self._connection.get("v1/attachment", _names(digest=digest)), object)
 
     async def read_output(self, allocation: str, *, after: int = 0) -> Output:
-        """A run's text past the offset `after`, its progress and its failure. It is for admins."""
+        """A run's text past the offset `after`, its progress and its failure. It is a secret."""
         query = {"after": check.after(after), **_names(allocation=allocation)}
         return decode(await self._connection.get("v1/output", query), Output)
 

@@ -14,6 +14,7 @@ from rota.eventstore import ArchivedError
 from rota.projections.errors import ConflictError, InvalidInputError
 from rota.scheduler.user_code import only_exceptions
 from rota.scheduler.validation import arguments as check
+from rota.server.ownership import Ownership
 from rota.server.tokens import Caller, Keyring, Role
 
 Connection: TypeAlias = ASGIConnection[Any, Any, Any, Any]
@@ -21,7 +22,8 @@ Guard: TypeAlias = Callable[[MutableMapping[str, Any]], Awaitable[Caller | None]
 
 # A route's `opt`. One that says nothing is for readers if it is a GET, and else for admins.
 PUBLIC = {"public": True}
-READERS = {"roles": (Role.READ, Role.ADMIN)}
+READERS = {"roles": (Role.READ, Role.SUBMIT, Role.ADMIN)}
+OWNERS = {"roles": (Role.SUBMIT, Role.ADMIN)}  # the route itself asks whose job it is
 AGENTS = {"roles": (Role.AGENT, Role.ADMIN)}
 ADMINS = {"roles": (Role.ADMIN,)}
 
@@ -70,17 +72,20 @@ class Gate:
         return caller
 
 
-class Rights:
+class Rights(Ownership):
     """What one caller may touch. Commands ask it in their `authorize`."""
 
     def __init__(self, caller: Caller, engine: Engine) -> None:
-        self._caller, self._engine = caller, engine
+        super().__init__(caller, engine.history)
+        self._engine = engine
 
     def refuse(self, cause: str) -> NoReturn:
         raise AccessError(cause)
 
     def check_node(self, node: str | None) -> None:
         caller = self._caller
+        if caller.role is Role.SUBMIT:
+            self.refuse(f"{caller.name!r} has the role submit, which acts for no node")
         if caller.role is not Role.ADMIN and (node is None or node != caller.node):
             self.refuse(f"{caller.name!r} may act only for the node {caller.node!r}")
 

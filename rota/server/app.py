@@ -18,6 +18,7 @@ from rota.server.commands import command_routes
 from rota.server.first_release import fit_answer
 from rota.server.holds import Holds
 from rota.server.log import log_routes
+from rota.server.ownership import Secrets
 from rota.server.parameters import refuse_unknown
 from rota.server.questions import question_routes
 from rota.server.schema import schema_route
@@ -105,12 +106,16 @@ def _routes(source: Source, holds: Holds, stream_seconds: float) -> list[Control
         *service_routes(source, holds),
         *state_routes(source),
         *summary_routes(source),
-        *question_routes(source.history),
+        *question_routes(source),
         *log_routes(source, holds, stream_seconds),
         *store_routes(source, holds),
     ]
     if (engine := source.engine) is not None:
-        routes += [*command_routes(engine), *agent_routes(engine, holds), wait_route(engine, holds)]
+        routes += [
+            *command_routes(engine),
+            *agent_routes(engine, holds),
+            wait_route(engine, holds, Secrets(source)),
+        ]
     return [*routes, schema_route(routes), router(source.history)]
 
 

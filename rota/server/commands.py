@@ -9,7 +9,7 @@ from litestar import post
 from litestar.handlers import HTTPRouteHandler
 from litestar.params import JSONBody
 from msgspec import Struct, defstruct
-from msgspec.structs import asdict, fields
+from msgspec.structs import asdict, astuple, fields
 
 from rota.client import wire
 from rota.engine import Engine
@@ -19,13 +19,16 @@ from rota.projections.errors import InvalidInputError
 from rota.projections.events import JobSubmitted
 from rota.projections.model.jobs import Job
 from rota.projections.model.receipts import Receipt
-from rota.scheduler.commands.calls import COMMANDS
+from rota.scheduler.commands.calls import COMMANDS, Calls
 from rota.scheduler.commands.command import UserCommand
+from rota.scheduler.engine import LimitedCalls
 from rota.scheduler.queries.preview import Preview
 from rota.scheduler.validation import arguments as check
-from rota.server.access import ADMINS, Rights
+from rota.scheduler.validation.specs import validate_job
+from rota.server.access import OWNERS, Rights
 from rota.server.bodies import Call
-from rota.server.tokens import Role
+from rota.server.ownership import with_own_keys
+from rota.server.tokens import Caller, Role
 
 _PARSING_THREADS = 2
 
@@ -33,16 +36,23 @@ _PARSING_THREADS = 2
 def command_routes(engine: Engine) -> list[HTTPRouteHandler]:
     parsers = anyio.CapacityLimiter(_PARSING_THREADS)
 
-    @post("/v1/plan", status_code=200, opt=ADMINS)
-    async def plan(data: JSONBody[wire.PlanJob]) -> Preview:
+    @post("/v1/plan", status_code=200, opt=OWNERS)
+    async def plan(request: Call, data: JSONBody[wire.PlanJob]) -> Preview:
         """What `submit` would place, stop and preempt. Nothing is appended."""
-        return await engine.plan(data.job)
+        if request.user.role is Role.ADMIN:
+            return await engine.plan(data.job)
+        job, rights = with_own_keys(validate_job(data.job)), Rights(request.user, engine)
+        try:
+            return await engine.plan(job)
+        finally:  # asked last, so that neither a plan nor its error tells of another's job
+            await rights.look_at(await engine.refresh())
+            await rights.check_spec(job)
 
-    @post("/v1/submit_text", status_code=200, opt=ADMINS)
+    @post("/v1/submit_text", status_code=200, opt=OWNERS)
     async def submit_text(request: Call, data: JSONBody[wire.SubmitText]) -> wire.Submission:
         """Submit the jobs in HCL, YAML or JSON text, all or none. It can read no file."""
         jobs, warnings = await anyio.to_thread.run_sync(partial(_read, data), limiter=parsers)
-        return wire.Submission(await _submit_all(engine, jobs, data, request.user.name), warnings)
+        return wire.Submission(await _submit_all(engine, jobs, data, request.user), warnings)
 
     return [plan, submit_text, *(_command_route(engine, kind) for kind in COMMANDS)]
 
@@ -52,19 +62,34 @@ def _command_route(engine: Engine, kind: type[UserCommand]) -> HTTPRouteHandler:
 
     async def handle(request: Call, data: wire.Body) -> Receipt:
         caller, arguments = request.user, asdict(data)
-        key = arguments.pop("key")
-        if caller.role is not Role.ADMIN:
-            await kind(**arguments).authorize(Rights(caller, engine))
-        if caller.role is Role.AGENT and key is not None:
-            # Keys are shared by the whole store, and a node must not use up another caller's.
-            key = f"agent {caller.node!r} {key}"
-        receipt: Receipt = await getattr(engine, name)(**arguments, actor=caller.name, key=key)
+        key, calls = _own_key(caller, arguments.pop("key")), _calls_of(caller, engine)
+        if caller.role is Role.AGENT:
+            await (rights := Rights(caller, engine)).look_at(engine.state)
+            await kind(**arguments).authorize(rights)
+        receipt: Receipt = await getattr(calls, name)(**arguments, actor=caller.name, key=key)
         return receipt
 
     handle.__annotations__["data"] = cast(Any, JSONBody)[_body(kind)]
     handle.__name__, handle.__doc__ = name, inspect.getdoc(getattr(Engine, name))
     roles = (*map(Role, kind.roles), Role.ADMIN)
     return post(f"/v1/{name}", status_code=200, opt={"roles": roles})(handle)
+
+
+class _TeamCalls(LimitedCalls):
+    async def _call(self, command: UserCommand, actor: str, key: str | None) -> Receipt:
+        own = type(command)(*map(with_own_keys, astuple(command)))
+        return await super()._call(own, actor, key)
+
+
+def _calls_of(caller: Caller, engine: Engine) -> Calls:
+    return _TeamCalls(engine, Rights(caller, engine)) if caller.role is Role.SUBMIT else engine
+
+
+def _own_key(caller: Caller, key: str | None) -> str | None:
+    """Keys are shared by the whole store, and only an admin may use up another caller's."""
+    if key is None or caller.role is Role.ADMIN:
+        return key
+    return f"{caller.role} {caller.node or caller.name!r} {key}"
 
 
 @cache
@@ -88,17 +113,17 @@ def _read(data: wire.SubmitText) -> tuple[list[Job], tuple[str, ...]]:
 
 
 async def _submit_all(
-    engine: Engine, jobs: list[Job], data: wire.SubmitText, actor: str
+    engine: Engine, jobs: list[Job], data: wire.SubmitText, caller: Caller
 ) -> tuple[Receipt, ...]:
-    key = data.key
+    calls, actor, key = _calls_of(caller, engine), caller.name, _own_key(caller, data.key)
     if len(jobs) == 1:
-        return (await engine.submit(jobs[0], if_version=data.if_version, actor=actor, key=key),)
+        return (await calls.submit(jobs[0], if_version=data.if_version, actor=actor, key=key),)
     known = None if key is None else (await engine.refresh()).keys.get(key)
     if known and known.receipt.job and engine.clock.now() < known.expires_at:
         # The first release submitted them one by one, under KEY, KEY/1 and so on.
         keyed = zip(jobs, [key, *(f"{key}/{n}" for n in range(1, len(jobs)))], strict=True)
-        return tuple([await engine.submit(job, actor=actor, key=own) for job, own in keyed])
-    return await _receipts(engine, jobs, await engine.submit_all(jobs, actor=actor, key=key))
+        return tuple([await calls.submit(job, actor=actor, key=own) for job, own in keyed])
+    return await _receipts(engine, jobs, await calls.submit_all(jobs, actor=actor, key=key))
 
 
 async def _receipts(engine: Engine, jobs: list[Job], whole: Receipt) -> tuple[Receipt, ...]:

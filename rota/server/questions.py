@@ -7,17 +7,21 @@ from litestar import get
 from litestar.handlers import HTTPRouteHandler
 from litestar.params import QueryParameter
 
-from rota.engine import History
-from rota.explain.results import STEPS, Diff, Explanation, Run
+from rota.explain.results import STEPS, Diff, Explanation, Run, Usage
 from rota.projections.model.output import Output
-from rota.server.access import ADMINS, READERS
+from rota.server.access import OWNERS, READERS
+from rota.server.bodies import Call
+from rota.server.ownership import Secrets
 from rota.server.parameters import Name, OptionalName, Point, Position
+from rota.server.source import Source
 
 Steps = Annotated[int, QueryParameter()]
 Digest = Annotated[str, QueryParameter(pattern="^[0-9a-f]{64}$")]
 
 
-def question_routes(history: History) -> list[HTTPRouteHandler]:
+def question_routes(source: Source) -> list[HTTPRouteHandler]:
+    history, secrets = source.history, Secrets(source)
+
     @get("/v1/why", opt=READERS)
     async def why(
         name: Name, at: Point = None, not_on: OptionalName = None, steps: Steps = STEPS
@@ -37,14 +41,25 @@ def question_routes(history: History) -> list[HTTPRouteHandler]:
         """What differs between the states at two points."""
         return await history.diff(before, after, job=job, node=node)
 
-    @get("/v1/attachment", opt=ADMINS, media_type="application/json")
-    async def attachment(digest: Digest) -> bytes:
+    @get("/v1/usage", opt=READERS)
+    async def usage(
+        by: Name = "queue", after: Point = None, until: Point = None, queue: OptionalName = None
+    ) -> Usage:
+        """What each queue, job or actor held, waited and lost past `after` and up to `until`."""
+        return await history.usage(by, after=after, until=until, queue=queue)
+
+    @get("/v1/attachment", opt=OWNERS, media_type="application/json")
+    async def attachment(request: Call, digest: Digest) -> bytes:
         """The JSON that a digest in an event or in the state stands for."""
-        return msgspec.json.encode(await history.attachment(digest))
+        content = await history.attachment(digest)
+        await secrets.check_attachment(request.user, digest)
+        return msgspec.json.encode(content)
 
-    @get("/v1/output", opt=ADMINS)
-    async def output(allocation: Name, after: Position = 0) -> Output:
+    @get("/v1/output", opt=OWNERS)
+    async def output(request: Call, allocation: Name, after: Position = 0) -> Output:
         """A run's text past the offset `after`, with its last progress and any failure."""
-        return await history.read_output(allocation, after=after)
+        found = await history.read_output(allocation, after=after)
+        await secrets.check_run(request.user, found.allocation)
+        return found
 
-    return [why, runs, diff, attachment, output]
+    return [why, runs, diff, usage, attachment, output]

@@ -19,9 +19,11 @@ from rota.eventstore.contract import PAGE_SIZE
 from rota.eventstore.entry import Cut
 from rota.projections.reading.log_reader import store_of
 from rota.scheduler.rules.limits import MAX_INTEGER
-from rota.server.access import ADMINS, READERS
+from rota.server.access import ADMINS, OWNERS, READERS
+from rota.server.bodies import Call
 from rota.server.holds import Holds
 from rota.server.log import Types
+from rota.server.ownership import Secrets
 from rota.server.parameters import Flag, Limit, Name, OptionalName, Position
 from rota.server.questions import Digest
 from rota.server.source import Source
@@ -31,7 +33,7 @@ Microseconds = Annotated[int, QueryParameter(ge=-MAX_INTEGER, le=MAX_INTEGER)]
 
 
 def store_routes(source: Source, holds: Holds) -> list[HTTPRouteHandler]:
-    history = source.history
+    history, secrets = source.history, Secrets(source)
 
     @_route("tip", READERS)
     async def tip(past: Bound = None) -> Tip:
@@ -89,31 +91,26 @@ def store_routes(source: Source, holds: Holds) -> list[HTTPRouteHandler]:
     async def salt() -> bytes:
         return msgspec.json.encode(store_of(history).salt)
 
-    @_route("attachment", ADMINS)
-    async def attachment(digest: Digest) -> bytes:
-        return msgspec.json.encode(await store_of(history).attachment(digest) or b"")
+    @_route("attachment", OWNERS)
+    async def attachment(request: Call, digest: Digest) -> bytes:
+        if (content := await store_of(history).attachment(digest)) is not None:
+            await secrets.check_attachment(request.user, digest)
+        return msgspec.json.encode(content or b"")
 
     @_route("attachments", ADMINS)
     async def attachments() -> Stream:
         return Stream(_lines(store_of(history).attachments()))
 
-    @_route("output", ADMINS)
-    async def output(run: Position, stream: Name, after: Position = 0) -> list[Piece]:
-        return await store_of(history).read_output(run, stream, after=after)
+    @_route("output", OWNERS)
+    async def output(
+        request: Call, run: Position, stream: Name, after: Position = 0
+    ) -> list[Piece]:
+        if pieces := await store_of(history).read_output(run, stream, after=after):
+            await secrets.check_life(request.user, pieces[0].owner, run)
+        return pieces
 
-    secrets = [salt, attachment, attachments, output]
-    return [
-        tip,
-        entries,
-        position,
-        snapshots,
-        snapshot,
-        cut,
-        catalogue,
-        base,
-        index_fault,
-        *secrets,
-    ]
+    log = [tip, entries, position, snapshots, snapshot, cut, catalogue, base, index_fault]
+    return [*log, salt, attachment, attachments, output]
 
 
 def _route(name: str, roles: Any) -> get:

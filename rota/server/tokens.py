@@ -4,7 +4,7 @@ import hashlib
 import hmac
 import secrets
 import tomllib
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -15,24 +15,31 @@ from rota.projections.errors import InvalidInputError
 from rota.scheduler.validation.plain_data import validate_name
 
 _SHORTEST_SECRET = 16
-_TOKEN_FIELDS = {"secret", "role", "node"}
+_TOKEN_FIELDS = {"secret", "role", "node", "queues"}
 
 
 class Role(StrEnum):
     READ = "read"
+    SUBMIT = "submit"
     AGENT = "agent"
     ADMIN = "admin"
 
 
 @dataclass(frozen=True, init=False)
 class Caller:
-    """`name` is the actor of the events that it causes. An agent's `node` defaults to that."""
+    """`name` is the actor of the events that it causes. An agent's `node` defaults to that.
+
+    The role `submit` needs `queues`, whose jobs it may submit, change and read the secrets of.
+    """
 
     name: str
     role: Role
     node: str | None
+    queues: tuple[str, ...]
 
-    def __init__(self, name: str, *, role: str, node: str | None = None) -> None:
+    def __init__(
+        self, name: str, *, role: str, node: str | None = None, queues: Collection[str] = ()
+    ) -> None:
         name = validate_name(name, what="a token's name")
         if role not in list(Role):
             raise InvalidInputError(f"the role of {name!r} must be one of {', '.join(Role)}")
@@ -40,15 +47,31 @@ class Caller:
             node = validate_name(name if node is None else node, what=f"the node of {name!r}")
         elif node is not None:
             raise InvalidInputError(f"{name!r} has a node, which only the role agent takes")
-        for field, value in (("name", name), ("role", Role(role)), ("node", node)):
+        if not isinstance(queues, list | tuple | set | frozenset):
+            raise InvalidInputError(f"the queues of {name!r} must be a list of names")
+        if role == Role.SUBMIT and not queues:
+            raise InvalidInputError(f"{name!r} has the role submit, which needs a list of queues")
+        if role != Role.SUBMIT and queues:
+            raise InvalidInputError(f"{name!r} has queues, which only the role submit takes")
+        own = sorted({validate_name(each, what=f"a queue of {name!r}") for each in queues})
+        values = {"name": name, "role": Role(role), "node": node, "queues": tuple(own)}
+        for field, value in values.items():
             object.__setattr__(self, field, value)
 
 
 class Token:
     """A caller, and the secret that proves it. Only the secret's hash is kept."""
 
-    def __init__(self, name: str, secret: str, *, role: str, node: str | None = None) -> None:
-        self._caller = Caller(name, role=role, node=node)
+    def __init__(
+        self,
+        name: str,
+        secret: str,
+        *,
+        role: str,
+        node: str | None = None,
+        queues: Collection[str] = (),
+    ) -> None:
+        self._caller = Caller(name, role=role, node=node, queues=queues)
         what = f"the secret of {name!r}"
         if len(check_secret(secret, what)) < _SHORTEST_SECRET:
             raise InvalidInputError(f"{what} must have at least {_SHORTEST_SECRET} characters")
@@ -110,7 +133,7 @@ def load_tokens(path: Path) -> list[Token]:
 def _token(name: str, table: object) -> Token:
     if not isinstance(table, dict) or not {"secret", "role"} <= table.keys() <= _TOKEN_FIELDS:
         raise InvalidInputError(
-            f"{name!r} must be a table of secret, role and optionally node "
+            f"{name!r} must be a table of secret, role and optionally node or queues "
             '(a name with a dot needs quotes, as in ["n1.example"])'
         )
     return Token(name, **table)

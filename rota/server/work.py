@@ -6,7 +6,6 @@ from litestar.params import JSONBody
 from msgspec.structs import replace
 
 from rota.client import wire
-from rota.client.errors import AccessError
 from rota.engine import Engine
 from rota.projections.model.jobs import Job
 from rota.scheduler.queries.node_work import NodeWork
@@ -14,6 +13,7 @@ from rota.scheduler.queries.outcome import Outcome, has_ended
 from rota.server.access import AGENTS, READERS, Rights
 from rota.server.bodies import Call
 from rota.server.holds import Holds
+from rota.server.ownership import Secrets
 from rota.server.parameters import Flag, Name, Position, Seconds
 from rota.server.tokens import Role
 
@@ -56,7 +56,7 @@ def agent_routes(engine: Engine, holds: Holds) -> list[HTTPRouteHandler]:
     return [heartbeat, node_work, job_of, send_output]
 
 
-def wait_route(engine: Engine, holds: Holds) -> HTTPRouteHandler:
+def wait_route(engine: Engine, holds: Holds, secrets: Secrets) -> HTTPRouteHandler:
     @get("/v1/wait", opt=READERS)
     async def wait(
         request: Call,
@@ -65,9 +65,9 @@ def wait_route(engine: Engine, holds: Holds) -> HTTPRouteHandler:
         exited: Flag = False,
         timeout: Seconds = wire.HOLD_SECONDS,
     ) -> Response[Outcome | None]:
-        """How the job ended, or 204 if it has not within `timeout`. Results are for admins."""
-        if results and request.user.role is not Role.ADMIN:
-            raise AccessError("only an admin gets a job's results; ask without them")
+        """How the job ended, or 204 if it has not within `timeout`. Results are for its owners."""
+        if results:
+            await secrets.check_life(request.user, job)
         outcome = None
         if has_ended(await engine.refresh(), job, exited):  # even a timeout of 0 gets this answer
             outcome = await engine.wait(job, exited=exited)
@@ -76,6 +76,8 @@ def wait_route(engine: Engine, holds: Holds) -> HTTPRouteHandler:
                 outcome = await engine.wait(job, exited=exited)
         if outcome is None:
             return Response(None, status_code=204)
+        if results:
+            await secrets.check_life(request.user, job, outcome.position)
         return Response(outcome if results else replace(outcome, results={}))
 
     return wait

@@ -1,6 +1,6 @@
 """What every command of a user's has: checked fields, a role, and a decision."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Container
 from functools import cache
 from typing import Annotated, Any, ClassVar, NoReturn, Protocol, Self, get_type_hints
 
@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import astuple, fields
 
 from rota.eventstore import EventStore
+from rota.projections.model.jobs import Job
 from rota.projections.model.state import State
 from rota.scheduler.transaction import Command, Transaction
 from rota.scheduler.validation import arguments as check
@@ -21,8 +22,19 @@ IfVersion = Annotated[int | None, check.whole_number, "if_version"]
 
 
 class Access(Protocol):
-    """The rights of a caller who is no admin. Each method raises if they do not suffice."""
+    """The rights of a caller who is no admin. Each check raises if they do not suffice.
 
+    Those on jobs are as of the last `look_at`, and hold while the jobs in `consulted` stay.
+    """
+
+    @property
+    def state(self) -> State: ...
+    @property
+    def consulted(self) -> Container[str]: ...
+    async def look_at(self, state: State) -> None: ...
+    async def check_job(self, job: str) -> None: ...
+    async def check_spec(self, spec: Job) -> None: ...
+    async def check_family(self, job: str) -> None: ...
     def check_node(self, node: str | None) -> None: ...
     async def check_allocation(self, allocation: str) -> None: ...
     async def check_own_cordon(self, node: str) -> None: ...

@@ -17,7 +17,8 @@ from rota.projections.model.frozen import EMPTY
 from rota.projections.model.job_state import JobState
 from rota.projections.model.jobs import Job, has_items, is_template, reschedule_policy
 from rota.projections.model.reasons import Reason, Trigger
-from rota.scheduler.commands.command import IfVersion, JobId, Refresh, UserCommand
+from rota.projections.model.state import State
+from rota.scheduler.commands.command import Access, IfVersion, JobId, Refresh, UserCommand
 from rota.scheduler.commands.recalling import recall
 from rota.scheduler.commands.sealing import check_digests, check_not_erased, seal_job
 from rota.scheduler.reactions.deployments import groups_short_of_canaries, promote_groups
@@ -40,6 +41,11 @@ class Submit(UserCommand, frozen=True, tag="submit"):
     job: Annotated[Job, validate_job]
     if_version: IfVersion = None
 
+    roles = ("submit",)
+
+    async def authorize(self, access: Access) -> None:
+        await access.check_spec(self.job)
+
     async def informed(self, store: EventStore, refresh: Refresh) -> Command:
         if not self.job.after:
             return self.decide
@@ -54,6 +60,12 @@ class Submit(UserCommand, frozen=True, tag="submit"):
 
 class SubmitAll(UserCommand, frozen=True, tag="submit_all"):
     jobs: Annotated[Sequence[Job], validate_jobs]
+
+    roles = ("submit",)
+
+    async def authorize(self, access: Access) -> None:
+        for job in self.jobs:
+            await access.check_spec(job)
 
     async def informed(self, store: EventStore, refresh: Refresh) -> Command:
         ordered, recalled = in_order(self.jobs), await recall(store, await refresh(), self.jobs)
@@ -91,6 +103,11 @@ class Scale(UserCommand, frozen=True, tag="scale"):
     count: Annotated[int, check.whole_number, "the count"]
     if_version: IfVersion = None
 
+    roles = ("submit",)
+
+    async def authorize(self, access: Access) -> None:
+        await access.check_job(self.job)
+
     def decide(self, tx: Transaction) -> str:
         job = _job_at(tx, self.job, self.if_version)
         if job.stopped:
@@ -117,10 +134,20 @@ class Revert(UserCommand, frozen=True, tag="revert"):
     version: Annotated[int, check.whole_number, "the version"]
     if_version: IfVersion = None
 
+    roles = ("submit",)
+
+    async def authorize(self, access: Access) -> None:
+        await access.check_job(self.job)
+        for spec in self._specs(access.state):
+            await access.check_spec(spec)
+
     async def informed(self, store: EventStore, refresh: Refresh) -> Command:
-        job = (state := await refresh()).jobs.get(self.job)
-        specs = [each.spec for each in job.versions if each.version == self.version] if job else []
-        return partial(self.decide, recalled=await recall(store, state, specs))
+        state = await refresh()
+        return partial(self.decide, recalled=await recall(store, state, self._specs(state)))
+
+    def _specs(self, state: State) -> list[Job]:
+        job = state.jobs.get(self.job)
+        return [each.spec for each in job.versions if each.version == self.version] if job else []
 
     def decide(self, tx: Transaction, recalled: Recalled = EMPTY) -> str:
         job = _job_at(tx, self.job, self.if_version)
@@ -139,6 +166,11 @@ class Revert(UserCommand, frozen=True, tag="revert"):
 class StopJob(UserCommand, frozen=True, tag="stop_job"):
     job: JobId
     if_version: IfVersion = None
+
+    roles = ("submit",)
+
+    async def authorize(self, access: Access) -> None:
+        await access.check_job(self.job)
 
     def decide(self, tx: Transaction) -> str:
         id, job = self.job, _job_at(tx, self.job, self.if_version)
@@ -161,6 +193,11 @@ class Evaluate(UserCommand, frozen=True, tag="evaluate"):
     job: JobId
     force_reschedule: Annotated[bool, check.flag, "force_reschedule"] = False
 
+    roles = ("submit",)
+
+    async def authorize(self, access: Access) -> None:
+        await access.check_job(self.job)
+
     def decide(self, tx: Transaction) -> str:
         id, job = self.job, tx.state.job(self.job)
         if is_template(job.spec):
@@ -177,6 +214,11 @@ class Evaluate(UserCommand, frozen=True, tag="evaluate"):
 class Promote(UserCommand, frozen=True, tag="promote"):
     job: JobId
     groups: Annotated[Sequence[str] | None, check.names, "groups", "a group"] = None
+
+    roles = ("submit",)
+
+    async def authorize(self, access: Access) -> None:
+        await access.check_job(self.job)
 
     def decide(self, tx: Transaction) -> str:
         id, job = self.job, tx.state.job(self.job)

@@ -1,5 +1,6 @@
 """The idempotency key that any command may carry, and the fingerprint that it is tied to."""
 
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -30,14 +31,20 @@ _BY_POSITION = {
 
 
 class Call(Struct, frozen=True):
-    """A checked command on its way to the log. `decision` is what its `informed` gave."""
+    """A checked command on its way to the log. `decision` is what its `informed` gave.
+
+    `confirm` raises if the caller's rights may have changed since they were checked.
+    """
 
     command: UserCommand
     decision: Command
     key: str | None
+    confirm: Callable[[], None] | None = None
 
     def decide(self, tx: Transaction) -> Receipt:
         """Decide the command, unless the key shows that it was decided before."""
+        if self.confirm is not None:
+            self.confirm()
         if (key := self.key) is None:
             return decide(tx, self.decision)
         if isinstance(command := self.command, RegisterNode):  # a server's note, not the caller's

@@ -12,7 +12,7 @@ from rota.projections.events import Origin
 from rota.projections.model.frozen import EMPTY
 from rota.projections.model.job_state import JobState, is_erased
 from rota.projections.model.policies import Parameterized, PayloadRule
-from rota.scheduler.commands.command import JobId, UserCommand
+from rota.scheduler.commands.command import Access, JobId, UserCommand
 from rota.scheduler.commands.sealing import check_not_erased, seal_job
 from rota.scheduler.reactions.versions import add_version
 from rota.scheduler.rules.cron import last_launch, next_launch
@@ -52,6 +52,11 @@ def launch_periodic(tx: Transaction, job: JobState) -> None:
 class Launch(UserCommand, frozen=True, tag="launch"):
     job: JobId
 
+    roles = ("submit",)
+
+    async def authorize(self, access: Access) -> None:
+        await access.check_job(self.job)
+
     def decide(self, tx: Transaction, child: str | None = None) -> str:
         """A replay gives the `child` its recorded id."""
         id, job = self.job, tx.state.job(self.job)
@@ -85,6 +90,11 @@ class Dispatch(UserCommand, frozen=True, tag="dispatch"):
     job: JobId
     payload: Annotated[Any, check.data, "the payload", MAX_PAYLOAD_BYTES] = None
     meta: Annotated[Mapping[str, str], check.mapping, "meta", MAX_PAYLOAD_BYTES] = EMPTY
+
+    roles = ("submit",)
+
+    async def authorize(self, access: Access) -> None:
+        await access.check_job(self.job)
 
     def decide(self, tx: Transaction) -> str:
         id, job = self.job, tx.state.job(self.job)

@@ -30,14 +30,17 @@ class Annotate(UserCommand, frozen=True, tag="annotate"):
     node: _Subject = None
     allocation: _Subject = None
 
-    roles = ("agent",)
+    roles = ("agent", "submit")
 
     async def authorize(self, access: Access) -> None:
-        if (self.job, self.allocation) != (None, None) or not self.name.startswith(_AGENT_NOTES):
-            access.refuse(
-                f"an agent annotates only its own node, under names that start with {_AGENT_NOTES}"
-            )
-        access.check_node(self.node)
+        if self.node is not None or (self.job, self.allocation) == (None, None):
+            access.check_node(self.node)
+            if not self.name.startswith(_AGENT_NOTES):
+                access.refuse(f"an agent annotates only under names that start with {_AGENT_NOTES}")
+        if self.job is not None:
+            await access.check_job(self.job)
+        if self.allocation is not None:
+            await access.check_job(access.state.allocation(self.allocation).job)
 
     def decide(self, tx: Transaction) -> str | None:
         key, value, job, node, id = self.name, self.value, self.job, self.node, self.allocation

@@ -1,6 +1,7 @@
 """Erasing what a job and its children carry."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from rota.eventstore import ArchivedError, EventStore
 from rota.projections import events
@@ -11,7 +12,7 @@ from rota.projections.model.job_state import is_erased
 from rota.projections.model.jobs import is_template
 from rota.projections.model.state import State
 from rota.projections.reading.records import decode_event
-from rota.scheduler.commands.command import JobId, Refresh, UserCommand
+from rota.scheduler.commands.command import Access, JobId, Refresh, UserCommand
 from rota.scheduler.reactions.stopping import end_deployment
 from rota.scheduler.reactions.triggers import cancel_evaluations
 from rota.scheduler.transaction import Command, Transaction
@@ -20,14 +21,17 @@ from rota.scheduler.transaction import Command, Transaction
 class Redact(UserCommand, frozen=True, tag="redact"):
     job: JobId
 
+    roles = ("submit",)
+
+    async def authorize(self, access: Access) -> None:
+        await access.check_family(self.job)
+
     async def informed(self, store: EventStore, refresh: Refresh) -> Command:
         state = await refresh()
-        try:
+        with suppress(ArchivedError):
             if not await store.read(subject=f"job:{self.job}", limit=1):
                 raise NotFoundError(f"there is no job {self.job!r}")
-            return Erase(self.job, await _descendants(store, self.job)).decide
-        except ArchivedError:  # erasing must not depend on the archive
-            return Erase(self.job, await _named_as_children(store, state, self.job)).decide
+        return Erase(self.job, await descendants(store, state, self.job)).decide
 
 
 class Erase(Value, frozen=True):
@@ -49,14 +53,21 @@ class Erase(Value, frozen=True):
         return self.job
 
 
-async def _descendants(store: EventStore, parent: str) -> list[str]:
+async def descendants(store: EventStore, state: State, parent: str) -> list[str]:
+    try:
+        return await _launched_by(store, parent)
+    except ArchivedError:  # erasing must not depend on the archive
+        return await _named_as_children(store, state, parent)
+
+
+async def _launched_by(store: EventStore, parent: str) -> list[str]:
     found = []
     async for page in store.scan(subject=f"job:{parent}", types=["JobSubmitted"]):
         for event in map(decode_event, page):
             if isinstance(event, events.JobSubmitted) and event.parent == parent:
                 found.append(event.job)
                 if is_template(event.spec):
-                    found += await _descendants(store, event.job)
+                    found += await _launched_by(store, event.job)
     return found
 
 

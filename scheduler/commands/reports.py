@@ -93,6 +93,11 @@ class Report(UserCommand, frozen=True, tag="report"):
 class StopAllocation(UserCommand, frozen=True, tag="stop_allocation"):
     allocation: AllocationId
 
+    roles = ("submit",)
+
+    async def authorize(self, access: Access) -> None:
+        await access.check_job(access.state.allocation(self.allocation).job)
+
     def decide(self, tx: Transaction) -> str:
         allocation = tx.state.allocation(self.allocation)
         if allocation.is_active:

@@ -16,7 +16,7 @@ from rota.projections.model.reasons import Reason, Trigger
 from rota.projections.model.state import State
 from rota.projections.reading.past_jobs import Past, last_word, past_job
 from rota.projections.reading.records import decode_event
-from rota.scheduler.commands.command import JobId, Refresh, UserCommand
+from rota.scheduler.commands.command import Access, JobId, Refresh, UserCommand
 from rota.scheduler.commands.jobs import sealed_successor
 from rota.scheduler.commands.recalling import recall
 from rota.scheduler.commands.sealing import check_digests, check_not_erased
@@ -33,6 +33,13 @@ from rota.scheduler.validation.specs import validate_job
 class Retry(UserCommand, frozen=True, tag="retry"):
     job: JobId
     spec: Annotated[Job | None, validate_job] = None
+
+    roles = ("submit",)
+
+    async def authorize(self, access: Access) -> None:
+        await access.check_job(self.job)
+        if self.spec is not None:
+            await access.check_spec(self.spec)
 
     async def informed(self, store: EventStore, refresh: Refresh) -> Command:
         if self.spec is not None and self.spec.id != self.job:

@@ -10,8 +10,12 @@ from rota.server import Token
 from rota.server.running import listen, server_for, url_of
 
 ROLES = {"ops": "admin", "viewer": "read", "n1": "agent", "n2": "agent"}
+QUEUES = {"ml": ["ml"], "web": ["web"], "both": ["ml", "web"]}
+ROLES |= dict.fromkeys(QUEUES, "submit")
 SECRETS = {name: f"secret-of-{name}-0123456789" for name in ROLES}
-TOKENS = [Token(name, SECRETS[name], role=role) for name, role in ROLES.items()]
+TOKENS = [
+    Token(name, SECRETS[name], role=ROLES[name], queues=QUEUES.get(name, ())) for name in ROLES
+]
 
 
 def bearer(name):

@@ -7,22 +7,26 @@ import pytest
 from rota import ConflictError, Group, Job, Node, NotFoundError, OutputUpdate, Task
 from rota.client import AccessError
 from rota.server import create_app
+from rota.server.tokens import Role
 from tests.server.harness import ROLES, SECRETS, TOKENS, bearer, http_for
 
-READERS, AGENTS, ADMINS = {"read", "admin"}, {"agent", "admin"}, {"admin"}
-READS = """state nodes jobs allocations evaluations node job allocation why runs diff records events
-    store/cut store/catalogue store/base wait openapi.json"""
-AGENT_CALLS = """register_node heartbeat mark_down set_eligible annotate report node_work job_of
+READERS, OWNERS = {"read", "submit", "admin"}, {"submit", "admin"}
+AGENTS, ADMINS = {"agent", "admin"}, {"admin"}
+READS = """state nodes jobs allocations evaluations node job allocation why runs diff usage records
+    events wait summaries/jobs summaries/nodes openapi.json store/tip store/entries store/position
+    store/snapshots store/snapshot store/cut store/catalogue store/base"""
+# test_teams.py tries each of these on the caller's own job, and on another queue's.
+OWNER_CALLS = """submit submit_all submit_text plan scale revert stop_job evaluate promote dispatch
+    retry launch redact stop_allocation attachment output store/attachment store/output"""
+AGENT_CALLS = """register_node heartbeat mark_down set_eligible report node_work job_of
     send_output"""
-ADMIN_CALLS = """submit_all retry launch update_config
-    submit submit_text plan scale revert stop_job evaluate promote dispatch redact
-    stop_allocation drain cancel_drain remove_node configure attachment output store/output"""
+ADMIN_CALLS = """drain cancel_drain remove_node configure update_config
+    store/index_fault store/salt store/attachments"""
 ALLOWED = {
     "/metrics": READERS,
-    **{f"/v1/summaries/{table}": READERS for table in ("jobs", "nodes")},
-    **{f"/v1/store/{n}": READERS for n in ("tip", "entries", "position", "snapshots", "snapshot")},
-    **{f"/v1/store/{n}": ADMINS for n in ("index_fault", "salt", "attachment", "attachments")},
+    "/v1/annotate": AGENTS | OWNERS,
     **{f"/v1/{name}": READERS for name in READS.split()},
+    **{f"/v1/{name}": OWNERS for name in OWNER_CALLS.split()},
     **{f"/v1/{name}": AGENTS for name in AGENT_CALLS.split()},
     **{f"/v1/{name}": ADMINS for name in ADMIN_CALLS.split()},
 }
@@ -82,12 +86,13 @@ async def test_each_route_refuses_a_missing_or_wrong_token(app, engine):
         assert engine.state is before
 
 
-@pytest.mark.parametrize("name", ["ops", "viewer", "n1"])
-async def test_each_route_admits_just_its_roles(app, name):
+@pytest.mark.parametrize("role", Role)
+async def test_each_route_admits_just_its_roles(app, role):
+    name = next(name for name in ROLES if ROLES[name] == role)
     async with http_for(app, name) as http:
         for method, path, roles in guarded(app):
             status = (await http.request(method, path, json={})).status_code
-            expected = {200, 204, 400, 404} if ROLES[name] in roles else {403}
+            expected = {200, 204, 400, 404} if role in roles else {403}
             assert status in expected, (method, path)
 
 
@@ -172,7 +177,8 @@ async def test_an_agent_gets_the_secrets_of_its_own_group_only(connect, admin, e
     assert await admin.job_of(placed["n1"]) == await engine.job_of(placed["n1"])
 
 
-async def test_a_reader_sees_no_attachment_on_any_route(app, engine, placed):
+@pytest.mark.parametrize("name", ["viewer", "ml"])
+async def test_a_reader_sees_no_attachment_on_any_route(app, engine, placed, name):
     for id in placed.values():
         await engine.report(id, "complete", result=CANARY)
     queries = {
@@ -186,7 +192,7 @@ async def test_a_reader_sees_no_attachment_on_any_route(app, engine, placed):
         "/v1/store/position": "time_us=0",
         "/v1/store/snapshot": "position=1",
     }
-    async with http_for(app, "viewer") as http:
+    async with http_for(app, name) as http:
         for path in (path for path, roles in ALLOWED.items() if roles is READERS):
             answer = await http.get(f"{path}?{queries.get(path, '')}")
             assert (path, answer.status_code) == (path, 200)
