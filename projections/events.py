@@ -156,7 +156,8 @@ class LaunchDecided(JobEvent, frozen=True, kw_only=True):
     """A periodic job's time came. There is no `child` if the launch was skipped.
 
     `erased` says that it was skipped because the job's content is gone, and `requested` that a
-    user asked for the launch, outside the schedule.
+    user asked for the launch, outside the schedule. `refused_by` names the setting by which its
+    queue turned the child away.
     """
 
     scheduled_for: datetime
@@ -164,6 +165,7 @@ class LaunchDecided(JobEvent, frozen=True, kw_only=True):
     next_launch: datetime | None = None
     erased: bool = False
     requested: bool = False
+    refused_by: str | None = None
 
 
 class RoomHeld(JobEvent, frozen=True):

@@ -10,7 +10,7 @@ from rpds import HashTrieMap, HashTrieSet
 
 from rota.projections.model.allocations import Allocation
 from rota.projections.model.arrays import ArrayIndex
-from rota.projections.model.job_state import JobState, is_under_way
+from rota.projections.model.job_state import JobState, is_under_way, waits_in
 from rota.projections.model.jobs import is_array
 from rota.projections.model.node_state import UNUSED
 from rota.projections.model.paged import NO_ALLOCATIONS, NO_JOBS
@@ -27,8 +27,19 @@ def change_job(state: State, id: str, /, **changes: Any) -> State:
 
 
 def put_job(state: State, id: str, job: JobState) -> State:
-    state = replace(state, jobs=state.jobs.insert(id, job))
+    waiting = recount(state.waiting, state.jobs.get(id), job)
+    state = replace(state, jobs=state.jobs.insert(id, job), waiting=waiting)
     return state if job.parent is None else index_child(state, job)
+
+
+def recount(
+    waiting: HashTrieMap[str, int], old: JobState | None, new: JobState | None
+) -> HashTrieMap[str, int]:
+    if (before := waits_in(old)) == (after := waits_in(new)):
+        return waiting
+    if before is not None:
+        waiting = _put(waiting, before, waiting[before] - 1)
+    return waiting if after is None else waiting.insert(after, waiting.get(after, 0) + 1)
 
 
 def index_child(state: State, job: JobState) -> State:
@@ -99,6 +110,7 @@ def add_allocation(state: State, new: Allocation) -> State:
         state if job.live else _hold_key(state, job, True),
         arrays=_arrays(state, new.job, None, new),
         allocations_by_id=state.allocations_by_id.insert(id, new),
+        waiting=recount(state.waiting, job, None),
         jobs=state.jobs.insert(new.job, replace(job, live=job.live + 1, active=job.active + 1)),
         allocations_by_job=state.allocations_by_job.insert(
             new.job, state.allocations_by_job.get(new.job, NO_ALLOCATIONS).plus(new)
@@ -172,6 +184,7 @@ def drop_job(state: State, id: str) -> State:
     return replace(
         state,
         jobs=state.jobs.remove(id),
+        waiting=recount(state.waiting, state.jobs[id], None),
         allocations_by_id=table,
         allocations_by_job=state.allocations_by_job.discard(id),
         ended_on=ended_on,

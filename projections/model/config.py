@@ -31,7 +31,8 @@ class Preemption(Spec, frozen=True, kw_only=True):
 class Queue(Spec, frozen=True, kw_only=True):
     """A queue's weight in fair sharing, and the most that its jobs may hold together.
 
-    Its `retry_rules` are asked after a group's own, and before the platform's.
+    Its `retry_rules` are asked after a group's own, and before the platform's. It refuses a job
+    above `max_priority`, and one more once `max_waiting` of its jobs hold no room yet.
     """
 
     weight: float = 1.0
@@ -40,6 +41,8 @@ class Queue(Spec, frozen=True, kw_only=True):
     max_disk_mb: int | None = None
     max_devices: int | None = None
     retry_rules: Sequence[RetryRule] = ()
+    max_priority: int | None = None
+    max_waiting: int | None = None
 
 
 class PriorityClass(Spec, frozen=True, kw_only=True):
@@ -58,9 +61,10 @@ ARMADA_CLASSES = FrozenDict(
 class Config(Spec, frozen=True, kw_only=True):
     """Settings for a whole store.
 
-    A queue that is not listed has weight 1 and no limits. `priority_classes` adds to Armada's two
-    shipped classes, or overrides them. While `paused`, commands and timers go on but no
-    evaluation runs. None for `retire_after` or `gang_patience` means never.
+    A queue that is not listed has weight 1 and no limits, or with `strict_queues` takes no job.
+    `priority_classes` adds to Armada's two shipped classes, or overrides them. While `paused`,
+    commands and timers go on but no evaluation runs. None for `retire_after` or `gang_patience`
+    means never.
     `keep_attachments_for` counts from a job's retirement, and None means for ever.
     """
 
@@ -78,6 +82,7 @@ class Config(Spec, frozen=True, kw_only=True):
     leader_lease: timedelta = timedelta(seconds=5)
     retry_rules: Sequence[RetryRule] = ()
     keep_attachments_for: Duration | None = None
+    strict_queues: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()

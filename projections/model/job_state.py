@@ -152,3 +152,10 @@ def is_erased(job: JobState, version: int | None = None) -> bool:
 def is_under_way(job: JobState) -> bool:
     """Whether it has no outcome yet, or has tasks that have not exited."""
     return job.outcome is None or job.live > 0
+
+
+def waits_in(job: JobState | None) -> str | None:
+    """Its queue, if it has work to do and holds no room."""
+    if job is None or job.live or job.outcome is not None or is_template(job.spec):
+        return None
+    return job.spec.queue

@@ -55,6 +55,7 @@ class State(Struct, frozen=True, gc=False, kw_only=True):
     # Indexes, which snapshots leave out.
     node_use: HashTrieMap[str, NodeUse] = HashTrieMap()
     queue_use: HashTrieMap[str, Resources] = HashTrieMap()
+    waiting: HashTrieMap[str, int] = HashTrieMap()  # by queue, the jobs that `waits_in` it
     allocations_by_job: HashTrieMap[str, PagedAllocations] = HashTrieMap()  # by job
     ended_on: HashTrieMap[str, HashTrieSet[str]] = HashTrieMap()  # by node; `node_use` has the rest
     children_under_way: HashTrieMap[str, HashTrieSet[str]] = HashTrieMap()  # by parent

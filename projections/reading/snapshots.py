@@ -7,7 +7,7 @@ to the log's hash. One that is damaged, in another shape or from another log is 
 from __future__ import annotations
 
 import zlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import cache
@@ -29,7 +29,7 @@ from rota.projections.model.allocations import Allocation
 from rota.projections.model.config import Config
 from rota.projections.model.evaluations import Evaluation
 from rota.projections.model.frozen import Value
-from rota.projections.model.job_state import JobState, JobVersion
+from rota.projections.model.job_state import JobState, JobVersion, waits_in
 from rota.projections.model.jobs import Job, is_array
 from rota.projections.model.node_state import UNUSED, NodeState
 from rota.projections.model.paged import PagedAllocations
@@ -197,12 +197,14 @@ async def decode_state(chunks: Iterable[bytes]) -> State:
     by_job: defaultdict[str, list[Allocation]] = defaultdict(list)
     by_node: defaultdict[str, list[Allocation]] = defaultdict(list)
     to_index: list[JobState] = []
+    waiting = Counter[str]()
     for data in chunks:
         chunk = msgspec.json.decode(data, type=_Chunk)
         for each in chunk.allocations_by_id:
             by_job[each.job].append(each)
             by_node[each.node].append(each)
         jobs = [each.whole() for each in chunk.jobs]
+        waiting.update(filter(None, map(waits_in, jobs)))
         for job in jobs:
             state = state if job.parent is None else index_child(state, job)
             if job.unmet or job.spec.concurrency or is_array(job.spec):
@@ -211,7 +213,7 @@ async def decode_state(chunks: Iterable[bytes]) -> State:
             if rows := jobs if table == "jobs" else getattr(chunk, table):
                 tables[table] = tables[table].update({getattr(row, key): row for row in rows})
         await checkpoint()
-    state = replace(state, **tables)
+    state = replace(state, **tables, waiting=HashTrieMap(waiting))
     state = await _indexed_by_node(await _indexed_by_job(state, by_job), by_node)
     for number, job in enumerate(sorted(to_index, key=attrgetter("life"))):
         state = index_job(state, None, job)

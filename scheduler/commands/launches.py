@@ -15,6 +15,7 @@ from rota.projections.model.policies import Parameterized, PayloadRule
 from rota.scheduler.commands.command import Access, JobId, UserCommand
 from rota.scheduler.commands.sealing import check_not_erased, seal_job
 from rota.scheduler.reactions.versions import add_version
+from rota.scheduler.rules.admission import refusing_setting
 from rota.scheduler.rules.cron import last_launch, next_launch
 from rota.scheduler.rules.limits import MAX_PAYLOAD_BYTES
 from rota.scheduler.transaction import Transaction
@@ -35,7 +36,9 @@ def launch_periodic(tx: Transaction, job: JobState) -> None:
     erased = is_erased(job)
     # The first release set a time for a parameterized job too, which is dropped here.
     dispatched = job.spec.parameterized is not None
-    skipped = child in tx.state.jobs or overlaps or erased or dispatched
+    spec = replace(job.spec, id=child, periodic=None)
+    refused_by = refusing_setting(tx.state, spec)
+    skipped = child in tx.state.jobs or overlaps or erased or dispatched or refused_by
     tx.emit(
         events.LaunchDecided(
             job.id,
@@ -43,10 +46,11 @@ def launch_periodic(tx: Transaction, job: JobState) -> None:
             child=None if skipped else child,
             next_launch=None if dispatched else next_launch(periodic, tx.now),
             erased=erased,
+            refused_by=refused_by,
         )
     )
     if not skipped:
-        add_version(tx, replace(job.spec, id=child, periodic=None), Origin.PERIODIC, job.id)
+        add_version(tx, spec, Origin.PERIODIC, job.id)
 
 
 class Launch(UserCommand, frozen=True, tag="launch"):

@@ -24,6 +24,7 @@ from rota.scheduler.reactions.outcomes import finish_if_dead
 from rota.scheduler.reactions.stopping import about, dismiss
 from rota.scheduler.reactions.triggers import evaluate
 from rota.scheduler.reactions.versions import add_version
+from rota.scheduler.rules.admission import check_admitted
 from rota.scheduler.rules.dependencies import Recalled, StaleFactsError, in_order
 from rota.scheduler.rules.slots import held_by_deployment
 from rota.scheduler.transaction import Command, Transaction
@@ -92,6 +93,7 @@ class Rerun:
         mended = spec != job.spec or (is_erased(job) and self.spec is not None)
         if not (unfinished or over or mended):
             return False
+        check_admitted(tx.state, spec)
         position = tx.emit(events.JobRetried(job.id))
         for each in unfinished:
             if traits(spec).finishes:

@@ -18,6 +18,7 @@ from rota.scheduler.reactions.gates import expire_if_due
 from rota.scheduler.reactions.retries import check_max_failures
 from rota.scheduler.reactions.stopping import abandon_canaries, end_deployment, give_up
 from rota.scheduler.reactions.triggers import cancel_evaluations, evaluate, resume
+from rota.scheduler.rules.admission import check_admitted
 from rota.scheduler.rules.cron import next_launch
 from rota.scheduler.rules.dependencies import Recalled, bind, let_down
 from rota.scheduler.rules.in_place import changes_only_limits
@@ -27,6 +28,7 @@ from rota.scheduler.transaction import Transaction
 KEPT_VERSIONS = 6
 _RUNS_IN_AN_EVENT = 1000
 _RETRIES = (Origin.RETRY, Origin.REVIVAL)
+_IN_ALREADY = (Origin.SCALE, Origin.AUTO_REVERT, Origin.REVIVAL)
 _TRIGGERS = {
     Origin.SCALE: Trigger.JOB_SCALING,
     Origin.PERIODIC: Trigger.PERIODIC_JOB,
@@ -44,6 +46,8 @@ def add_version(
     retired: Past | None = None,
 ) -> None:
     """`recalled` tells of dependencies that left the state, and `retired` of the job itself."""
+    if origin not in _IN_ALREADY:
+        check_admitted(tx.state, spec)
     old = tx.state.jobs.get(spec.id)
     last = retired.job if retired else old
     goes_on = origin in _RETRIES or (last is not None and _is_unfinished(last))

@@ -201,6 +201,8 @@ _BY_FIELD: dict[type[Struct], dict[str, Check]] = {
     Queue: {
         **dict.fromkeys([f"max_{each.field}" for each in DIMENSIONS], _total),
         "weight": _weight,
+        "max_priority": _priority,
+        "max_waiting": _whole(1, limits.MAX_INTEGER),
     },
     PriorityClass: {"priority": _priority},
 }

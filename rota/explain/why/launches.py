@@ -96,6 +96,8 @@ async def _skipped_launch(log: LogReader, state: State, job: JobState) -> list[F
             busy = sorted(each.id for each in children if each.outcome is None or each.live)
             if event.erased:
                 cause = "the job was redacted"
+            elif event.refused_by:
+                cause = f"the setting {event.refused_by} kept it out of the queue {then.spec.queue}"
             elif then.spec.periodic and then.spec.periodic.prohibit_overlap and busy:
                 cause = f"{listed(busy)} had not ended, and the job prohibits overlap"
             text = f"Its launch for {moment(event.scheduled_for)} was skipped, as {cause}."

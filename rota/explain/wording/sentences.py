@@ -316,6 +316,8 @@ def _launch(e: ev.LaunchDecided) -> str:
     launch = f"The launch of {e.job} for {moment(e.scheduled_for)}"
     if e.erased:
         return f"{launch} was skipped, as the job was redacted"
+    if e.refused_by:
+        return f"{launch} was skipped, as the setting {e.refused_by} kept it out of its queue"
     return (
         f"{launch} made {e.child}"
         if e.child
