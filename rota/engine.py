@@ -152,7 +152,8 @@ class History(Explainer):
         )
         if not (found.ok and await is_recording(self)):
             return found
-        return replace(found, is_recording=True, gaps=tuple(await self.gaps(until=found.position)))
+        missed = await gaps(self, await self._store.start(), found.position)
+        return replace(found, is_recording=True, gaps=tuple(missed))
 
     async def gaps(self, *, after: When = 0, until: When = None) -> list[Gap]:
         """What a recording of Nomad missed, as far as it touches the states between two points."""

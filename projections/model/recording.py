@@ -9,6 +9,7 @@ from rota.projections.model.evaluations import Rejection
 from rota.projections.model.frozen import Value
 from rota.projections.model.plans import NodeScore
 
+ACTOR = "@nomad"  # of every event in a recording
 SHORT_ID = 8  # the characters that Nomad's own commands show of an id
 NODE_ID = "unique.nomad.id"  # the attribute in which a node keeps its id
 

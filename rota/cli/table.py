@@ -51,6 +51,10 @@ GROUPS = {
         Row("export", "audit", "Write a store as JSON Lines"),
         Row("import", "audit", "Fill a new store from an export"),
     ],
+    "Record Nomad": [
+        Row("record", "recorder", "Keep the history of a Nomad cluster"),
+        Row("anomalies", "recorder", "List what Nomad got wrong"),
+    ],
     "Try things out": [
         Row("simulate", "simulate", "Play a scenario with simulated nodes and time"),
         Row("whatif", "audit", "Replay the past against a change"),

@@ -8,13 +8,14 @@ from rota.explain.lookup.records import latest, name_of, placement_of, position_
 from rota.explain.wording.sentences import Context, sentence
 from rota.explain.wording.words import printable
 from rota.projections import events as ev
+from rota.projections.model import recording
 from rota.projections.model.reasons import Reason
 from rota.projections.reading.log_reader import LogReader
 from rota.projections.reading.records import Record
 
 _CAPACITY = 50_000
 _STOPS = (ev.AllocationStopped, ev.AllocationPreempted)
-_UNNAMED_ACTORS = ("user", "scheduler", "timer", "leader")
+_UNNAMED_ACTORS = ("user", "scheduler", "timer", "leader", recording.ACTOR)
 
 
 class Narrator:

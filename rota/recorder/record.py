@@ -3,7 +3,8 @@
 import os
 import sys
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack, suppress
+from contextlib import suppress
+from io import FileIO
 from os import PathLike
 
 from rota.eventstore import EventStore, RotaError, StoreError, open_store
@@ -35,15 +36,13 @@ async def record(
     if isinstance(source, str) and "://" in source:
         settings = os.environ if settings is None else settings
         return await _follow(source, store, keep_secrets, settings, tell)
-    with ExitStack() as exits:
-        try:
-            if source == "-":  # it is left open, since a thread may be waiting on it
-                file = open(sys.stdin.fileno(), "rb", closefd=False)  # noqa: SIM115
-            else:
-                file = exits.enter_context(open(source, "rb"))
-        except OSError as error:
-            raise InvalidInputError(f"cannot read {source}: {error.strerror}") from None
-        stream = SavedStream(file, "standard input" if source == "-" else os.path.basename(source))
+    is_input = source == "-"
+    try:
+        file = FileIO(sys.stdin.fileno(), closefd=False) if is_input else FileIO(source)
+    except OSError as error:
+        raise InvalidInputError(f"cannot read {source}: {error.strerror}") from None
+    with file:
+        stream = SavedStream(file, "standard input" if is_input else os.path.basename(source))
         async with beside(stream.read):
             first = await stream.first()
             async with open_store(store) as opened:

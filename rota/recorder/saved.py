@@ -1,10 +1,11 @@
 """Recording a stream that was saved to a file, or that comes through a pipe."""
 
 import codecs
-import gzip
+import os
+import stat
 import zlib
-from collections.abc import Callable
-from io import BufferedIOBase, BufferedReader
+from collections.abc import AsyncIterator, Callable
+from io import FileIO
 
 import anyio
 
@@ -19,23 +20,21 @@ from rota.recorder.writer import Writer
 
 _PIECE = 2**20
 _GZIP = b"\x1f"  # its first byte, which is all that a pipe is sure to have ready
+_WITH_HEADER = 16 + zlib.MAX_WBITS
 
 
 class SavedStream:
     """Run `read` beside the other two."""
 
-    def __init__(self, file: BufferedReader, name: str) -> None:
+    def __init__(self, file: FileIO, name: str) -> None:
         self._file, self._name = file, name
         self._backlog = Backlog(most_bytes=16 * _PIECE)
         self._damage: str | None = None
 
     async def read(self) -> None:
-        backlog, file = self._backlog, self._file
+        backlog, mark = self._backlog, codecs.BOM_UTF8
         try:
-            is_packed = (await in_thread(file.peek, abandon=True)).startswith(_GZIP)
-            source: BufferedIOBase = gzip.GzipFile(fileobj=file) if is_packed else file
-            mark = codecs.BOM_UTF8
-            while piece := await in_thread(source.read1, _PIECE, abandon=True):
+            async for piece in _unpacked(_pieces(self._file)):
                 await backlog.feed(piece.removeprefix(mark))
                 mark = b""
         except (OSError, EOFError, zlib.error) as error:
@@ -78,3 +77,29 @@ class SavedStream:
                 await writer.flush()
         if self._damage is not None:
             tell(f"{self._name} could not be read to its end: {self._damage}")
+
+
+async def _pieces(file: FileIO) -> AsyncIterator[bytes]:
+    """No thread waits on a pipe, since that would keep the process from ending."""
+    mode = os.fstat(file.fileno()).st_mode
+    while True:
+        if stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode) or file.isatty():
+            await anyio.wait_readable(file)
+        if not (piece := await in_thread(file.read, _PIECE)):
+            return
+        yield piece
+
+
+async def _unpacked(pieces: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    data = await anext(pieces, b"")
+    is_packed, member = data.startswith(_GZIP), zlib.decompressobj(_WITH_HEADER)
+    while data:
+        if is_packed:
+            member = zlib.decompressobj(_WITH_HEADER) if member.eof else member
+            yield member.decompress(data, _PIECE)
+        else:
+            yield data
+        data = member.unused_data or member.unconsumed_tail or await anext(pieces, b"")
+    if is_packed and not member.eof:
+        yield member.flush()
+        raise EOFError("it is cut off")

@@ -10,10 +10,10 @@ from anyio.lowlevel import checkpoint
 from rota.eventstore import AppendConflictError, Attachment, Entry, EventStore, Tip
 from rota.eventstore.tasks import to_the_end
 from rota.projections.errors import ConflictError
-from rota.projections.model.recording import GapCause, Recording
+from rota.projections.model.recording import ACTOR, GapCause, Recording
 from rota.projections.model.state import BEGINNING, State
 from rota.projections.observations import GapFound, RecordingStarted
-from rota.projections.reading.replay import nearest_snapshot, replay
+from rota.projections.reading.replay import recover
 from rota.projections.reading.snapshots import save_snapshot, snapshot_gap
 from rota.recorder import nomad
 from rota.recorder.translation import frames
@@ -22,30 +22,26 @@ from rota.recorder.translation.frames import Report
 from rota.recorder.translation.pictures import Step
 from rota.scheduler.runtime.batches import entries_of
 
-ACTOR = "nomad"
-
 
 class Writer:
     """`state` includes what is not yet flushed. After a crash, the stream resends that."""
 
-    def __init__(self, store: EventStore, state: State, tip: Tip, *, keep_secrets: bool) -> None:
+    def __init__(
+        self, store: EventStore, state: State, tip: Tip, snapshot: int, keep_secrets: bool
+    ) -> None:
         self.store, self.state = store, state
         self._written = self._tip = tip
         self._keep_secrets = keep_secrets
         self._entries: list[Entry] = []
         self._attachments: list[Attachment] = []
-        self._snapshot = 0
+        self._snapshot = snapshot
 
     @classmethod
     async def on(cls, store: EventStore, *, keep_secrets: bool) -> Self:
-        tip = await store.tip()
-        start = await nearest_snapshot(store, tip.position, drop_unusable=True) or State()
-        state = await replay(store, start, until=tip.position)
+        state, tip, snapshot = await recover(store)
         if state.position and state.recording is None:
             raise ConflictError("an engine has written to this store; record into a new one")
-        writer = cls(store, state, tip, keep_secrets=keep_secrets)
-        writer._snapshot = start.position
-        return writer
+        return cls(store, state, tip, snapshot, keep_secrets)
 
     @property
     def recording(self) -> Recording:

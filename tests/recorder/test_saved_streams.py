@@ -21,6 +21,7 @@ def story(nomad):
 FORMS = {
     "gzipped": gzip.compress,
     "gzipped in two parts": lambda data: gzip.compress(data[:99]) + gzip.compress(data[99:]),
+    "gzipped and long": lambda data: gzip.compress(b" " * 3_000_000 + data) + gzip.compress(b""),
     "from Windows": lambda data: codecs.BOM_UTF8 + data.replace(b"\n", b"\r\n"),
     "with heartbeats": lambda data: b"{}\n" + data.replace(b"\n", b"\n{}\n\n"),
     "with no last newline": bytes.rstrip,

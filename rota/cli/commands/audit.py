@@ -95,6 +95,9 @@ def _print_verification(found: Verification) -> None:
     if unchecked := sum(each.count for each in found.plans_not_checked):
         verdicts[Level.PLANS] = "INCOMPLETE"
         counted[Level.PLANS] += f", not checked: {unchecked}"
+    if found.is_recording:
+        verdicts[Level.INVARIANTS] = "not applied, as this records Nomad"
+        verdicts[Level.PLANS], counted[Level.PLANS] = "none to decide again", "Nomad made them"
     for level in Level:
         result = f"{verdicts[level]} ({counted[level]})" if level in found.levels else "not run"
         say(f"{level:<11} {result}")
@@ -103,7 +106,11 @@ def _print_verification(found: Verification) -> None:
             f"not checked plans by {each.scheduler!r} version {each.version!r}: {each.count}, "
             f"from position {each.first_position}, because {each.cause}"
         )
-    if found.attachments_missing:
+    if found.is_recording:
+        say(f"gaps        {len(found.gaps) or 'none'}")
+    for gap in found.gaps:
+        say(f"  at position {gap.position}: {gap.sentence}")
+    if found.attachments_missing and not found.is_recording:  # that keeps only digests
         say(f"not checked references to attachments that are absent: {found.attachments_missing}")
     if found.anchor is not None:
         say(f"anchor      {found.anchor}")

@@ -9,7 +9,7 @@ from typing import Any
 from rota.cli.commands import explore_text as text
 from rota.cli.opening import is_remote, open_history, open_reader
 from rota.cli.options import Commands, add_command, loading
-from rota.cli.output import print_json, progress, say
+from rota.cli.output import print_json, progress, say, warn
 from rota.engine import History
 from rota.explain import views
 from rota.explain.lookup.children import records_with_children
@@ -22,8 +22,11 @@ from rota.explain.results import STEPS
 from rota.projections.errors import InvalidInputError, NotFoundError
 from rota.projections.events import JobRetired, NodeRemoved
 from rota.projections.model.state import State
+from rota.projections.reading.log_reader import store_of
 from rota.projections.reading.records import Record
 from rota.scheduler.user_code import only_exceptions
+
+_MOST_GAPS = 3
 
 
 def register(commands: Commands) -> None:
@@ -83,6 +86,7 @@ async def _state(options: Namespace) -> None:
     async with open_history(options) as history:
         state = await _reach(history, options.at)
         await _check_present(history, state, options)
+        await _warn_of_gaps(history, state.position, state.position)
     if options.json:
         print_json(views.state_json(state, job=options.job, node=options.node))
     else:
@@ -98,7 +102,7 @@ async def _log(options: Namespace) -> None:
         raise InvalidInputError("--last must not be negative")
     async with open_history(options) as history:
         await _check_scope(history, options)
-        await range_of(history, options.after, options.until)
+        await _warn_of_gaps(history, *await range_of(history, options.after, options.until))
         narrator = Narrator(history)
         async for record in _selected(history, options):
             sentence = await narrator.sentence(record)
@@ -120,6 +124,7 @@ async def _diff(options: Namespace) -> None:
         before = (await _reach(history, options.before)).position
         after = (await _reach(history, options.after)).position
         diff = await history.diff(before, after, job=options.job, node=options.node)
+        await _warn_of_gaps(history, *sorted((before, after)))
     (print_json if options.json else text.print_diff)(diff)
 
 
@@ -142,6 +147,8 @@ async def _runs(options: Namespace) -> None:
     """
     async with open_reader(options) as reader:
         runs = await reader.runs(options.job, at=options.at)
+        if not is_remote(reader):  # no server runs on a recording
+            await _warn_of_gaps(reader, 0, await reader.position_at(options.at))
     (print_json if options.json else text.print_runs)(runs)
 
 
@@ -180,6 +187,16 @@ async def _reach(history: History, at: str | None) -> State:
     """Replay to a point with a progress bar. The history keeps the state for the next question."""
     with progress("Replaying") as report:
         return await history.state_at(at, progress=report)
+
+
+async def _warn_of_gaps(history: History, low: int, high: int) -> None:
+    """Those of a recording of Nomad, as far as the log can be read."""
+    low = min(high, max(low, await store_of(history).start()))
+    gaps = await history.gaps(after=low, until=high)
+    for gap in gaps[-_MOST_GAPS:]:
+        warn(gap.sentence)
+    if len(gaps) > _MOST_GAPS:
+        warn(f"this touches {len(gaps):,} gaps in all, which `rota verify` lists")
 
 
 async def _check_scope(history: History, options: Namespace) -> None:

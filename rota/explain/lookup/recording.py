@@ -3,7 +3,8 @@
 import re
 from typing import cast
 
-from rota.eventstore import EventStore
+from rota.eventstore import ArchivedError, EventStore
+from rota.eventstore.checks import archived
 from rota.explain.lookup.records import backwards, placement_of
 from rota.explain.wording.sentences import sentence
 from rota.projections import events as ev
@@ -12,13 +13,17 @@ from rota.projections.model.recording import NODE_ID, SHORT_ID, Gap
 from rota.projections.observations import GapFound, IndexReached, NodesSearched, RecordingStarted
 from rota.projections.reading.log_reader import LogReader, store_of
 from rota.projections.reading.records import decode_event
+from rota.projections.reading.whole_log import WholeLog
 
 _MARKS = [IndexReached.__name__]
 _ID = re.compile(r"[0-9a-f]{8}[0-9a-f-]{0,28}")
 
 
 async def is_recording(log: LogReader) -> bool:
-    return await _mark_before(store_of(log), await log.position_at()) is not None
+    try:
+        return bool(await store_of(log).read(until=1, types=[RecordingStarted.__name__]))
+    except ArchivedError:  # an archive that lacks the type gives no error
+        return True
 
 
 async def position_of_index(log: LogReader, index: int) -> int:
@@ -35,29 +40,33 @@ async def position_of_index(log: LogReader, index: int) -> int:
 
 
 async def has_frame(store: EventStore, index: int, digest: str) -> bool:
-    """Whether that frame was recorded, or falls where frames were missed."""
-    found = await _last_mark(store, index)
-    while found is not None and found[1].index == index:
-        if found[1].frame == digest:
-            return True
-        found = await _mark_before(store, found[0] - 1)
-    async for page in store.scan(types=[GapFound.__name__]):
-        for gap in (cast(GapFound, decode_event(entry)) for entry in page):
-            if gap.after_index < index <= gap.until_index:
+    """Whether that frame was recorded, or may have been: in a gap, or in what is archived."""
+    try:
+        found = await _last_mark(WholeLog(store), index)
+        while found is not None and found[1].index == index:
+            if found[1].frame == digest:
                 return True
+            found = await _mark_before(store, found[0] - 1)
+        async for page in store.scan(types=[GapFound.__name__]):
+            for gap in (cast(GapFound, decode_event(entry)) for entry in page):
+                if gap.after_index < index <= gap.until_index:
+                    return True
+    except ArchivedError:
+        return True
     return False
 
 
 async def gaps(log: LogReader, low: int, high: int) -> list[Gap]:
     """Those that touch the states from the position `low` to `high`, oldest first."""
-    store = store_of(log)
-    records = [each async for each in log.records(types=[GapFound.__name__])]
-    if not records:
+    if not await is_recording(log):
         return []
-    first = await _mark_before(store, low)
-    last = await store.read(after=max(high - 1, 0), types=_MARKS, limit=1)
-    start = first[1].index if first else 0
-    end = cast(IndexReached, decode_event(last[0])).index if last else float("inf")
+    store, start, end = store_of(log), 0, float("inf")
+    readable = min(low, await store.start())
+    records = [each async for each in log.records(after=readable, types=[GapFound.__name__])]
+    if records and (first := await _mark_before(store, low, after=readable)):
+        start = first[1].index
+    for entry in await store.read(after=max(high - 1, readable), types=_MARKS, limit=1):
+        end = cast(IndexReached, decode_event(entry)).index
     return [
         Gap(r.position, e.cause, e.after_index, e.until_index, e.since, e.until, sentence(e))
         for r in records
@@ -68,7 +77,7 @@ async def gaps(log: LogReader, low: int, high: int) -> list[Gap]:
 
 async def pieced_together(log: LogReader, position: int) -> int | None:
     """Where the recording began, if the event at `position` is part of its first picture."""
-    if await _mark_before(store_of(log), position) is not None:
+    if await store_of(log).start() or await _mark_before(store_of(log), position):
         return None
     async for at, event in backwards(log, position, RecordingStarted):
         return None if event.listed_until is None else at
@@ -99,21 +108,25 @@ async def node_by_prefix(log: LogReader, text: str, until: int) -> str | None:
     return None
 
 
-async def _mark_before(store: EventStore, position: int) -> tuple[int, IndexReached] | None:
+async def _mark_before(
+    store: EventStore, position: int, *, after: int = 0
+) -> tuple[int, IndexReached] | None:
     """The last one up to that position."""
-    for entry in await store.read(until=position, types=_MARKS, limit=1, newest_first=True):
-        return entry.position, cast(IndexReached, decode_event(entry))
-    return None
+    last = await store.read(after=after, until=position, types=_MARKS, limit=1, newest_first=True)
+    return (last[0].position, cast(IndexReached, decode_event(last[0]))) if last else None
 
 
-async def _last_mark(store: EventStore, index: int) -> tuple[int, IndexReached] | None:
+async def _last_mark(store: WholeLog, index: int) -> tuple[int, IndexReached] | None:
     """The last one up to that index. Indexes never fall along the log."""
-    low, high, found = 0, (await store.tip()).position, None
+    start = await store.start()
+    low, high, found = start, (await store.tip()).position, None
     while low < high:
         middle = (low + high + 1) // 2
-        mark = await _mark_before(store, middle)
+        mark = await _mark_before(store, middle, after=start)
         if mark is None or mark[1].index <= index:
             low, found = middle, mark
         else:
             high = mark[0] - 1
+    if found is None and start:
+        raise archived(await store.cut_point())
     return found

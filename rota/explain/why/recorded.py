@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, cast
 
+from msgspec.structs import replace
+
 from rota.explain.lookup import recording
 from rota.explain.lookup.records import backwards, latest, placement_record
 from rota.explain.results import Finding
@@ -223,7 +225,9 @@ async def _choice(log: LogReader, allocation: Allocation) -> list[Finding]:
     own = next((each for each in search.scores if each.node == allocation.node), None)
     others = [each for each in search.scores if each is not own]
     text = f"{allocation.id} went to {allocation.node}"
-    text += f", which Nomad scored {codes.score_clause(own)}" if own else ""
+    if own is not None:
+        telling = replace(own, terms=tuple(term for term in own.terms if term[1]))
+        text += f", which Nomad scored {codes.score_clause(telling)}"
     if others:
         text += f", against {listed(f'{each.score:.3f} for {each.node}' for each in others)}"
     text += f"; it {search_clause(search)}" if search.evaluated else ""

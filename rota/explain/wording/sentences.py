@@ -211,6 +211,8 @@ def _evaluation(e: ev.EvaluationEvent) -> str:
 
 
 def _created(e: ev.EvaluationCreated) -> str:
+    if e.trigger is Trigger.QUEUED_ALLOCS:
+        return f"{_evaluation(e)} was created, for work that waits for room"
     if e.wait_until is None:
         return f"{_evaluation(e)} was created, as {codes.TRIGGERS[e.trigger]}"
     follow_up = f"Follow-up {e.evaluation} of {e.job} was set for {moment(e.wait_until)}"
@@ -290,7 +292,9 @@ _EVALUATIONS = (
 
 def _submitted(e: ev.JobSubmitted, context: Context) -> str:
     parent = f" from {e.parent}" if e.parent else ""
-    groups = listed(f"{group.count:,} of {group.name}" for group in e.spec.groups)
+    groups = (
+        listed(f"{group.count:,} of {group.name}" for group in e.spec.groups) or "no known group"
+    )
     kind = "periodic " * bool(e.spec.periodic) + "parameterized " * bool(e.spec.parameterized)
     what = f"The {kind}{e.spec.type} job {e.job} {codes.ORIGINS[e.origin]}{parent}"
     awaited = listed(each.job for each in e.dependencies if each.met_at is None)
