@@ -40,6 +40,7 @@ async def answers(history):
             for backwards in (False, True)
         ],
         await history.runs("job-3"),
+        [await history.usage(by, after=at) for by in ("job", "actor") for at in (0, 90, end - 20)],
         await history.diff(5, end - 5),
         await history.bisect(lambda state: state.job("web").live),
         await history.prove("job-5"),

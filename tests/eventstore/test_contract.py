@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+from functools import partial
 
 import anyio
 import pytest
@@ -182,6 +183,8 @@ async def test_attachments_are_kept_once_and_erased_by_owner(store):
     assert [found async for found in store.attachments()] == [back, odd]
     assert await store.attachment("d06") is None
     assert await store.attachment(odd.digest) == odd.content
+    for owner_of in (store.owner_of, partial(EventStore.owner_of, store)):
+        assert (await owner_of(odd.digest), await owner_of("d06")) == (odd.owner, None)
     assert await store.read_attachments(["d05", "d06"]) == {"d05": back.content}
 
 

@@ -11,6 +11,7 @@ import anyio
 import pytest
 
 from rota import (
+    ArchivedError,
     Config,
     Device,
     DeviceRequest,
@@ -26,6 +27,7 @@ from rota import (
 from rota.eventstore import MemoryStore
 from rota.projections.model.state import State
 from rota.projections.reading.records import fold_entry, from_microseconds
+from tests.archive.logs import write_past
 from tests.simulation.runs import play
 from tests.simulation.script import script_of
 from tests.support import Cluster, batch
@@ -271,3 +273,15 @@ async def test_a_recorded_nomad_is_billed_with_a_word_on_its_gaps():
     usage = await check_against_states(store)
     assert usage.total.cpu_hours > 0
     assert usage.gaps
+
+
+async def test_a_cut_store_needs_its_archive_only_for_what_lies_before_the_cut(tmp_path):
+    await write_past(store := MemoryStore())
+    async with History(store) as history:
+        recent = await history.usage(after=at(20))
+    await History.archive(store, tmp_path / "archive", before=at(12))
+    async with History(store) as history:
+        assert await history.usage(after=at(20)) == recent
+        for arguments in ({}, {"after": at(5)}, {"by": "actor", "after": at(20)}):
+            with pytest.raises(ArchivedError):
+                await history.usage(**arguments)

@@ -9,8 +9,11 @@ import pytest
 from rota import (
     Concurrency,
     Config,
+    Engine,
+    History,
     InvalidInputError,
     Job,
+    ManualClock,
     Node,
     OutputUpdate,
     Parameterized,
@@ -19,6 +22,7 @@ from rota import (
     Update,
 )
 from rota.client import AccessError, Client
+from rota.eventstore import MemoryStore
 from rota.scheduler.commands.jobs import Submit
 from rota.server import Caller, Token, create_app
 from rota.server.tokens import load_tokens
@@ -318,3 +322,24 @@ async def test_a_file_of_tokens_gives_the_queues(engine, tmp_path):
         await ann.submit(ours("job"))
         with pytest.raises(AccessError):
             await ann.submit(theirs("other"))
+
+
+@pytest.mark.parametrize("has_archive", [False, True])
+async def test_an_archived_job_keeps_its_id_while_it_has_secrets(tmp_path, has_archive):
+    store, clock, folder = MemoryStore(), ManualClock(), tmp_path / "archive"
+    async with Engine(store, clock=clock) as engine:
+        await engine.register_node(Node("n1"))
+        await engine.submit_all([ours("old"), ours("lasting", payload=CANARY)])
+        digest = (await finish(engine, "old")).result_digest
+        await clock.advance(RETIREMENT)
+    await History.archive(store, folder, before=clock.now())
+    async with Engine(store, clock=clock, archive=folder if has_archive else None) as engine:
+        app = create_app(engine, tokens=TOKENS)
+        async with client_for(app, "web") as web, client_for(app, "ml") as ml:
+            for call in (web.submit(theirs("old")), web.attachment(digest), web.redact("old")):
+                with pytest.raises(AccessError, match="'ml'" if has_archive else "archive"):
+                    await call
+            assert (await web.submit(theirs("new"))).changed
+            payload = engine.state.job("lasting").spec.sealed["payload"]
+            assert await ml.attachment(payload) == CANARY
+            assert (await ml.redact("lasting")).changed

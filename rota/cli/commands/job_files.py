@@ -2,6 +2,7 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from msgspec.structs import asdict
 from rota.cli.opening import Cluster, open_cluster, open_history
 from rota.cli.options import Commands, add_caller, add_command, pair
 from rota.cli.output import print_json, print_table, say, warn
+from rota.cli.servers import is_url
 from rota.cli.watching import (
     Row,
     follow_deployment,
@@ -142,15 +144,32 @@ async def _plan(options: Namespace) -> None:
     rota plan cluster.db web.yaml
     """
     jobs = _load(options)
-    async with open_history(options, secrets=True) as history:
-        state, now, store = await history.state_at(), datetime.now(UTC), store_of(history)
-        recalled = await recall(store, state, jobs)
-        previews = await preview_in_turn(state, jobs, BuiltinScheduler(), now, store.salt, recalled)
+    previews = await (_plan_remotely if is_url(options.store) else _plan_in_turn)(options, jobs)
     if options.json:
         print_json([_preview_json(each) for each in previews])
         return
     for preview in previews:
         _print_preview(preview)
+
+
+async def _plan_in_turn(options: Namespace, jobs: list[Job]) -> list[Preview]:
+    async with open_history(options, secrets=True) as history:
+        state, now, store = await history.state_at(), datetime.now(UTC), store_of(history)
+        recalled = await recall(store, state, jobs)
+        return await preview_in_turn(state, jobs, BuiltinScheduler(), now, store.salt, recalled)
+
+
+async def _plan_remotely(options: Namespace, jobs: list[Job]) -> list[Preview]:
+    """Planning here takes the store's salt. A team's token lacks it, so the server plans for it."""
+    from rota.client import AccessError
+
+    with suppress(AccessError):
+        return await _plan_in_turn(options, jobs)
+    async with open_cluster(options) as cluster:
+        previews = [await cluster.plan(job) for job in jobs]
+    if len(jobs) > 1:
+        warn("each job was planned by itself; only an admin's token plans them together")
+    return previews
 
 
 def _preview_json(preview: Preview) -> dict[str, Any]:
