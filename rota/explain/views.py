@@ -69,11 +69,12 @@ def allocation_json(allocation: Allocation) -> Json:
     return _fields(allocation, _ALLOCATION)
 
 
-def job_json(job: JobState) -> Json:
+def job_json(job: JobState, state: State) -> Json:
     return {
         "id": job.id,
         "type": job.spec.type.value,
         **_fields(job, _JOB),
+        "indexes": tally(state, job) if job.id in state.arrays else None,
         "versions": [{"version": each.version, "stable": each.stable} for each in job.versions],
     }
 
@@ -100,7 +101,7 @@ def state_json(state: State, *, job: str | None = None, node: str | None = None)
         "epoch": state.epoch,
         "config": spelt_out(state.config),
         "nodes": [node_json(each, state) for each in part.nodes],
-        "jobs": [job_json(each) | _indexes(state, each) for each in part.jobs],
+        "jobs": [job_json(each, state) for each in part.jobs],
         "allocations": [allocation_json(each) for each in part.allocations],
         "evaluations": [evaluation_json(each) for each in part.evaluations],
         **recording_json(state),
@@ -142,10 +143,6 @@ def select(state: State, job: str | None, node: str | None) -> Selection:
 def by_age(id: str) -> tuple[int, str]:
     """The key that sorts ids like a9 and a10 by the position in them."""
     return len(id), id
-
-
-def _indexes(state: State, job: JobState) -> Json:
-    return {"indexes": tally(state, job) if job.id in state.arrays else None}
 
 
 def _fields(row: object, names: str) -> Json:

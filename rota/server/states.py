@@ -43,7 +43,7 @@ class _Table:
 
 _TABLES = (
     _Table("nodes", attrgetter("nodes"), views.node_json, id_of=attrgetter("name")),
-    _Table("jobs", attrgetter("jobs"), lambda row, _: views.job_json(row)),
+    _Table("jobs", attrgetter("jobs"), views.job_json),
     _Table(
         "allocations",
         attrgetter("allocations_by_id"),
@@ -75,7 +75,8 @@ def state_routes(source: Source) -> list[HTTPRouteHandler]:
     @get("/v1/job", opt=READERS)
     async def job(id: Name, at: Point = None) -> Json:
         """One job."""
-        return views.job_json((await source.state_at(at)).job(id))
+        state = await source.state_at(at)
+        return views.job_json(state.job(id), state)
 
     @get("/v1/node", opt=READERS)
     async def node(name: Name, at: Point = None) -> Json:

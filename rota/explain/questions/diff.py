@@ -18,7 +18,7 @@ Table = Literal["node", "job", "allocation", "evaluation"]
 # The field of the state that holds each, and the view of a row.
 _TABLES: Mapping[Table, tuple[str, Callable[[Any, State], views.Json]]] = {
     "node": ("nodes", views.node_json),
-    "job": ("jobs", lambda row, _: views.job_json(row)),
+    "job": ("jobs", views.job_json),
     "allocation": ("allocations_by_id", lambda row, _: views.allocation_json(row)),
     "evaluation": ("evaluations", lambda row, _: views.evaluation_json(row)),
 }
