@@ -33,6 +33,7 @@ from rota.projections.reading.archiving import Archived, archive_log
 from rota.projections.reading.log_reader import Progress, When, store_of
 from rota.recorder.anomalies import Anomaly, anomalies
 from rota.scheduler.clock import Clock, ManualClock
+from rota.scheduler.commands.recalling import standing
 from rota.scheduler.contract import Scheduler
 from rota.scheduler.engine import EngineCore, Watchers
 from rota.scheduler.queries.inputs import InputReader, redacted, running
@@ -60,6 +61,13 @@ class Engine(EngineCore):
     async def archive(self, before: When, *, progress: Progress | None = None) -> Archived:
         """Move the whole commits up to `before` into the engine's archive, now."""
         return await _archive(self.history, before, await self.refresh(), progress)
+
+    async def spec_of(self, job: str) -> Job:
+        """The latest version of a job, even a retired one, with digests for what it carries."""
+        id = check.name(job, "the job's id")
+        if (found := await standing(self._log, await self.refresh(), id, None)) is None:
+            raise NotFoundError(f"there is no job {id!r}")
+        return found.spec
 
     async def job_of(self, allocation: str) -> Job:
         """The version of its job that a live allocation runs, with config, env and payload.

@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from secrets import token_hex
-from typing import Self
+from typing import Any, Self
 
+import anyio
 import httpx
 
 from rota.client import wire
@@ -21,6 +22,7 @@ from rota.scheduler.commands.command import UserCommand
 from rota.scheduler.queries.node_work import NodeWork
 from rota.scheduler.queries.outcome import Outcome
 from rota.scheduler.queries.preview import Preview
+from rota.scheduler.queries.results import PAGE, ResultPage, page_size
 from rota.scheduler.rules.limits import MAX_SPEC_BYTES
 from rota.scheduler.runtime.output import checked_update
 from rota.scheduler.validation import arguments as check
@@ -50,7 +52,12 @@ class Client(Calls, Reading):
         ca_cert: str | PathLike[str] | None = None,
     ) -> None:
         address = Address(url, token, ca_cert)
+        self._urls = tuple(address.urls)
         self._connection = Connection(address, check.timeout(timeout), transport)
+
+    @property
+    def urls(self) -> Sequence[str]:
+        return self._urls
 
     async def __aenter__(self) -> Self:
         self._connection.open()
@@ -104,6 +111,29 @@ class Client(Calls, Reading):
             if answer := await self._connection.get("v1/wait", query, held=True):
                 return decode(answer, Outcome)
 
+    async def spec_of(self, job: str) -> Job:
+        """The latest version of a job, even a retired one, with digests for what it carries."""
+        query = {"job": check.name(job, "the job's id")}
+        return decode(await self._connection.get("v1/spec_of", query), Job)
+
+    async def nodes(self) -> list[dict[str, Any]]:
+        """The nodes, as `state` gives them."""
+        return [row async for row in self._rows("v1/nodes", {}, "at")]
+
+    async def results(
+        self, job: str, *, after: int = 0, limit: int = PAGE, timeout: float = 0
+    ) -> ResultPage:
+        """The next indexes of a job that came to an end. It waits up to `timeout` for the first."""
+        query = {"job": check.name(job, "the job's id"), "limit": page_size(limit)}
+        after, deadline = check.after(after), anyio.current_time() + check.timeout(timeout)
+        while True:
+            left = min(max(0, deadline - anyio.current_time()), wire.HOLD_SECONDS)
+            asked = {**query, "after": after, "timeout": left}
+            page = decode(await self._connection.get("v1/results", asked, held=True), ResultPage)
+            if page.results or page.has_ended or anyio.current_time() >= deadline:
+                return page
+            after = page.position
+
     async def heartbeat(self, node: str) -> None:
         """Say that the node is alive."""
         body = wire.Heartbeat(check.name(node, "the node's name"))
@@ -123,8 +153,24 @@ class Client(Calls, Reading):
 
     async def job_of(self, allocation: str) -> Job:
         """The version of its job that a live allocation runs, with config, env and payload."""
-        query = {"allocation": check.name(allocation, "the allocation's id")}
-        return decode(await self._connection.get("v1/job_of", query), Job)
+        return decode(await self._about("v1/job_of", allocation), Job)
+
+    async def item_of(self, allocation: str) -> Any:
+        """The item of a live allocation's index, or None if its group has no items."""
+        return decode(await self._about("v1/item_of", allocation), object)
+
+    async def inputs_of(self, allocation: str) -> dict[str, Outcome]:
+        """How each job ended that a live allocation's job waited for, without the results."""
+        return decode(await self._about("v1/inputs_of", allocation), dict[str, Outcome])
+
+    async def input_of(self, allocation: str, job: str) -> Outcome:
+        """One of `inputs_of`, with its results."""
+        job = check.name(job, "the job's id")
+        return decode(await self._about("v1/input_of", allocation, job=job), Outcome)
+
+    async def _about(self, route: str, allocation: str, **more: str) -> bytes:
+        id = check.name(allocation, "the allocation's id")
+        return await self._connection.get(route, {"allocation": id, **more})
 
     async def send_output(self, allocation: str, update: OutputUpdate) -> None:
         """Store the next of a run's output, as an agent does."""

@@ -11,7 +11,7 @@ from litestar.types import ControllerRouterHandler
 from rota.client.wire import HOLD_SECONDS
 from rota.engine import Engine, History
 from rota.projections.errors import InvalidInputError
-from rota.scheduler.rules.limits import MAX_SPEC_BYTES
+from rota.scheduler.rules.limits import MAX_ITEMS_BYTES, MAX_SPEC_BYTES
 from rota.server.access import HOST_SCOPE, Gate, Guard
 from rota.server.bodies import StrictRequest, answer_failure
 from rota.server.commands import command_routes
@@ -28,11 +28,12 @@ from rota.server.states import state_routes
 from rota.server.store import store_routes
 from rota.server.summaries import summary_routes
 from rota.server.tokens import Keyring, Token
-from rota.server.work import agent_routes, wait_route
+from rota.server.work import agent_routes, outcome_routes
 from rota.ui.routes import router
 
 Scope = MutableMapping[str, Any]
 
+_BODY_BYTES = MAX_SPEC_BYTES + 2**20
 _HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
 
@@ -69,7 +70,7 @@ def create_app(
     *,
     tokens: Iterable[Token] = (),
     guard: Guard | None = None,
-    max_body_bytes: int = MAX_SPEC_BYTES + 2**20,
+    max_body_bytes: int = _BODY_BYTES,
     stream_seconds: float | None = HOLD_SECONDS,
 ) -> App:
     """Serve an engine, or a history with the reading routes only. The host opens and closes it.
@@ -85,8 +86,9 @@ def create_app(
     seconds = math.inf if stream_seconds is None else stream_seconds
     if not (max_body_bytes > 0 and seconds > 0):
         raise InvalidInputError("max_body_bytes and stream_seconds must be above 0")
+    job_bytes = max_body_bytes + MAX_ITEMS_BYTES * (max_body_bytes == _BODY_BYTES)
     litestar = Litestar(
-        _routes(Source(source), holds, seconds),
+        _routes(Source(source), holds, seconds, job_bytes),
         guards=[gate.admit, refuse_unknown],
         request_class=StrictRequest,
         request_max_body_size=max_body_bytes,
@@ -101,7 +103,9 @@ def create_app(
     return App(litestar, gate, holds)
 
 
-def _routes(source: Source, holds: Holds, stream_seconds: float) -> list[ControllerRouterHandler]:
+def _routes(
+    source: Source, holds: Holds, stream_seconds: float, job_bytes: int
+) -> list[ControllerRouterHandler]:
     routes = [
         *service_routes(source, holds),
         *state_routes(source),
@@ -112,9 +116,9 @@ def _routes(source: Source, holds: Holds, stream_seconds: float) -> list[Control
     ]
     if (engine := source.engine) is not None:
         routes += [
-            *command_routes(engine),
+            *command_routes(engine, job_bytes),
             *agent_routes(engine, holds),
-            wait_route(engine, holds, Secrets(source)),
+            *outcome_routes(engine, holds, Secrets(source)),
         ]
     return [*routes, schema_route(routes), router(source.history)]
 

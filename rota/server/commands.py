@@ -8,6 +8,7 @@ import anyio
 from litestar import post
 from litestar.handlers import HTTPRouteHandler
 from litestar.params import JSONBody
+from litestar.types import Empty
 from msgspec import Struct, defstruct
 from msgspec.structs import asdict, astuple, fields
 
@@ -21,22 +22,25 @@ from rota.projections.model.jobs import Job
 from rota.projections.model.receipts import Receipt
 from rota.scheduler.commands.calls import COMMANDS, Calls
 from rota.scheduler.commands.command import UserCommand
+from rota.scheduler.commands.nodes import RegisterNode
 from rota.scheduler.engine import LimitedCalls
 from rota.scheduler.queries.preview import Preview
 from rota.scheduler.validation import arguments as check
 from rota.scheduler.validation.specs import validate_job
 from rota.server.access import OWNERS, Rights
 from rota.server.bodies import Call
+from rota.server.first_release import noting_release
 from rota.server.ownership import with_own_keys
 from rota.server.tokens import Caller, Role
 
 _PARSING_THREADS = 2
 
 
-def command_routes(engine: Engine) -> list[HTTPRouteHandler]:
+def command_routes(engine: Engine, job_bytes: int) -> list[HTTPRouteHandler]:
+    """`job_bytes` limits a body with jobs, whose items make it larger than any other."""
     parsers = anyio.CapacityLimiter(_PARSING_THREADS)
 
-    @post("/v1/plan", status_code=200, opt=OWNERS)
+    @post("/v1/plan", status_code=200, opt=OWNERS, request_max_body_size=job_bytes)
     async def plan(request: Call, data: JSONBody[wire.PlanJob]) -> Preview:
         """What `submit` would place, stop and preempt. Nothing is appended."""
         if request.user.role is Role.ADMIN:
@@ -54,15 +58,18 @@ def command_routes(engine: Engine) -> list[HTTPRouteHandler]:
         jobs, warnings = await anyio.to_thread.run_sync(partial(_read, data), limiter=parsers)
         return wire.Submission(await _submit_all(engine, jobs, data, request.user), warnings)
 
-    return [plan, submit_text, *(_command_route(engine, kind) for kind in COMMANDS)]
+    return [plan, submit_text, *(_command_route(engine, kind, job_bytes) for kind in COMMANDS)]
 
 
-def _command_route(engine: Engine, kind: type[UserCommand]) -> HTTPRouteHandler:
+def _command_route(engine: Engine, kind: type[UserCommand], job_bytes: int) -> HTTPRouteHandler:
     name = kind.method()
 
     async def handle(request: Call, data: wire.Body) -> Receipt:
         caller, arguments = request.user, asdict(data)
         key, calls = _own_key(caller, arguments.pop("key")), _calls_of(caller, engine)
+        if kind is RegisterNode:
+            sent = (request.scope["headers"], await request.body())
+            arguments["node"] = noting_release(arguments["node"], *sent)
         if caller.role is Role.AGENT:
             await (rights := Rights(caller, engine)).look_at(engine.state)
             await kind(**arguments).authorize(rights)
@@ -72,7 +79,9 @@ def _command_route(engine: Engine, kind: type[UserCommand]) -> HTTPRouteHandler:
     handle.__annotations__["data"] = cast(Any, JSONBody)[_body(kind)]
     handle.__name__, handle.__doc__ = name, inspect.getdoc(getattr(Engine, name))
     roles = (*map(Role, kind.roles), Role.ADMIN)
-    return post(f"/v1/{name}", status_code=200, opt={"roles": roles})(handle)
+    limit = job_bytes if name in ("submit", "submit_all", "retry") else Empty
+    route = post(f"/v1/{name}", status_code=200, opt={"roles": roles}, request_max_body_size=limit)
+    return route(handle)
 
 
 class _TeamCalls(LimitedCalls):

@@ -5,6 +5,7 @@ answer's type. In `structs` a field names the type of its value, or of the items
 `{}` in front for a mapping, and is empty for plain data. A struct with `*` takes any other field.
 """
 
+import json
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from importlib.resources import files
 from typing import Any
@@ -12,6 +13,7 @@ from typing import Any
 import msgspec
 
 from rota.client.address import RELEASE_HEADER
+from rota.projections.model.nodes import Node
 from rota.projections.model.resources import DISK, POOLED
 
 Send = Callable[[Any], Awaitable[None]]
@@ -52,17 +54,23 @@ _RELEASE_HEADER = RELEASE_HEADER.lower().encode()
 
 
 def fit_answer(send: Send, path: str, headers: Iterable[tuple[bytes, bytes]]) -> Send:
-    """`send` itself, unless the request is that client's.
+    """`send` itself, unless the request is that client's."""
+    kind = PINNED["routes"].get(path)
+    return _Fitting(send, kind).send if kind and _is_its_client(dict(headers)) else send
 
-    It names no release, but neither do curl and browsers. Its user agent tells it from those.
-    """
-    if (kind := PINNED["routes"].get(path)) is None:
-        return send
+
+def noting_release(node: Node, headers: Iterable[tuple[bytes, bytes]], body: bytes) -> Node:
+    """The node to register. That client always sends `key`, which a script seldom does."""
     given = dict(headers)
-    is_httpx = given.get(b"user-agent", b"").startswith(b"python-httpx/")
-    if given.get(_RELEASE_HEADER, b"1" if is_httpx else None) != b"1":
-        return send
-    return _Fitting(send, kind).send
+    if _is_its_client(given) and (_RELEASE_HEADER in given or "key" in json.loads(body)):
+        return msgspec.structs.replace(node, agent_release=1)
+    return node
+
+
+def _is_its_client(headers: Mapping[bytes, bytes]) -> bool:
+    """It names no release, but neither do curl and browsers. Its user agent tells it from those."""
+    is_httpx = headers.get(b"user-agent", b"").startswith(b"python-httpx/")
+    return headers.get(_RELEASE_HEADER, b"1" if is_httpx else None) == b"1"
 
 
 class _Fitting:

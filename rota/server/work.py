@@ -1,5 +1,6 @@
-"""The routes that agents use to learn their work, and the one that waits for its outcome."""
+"""The routes that agents use to learn their work, and those that tell its outcome."""
 
+import msgspec
 from litestar import Response, get, post
 from litestar.handlers import HTTPRouteHandler
 from litestar.params import JSONBody
@@ -10,11 +11,12 @@ from rota.engine import Engine
 from rota.projections.model.jobs import Job
 from rota.scheduler.queries.node_work import NodeWork
 from rota.scheduler.queries.outcome import Outcome, has_ended
-from rota.server.access import AGENTS, READERS, Rights
+from rota.scheduler.queries.results import PAGE, ResultPage
+from rota.server.access import ADMINS, AGENTS, READERS, Rights
 from rota.server.bodies import Call
 from rota.server.holds import Holds
 from rota.server.ownership import Secrets
-from rota.server.parameters import Flag, Name, Position, Seconds
+from rota.server.parameters import Flag, Limit, Name, Position, Seconds
 from rota.server.tokens import Role
 
 
@@ -47,16 +49,34 @@ def agent_routes(engine: Engine, holds: Holds) -> list[HTTPRouteHandler]:
         # The job's other groups run elsewhere, and their secrets are not this node's business.
         return replace(job, groups=[group for group in job.groups if group.name == own.group])
 
+    @get("/v1/item_of", opt=AGENTS, media_type="application/json")
+    async def item_of(request: Call, allocation: Name) -> bytes:
+        """The item of a live allocation's index."""
+        await Rights(request.user, engine).check_allocation(allocation)
+        return msgspec.json.encode(await engine.item_of(allocation))
+
+    @get("/v1/inputs_of", opt=AGENTS)
+    async def inputs_of(request: Call, allocation: Name) -> dict[str, Outcome]:
+        """How each job ended that a live allocation's job waited for, without the results."""
+        await Rights(request.user, engine).check_allocation(allocation)
+        return await engine.inputs_of(allocation)
+
+    @get("/v1/input_of", opt=AGENTS)
+    async def input_of(request: Call, allocation: Name, job: Name) -> Outcome:
+        """How one of those ended, with its results."""
+        await Rights(request.user, engine).check_allocation(allocation)
+        return await engine.input_of(allocation, job)
+
     @post("/v1/send_output", status_code=204, opt=AGENTS)
     async def send_output(request: Call, data: JSONBody[wire.SendOutput]) -> None:
         """Store the next of a run's output."""
         await Rights(request.user, engine).check_allocation(data.allocation)
         await engine.send_output(data.allocation, data.update)
 
-    return [heartbeat, node_work, job_of, send_output]
+    return [heartbeat, node_work, job_of, item_of, inputs_of, input_of, send_output]
 
 
-def wait_route(engine: Engine, holds: Holds, secrets: Secrets) -> HTTPRouteHandler:
+def outcome_routes(engine: Engine, holds: Holds, secrets: Secrets) -> list[HTTPRouteHandler]:
     @get("/v1/wait", opt=READERS)
     async def wait(
         request: Call,
@@ -80,4 +100,18 @@ def wait_route(engine: Engine, holds: Holds, secrets: Secrets) -> HTTPRouteHandl
             await secrets.check_life(request.user, job, outcome.position)
         return Response(outcome if results else replace(outcome, results={}))
 
-    return wait
+    @get("/v1/results", opt=ADMINS)
+    async def results(
+        job: Name, after: Position = 0, limit: Limit = PAGE, timeout: Seconds = 0
+    ) -> ResultPage:
+        """The next indexes of a job that came to an end. It waits up to `timeout` for the first."""
+        with holds.holding(float("inf")):
+            seconds = min(timeout, wire.HOLD_SECONDS)
+            return await engine.results(job, after=after, limit=limit, timeout=seconds)
+
+    @get("/v1/spec_of", opt=READERS)
+    async def spec_of(job: Name) -> Job:
+        """The latest version of a job, even a retired one, with digests for what it carries."""
+        return await engine.spec_of(job)
+
+    return [wait, results, spec_of]

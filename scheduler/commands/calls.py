@@ -38,10 +38,20 @@ class Calls(ABC):
     # Jobs
 
     async def submit(
-        self, job: Job, *, if_version: int | None = None, actor: str = USER, key: str | None = None
+        self,
+        job: Job,
+        *,
+        if_version: int | None = None,
+        once: bool = False,
+        actor: str = USER,
+        key: str | None = None,
     ) -> Receipt:
-        """Register a job or a new version of it. The same spec again changes nothing."""
-        return await self._call(job_commands.Submit(job, if_version), actor, key)
+        """Register a job or a new version of it. The same spec again changes nothing.
+
+        With `once`, an id that has ever been used changes nothing either, and is a `ConflictError`
+        unless it was for the same drivers, counts and carried data.
+        """
+        return await self._call(job_commands.Submit(job, if_version, once), actor, key)
 
     async def submit_all(
         self, jobs: Sequence[Job], *, actor: str = USER, key: str | None = None

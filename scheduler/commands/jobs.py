@@ -15,12 +15,16 @@ from rota.projections.model.config import ARMADA_CLASSES, Config
 from rota.projections.model.deployments import DeploymentReason, DeploymentStatus
 from rota.projections.model.frozen import EMPTY
 from rota.projections.model.job_state import JobState
-from rota.projections.model.jobs import Job, has_items, is_template, reschedule_policy
+from rota.projections.model.jobs import Job, carriers, has_items, is_template, reschedule_policy
 from rota.projections.model.reasons import Reason, Trigger
 from rota.projections.model.state import State
 from rota.scheduler.commands.command import Access, IfVersion, JobId, Refresh, UserCommand
-from rota.scheduler.commands.recalling import recall
-from rota.scheduler.commands.sealing import check_digests, check_not_erased, seal_job
+from rota.scheduler.commands.recalling import recall, standing
+from rota.scheduler.commands.sealing import (
+    check_digests,
+    check_not_erased,
+    seal_job,
+)
 from rota.scheduler.reactions.deployments import groups_short_of_canaries, promote_groups
 from rota.scheduler.reactions.outcomes import finish_if_dead
 from rota.scheduler.reactions.retries import displace, has_had_its_turn
@@ -40,6 +44,7 @@ _PREEMPTION_DENIALS = (Reason.PREEMPTION_RETRIES_EXHAUSTED, Reason.PREEMPTION_RE
 class Submit(UserCommand, frozen=True, tag="submit"):
     job: Annotated[Job, validate_job]
     if_version: IfVersion = None
+    once: Annotated[bool, check.flag, "once"] = False
 
     roles = ("submit",)
 
@@ -47,14 +52,20 @@ class Submit(UserCommand, frozen=True, tag="submit"):
         await access.check_spec(self.job)
 
     async def informed(self, store: EventStore, refresh: Refresh) -> Command:
-        if not self.job.after:
+        if not (self.job.after or self.once):
             return self.decide
-        return partial(self.decide, recalled=await recall(store, await refresh(), [self.job]))
+        recalled = dict(await recall(store, state := await refresh(), [self.job]))
+        if self.once:
+            recalled[self.job.id, None] = await standing(store, state, self.job.id, None)
+        return partial(self.decide, recalled=recalled)
 
     def decide(self, tx: Transaction, recalled: Recalled = EMPTY) -> str:
         old = tx.state.jobs.get(self.job.id)
         _check_version(self.job.id, old, self.if_version)
         check_digests(self.job, old)
+        if self.once and (first := old or recalled[self.job.id, None]):
+            _check_same_work(tx, self.job, first.spec)
+            return self.job.id
         return register(tx, self.job, recalled)
 
 
@@ -281,6 +292,20 @@ def _is_unreplaced_failure(job: JobState, each: Allocation) -> bool:
         return each.status is AllocationStatus.FAILED
     judged = each.slot is Slot.DENIED or each.attempt_delay is not None
     return judged and each.status is not AllocationStatus.UNKNOWN
+
+
+def _check_same_work(tx: Transaction, job: Job, first: Job) -> None:
+    """Digests are compared, so it can tell after the content was erased, and stores none again."""
+    kept = len(tx.attachments)
+    sealed = seal_job(tx, job)
+    del tx.attachments[kept:]
+    if _work(sealed) != _work(first):
+        raise ConflictError(f"the id {job.id!r} was already used for different work")
+
+
+def _work(job: Job) -> object:
+    shape = [(group.name, group.count, [t.driver for t in group.tasks]) for group in job.groups]
+    return job.type, shape, [each.sealed for each in carriers(job)]
 
 
 def _check_not_given_up(job: JobState) -> None:

@@ -21,7 +21,7 @@ async def recall(
     for job in earlier:
         wanted.update(((e.job, e.life), None) for e in job.dependencies if e.met_at is None)
     return {
-        (id, life): await _standing(store, state, id, life)
+        (id, life): await standing(store, state, id, life)
         for id, life in wanted
         if not _is_under_way(state, id, life)
     }
@@ -32,7 +32,7 @@ def _is_under_way(state: State, id: str, life: int | None) -> bool:
     return job is not None and job.outcome is None and life in (None, job.life)
 
 
-async def _standing(store: EventStore, state: State, id: str, life: int | None) -> Standing | None:
+async def standing(store: EventStore, state: State, id: str, life: int | None) -> Standing | None:
     if (job := state.jobs.get(id)) is not None and life in (None, job.life):
         return Standing.of(job)  # it may be retired before the command is decided
     word = await last_word(store, id, life, state.position)

@@ -23,7 +23,8 @@ async def use_newer_features(engine):
     await engine.submit(Job.single("erased", driver="idle", env={"A": "b"}, update=Update()))
     await engine.settle()
     await engine.redact("erased")  # a new reason for a deployment's end
-    await engine.report(engine.state.allocations("erased")[0].id, "failed")
+    await engine.report(engine.state.allocations("erased")[0].id, "failed", errors=["OSError"])
+    await engine.submit(Job.single("shards", type="batch", driver="work", items=[1]))
     await engine.settle()
 
 
@@ -35,6 +36,8 @@ async def test_the_real_old_client_and_agent_work_with_this_server(old_release):
         stored = [each async for each in engine.history.records(until=seen["records"][-1][0])]
     assert (seen["good"], seen["fail"]) == (["succeeded", "good"], ["failed", None])
     assert "web" in seen["work"]
+    assert engine.state.node("n1").spec.agent_release == 1
+    assert engine.state.allocations("shards") == []
     assert seen["records"] == [[e.position, e.type] for e in stored if e.type in PINNED["events"]]
 
 
@@ -92,6 +95,24 @@ async def test_only_the_old_client_gets_less(headers, sees_all):
             answer = await http.get("http://host/rota/v1/records?type=LeaderElected")
     assert ("rules" in answer.json()["items"][0]["event"]) == sees_all
     assert int(answer.headers["Content-Length"]) == len(answer.content)
+
+
+@pytest.mark.parametrize(
+    ("headers", "body", "release"),
+    [
+        ({}, {"key": None}, 1),
+        ({"Rota-Release": "1"}, {}, 1),
+        ({}, {}, None),
+        ({"Rota-Release": "2"}, {"key": None}, None),
+        ({"User-Agent": "curl/8.5.0"}, {"key": None}, None),
+    ],
+)
+async def test_only_the_old_clients_node_is_marked(headers, body, release):
+    async with Engine(":memory:") as engine:
+        transport = httpx.ASGITransport(create_app(engine, tokens=TOKENS))
+        async with httpx.AsyncClient(transport=transport, headers=bearer("n1") | headers) as http:
+            await http.post("http://host/v1/register_node", json={"node": {"name": "n1"}, **body})
+        assert engine.state.node("n1").spec.agent_release == release
 
 
 def record(**event):

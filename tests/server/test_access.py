@@ -13,14 +13,14 @@ from tests.server.harness import ROLES, SECRETS, TOKENS, bearer, http_for
 READERS, OWNERS = {"read", "submit", "admin"}, {"submit", "admin"}
 AGENTS, ADMINS = {"agent", "admin"}, {"admin"}
 READS = """state nodes jobs allocations evaluations node job allocation why runs diff usage records
-    events wait summaries/jobs summaries/nodes openapi.json store/tip store/entries store/position
-    store/snapshots store/snapshot store/cut store/catalogue store/base"""
+    spec_of events wait summaries/jobs summaries/nodes openapi.json store/tip store/entries
+    store/position store/snapshots store/snapshot store/cut store/catalogue store/base"""
 # test_teams.py tries each of these on the caller's own job, and on another queue's.
 OWNER_CALLS = """submit submit_all submit_text plan scale revert stop_job evaluate promote dispatch
     retry launch redact stop_allocation attachment output store/attachment store/output"""
 AGENT_CALLS = """register_node heartbeat mark_down set_eligible report node_work job_of
-    send_output"""
-ADMIN_CALLS = """drain cancel_drain remove_node configure update_config
+    item_of inputs_of input_of send_output"""
+ADMIN_CALLS = """drain cancel_drain remove_node configure update_config results
     store/index_fault store/salt store/attachments"""
 ALLOWED = {
     "/metrics": READERS,
@@ -188,6 +188,7 @@ async def test_a_reader_sees_no_attachment_on_any_route(app, engine, placed, nam
         "/v1/why": "name=web",
         "/v1/runs": "job=web",
         "/v1/wait": "job=web",
+        "/v1/spec_of": "job=web",
         "/v1/diff": "before=0",
         "/v1/store/position": "time_us=0",
         "/v1/store/snapshot": "position=1",
