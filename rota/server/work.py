@@ -12,7 +12,7 @@ from rota.projections.model.jobs import Job
 from rota.scheduler.queries.node_work import NodeWork
 from rota.scheduler.queries.outcome import Outcome, has_ended
 from rota.scheduler.queries.results import PAGE, ResultPage
-from rota.server.access import ADMINS, AGENTS, READERS, Rights
+from rota.server.access import AGENTS, OWNERS, READERS, Rights
 from rota.server.bodies import Call
 from rota.server.holds import Holds
 from rota.server.ownership import Secrets
@@ -100,14 +100,16 @@ def outcome_routes(engine: Engine, holds: Holds, secrets: Secrets) -> list[HTTPR
             await secrets.check_life(request.user, job, outcome.position)
         return Response(outcome if results else replace(outcome, results={}))
 
-    @get("/v1/results", opt=ADMINS)
+    @get("/v1/results", opt=OWNERS)
     async def results(
-        job: Name, after: Position = 0, limit: Limit = PAGE, timeout: Seconds = 0
+        request: Call, job: Name, after: Position = 0, limit: Limit = PAGE, timeout: Seconds = 0
     ) -> ResultPage:
         """The next indexes of a job that came to an end. It waits up to `timeout` for the first."""
         with holds.holding(float("inf")):
             seconds = min(timeout, wire.HOLD_SECONDS)
-            return await engine.results(job, after=after, limit=limit, timeout=seconds)
+            page = await engine.results(job, after=after, limit=limit, timeout=seconds)
+        await secrets.check_life(request.user, job, page.position)
+        return page
 
     @get("/v1/spec_of", opt=READERS)
     async def spec_of(job: Name) -> Job:

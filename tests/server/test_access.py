@@ -17,10 +17,10 @@ READS = """state nodes jobs allocations evaluations node job allocation why runs
     store/position store/snapshots store/snapshot store/cut store/catalogue store/base"""
 # test_teams.py tries each of these on the caller's own job, and on another queue's.
 OWNER_CALLS = """submit submit_all submit_text plan scale revert stop_job evaluate promote dispatch
-    retry launch redact stop_allocation attachment output store/attachment store/output"""
+    retry launch redact stop_allocation results attachment output store/attachment store/output"""
 AGENT_CALLS = """register_node heartbeat mark_down set_eligible report node_work job_of
     item_of inputs_of input_of send_output"""
-ADMIN_CALLS = """drain cancel_drain remove_node configure update_config results
+ADMIN_CALLS = """drain cancel_drain remove_node configure update_config
     store/index_fault store/salt store/attachments"""
 ALLOWED = {
     "/metrics": READERS,

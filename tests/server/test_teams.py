@@ -189,6 +189,7 @@ async def test_an_idempotency_key_is_each_callers_own(admin, ml, web):
 def secret_paths(run, payload):
     return [
         f"/v1/wait?job={run.job}&results=true",
+        f"/v1/results?job={run.job}",
         f"/v1/output?allocation={run.id}",
         f"/v1/output?allocation={run.name}",
         f"/v1/store/output?run={run.position}&stream=text",
@@ -215,8 +216,8 @@ async def test_secrets_are_for_the_jobs_own_queue(app, engine, ml, is_retired):
     assert (await ml.wait("job")).result == await ml.output(run.id) == CANARY
     assert await ml.attachment(payload) == CANARY
     alone = create_app(engine.history, tokens=TOKENS)
-    assert set(await statuses(alone, "ml", paths[1:])) == {200}
-    assert set(await statuses(alone, "web", paths[1:])) == {403}
+    assert set(await statuses(alone, "ml", paths[2:])) == {200}
+    assert set(await statuses(alone, "web", paths[2:])) == {403}
 
 
 async def test_an_id_that_an_admin_used_again_keeps_its_lives_apart(app, engine, ml, web):
@@ -226,13 +227,13 @@ async def test_an_id_that_an_admin_used_again_keeps_its_lives_apart(app, engine,
     await engine.clock.advance(RETIREMENT)
     await engine.submit(theirs("job"))
     await finish(engine, "job")
-    assert await statuses(app, "web", paths) == [200, 403, 200, 403, 403, 403, 403]
-    assert await statuses(app, "ml", paths) == [403, 200, 403, 200, 403, 403, 403]
+    assert await statuses(app, "web", paths) == [200, 200, 403, 200, 403, 403, 403, 403]
+    assert await statuses(app, "ml", paths) == [403, 403, 200, 403, 200, 403, 403, 403]
     with pytest.raises(AccessError, match="has been in the queue 'ml'"):
         await web.redact("job")
 
 
-@pytest.mark.parametrize("route", ["wait"])
+@pytest.mark.parametrize("route", ["wait", "results"])
 async def test_a_job_that_moves_during_a_wait_keeps_its_results(engine, ml, route):
     await ml.submit(ours("job"))
     waiting = asyncio.create_task(
