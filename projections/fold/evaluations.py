@@ -118,4 +118,4 @@ def _end(state: State, event: events.EvaluationEvent, status: EvaluationStatus) 
 
 
 def _other_follow_ups(state: State, event: events.EvaluationEvent) -> tuple[str, ...]:
-    return tuple(id for id in state.jobs[event.job].follow_ups if id != event.evaluation)
+    return tuple(filter(event.evaluation.__ne__, state.jobs[event.job].follow_ups))

@@ -15,6 +15,7 @@ from rota.projections.model.jobs import is_array
 from rota.projections.model.node_state import UNUSED
 from rota.projections.model.paged import NO_ALLOCATIONS, NO_JOBS
 from rota.projections.model.resources import NOTHING, Resources, claimed
+from rota.projections.model.rosters import Roster, has_roster
 from rota.projections.model.state import State
 
 V = TypeVar("V")
@@ -61,6 +62,11 @@ def index_job(state: State, old: JobState | None, new: JobState) -> State:
         dependents = dependents.insert(id, dependents.get(id, NO_JOBS).plus(entry))
     if new.live:
         state = _hold_key(_hold_key(state, old, False) if old else state, new, True)
+    if has_roster(new.spec) and state.recording is None:
+        roster = Roster.of(new, state.allocations_by_job.get(new.id, ()))
+        state = replace(state, rosters=state.rosters.insert(new.id, roster))
+    elif old is not None:
+        state = replace(state, rosters=state.rosters.discard(new.id))
     if is_array(new.spec):
         array = ArrayIndex.of(new, state.allocations_by_job.get(new.id, ()))
         return replace(state, dependents=dependents, arrays=state.arrays.insert(new.id, array))
@@ -99,6 +105,14 @@ def _arrays(
     return state.arrays.insert(job, array.after(state.jobs[job], old, new))
 
 
+def _rosters(
+    state: State, job: str, old: Allocation | None, new: Allocation | None
+) -> HashTrieMap[str, Roster]:
+    if (roster := state.rosters.get(job)) is None:
+        return state.rosters
+    return state.rosters.insert(job, roster.after(state.jobs[job], old, new))
+
+
 def change_node(state: State, name: str, /, **changes: Any) -> State:
     nodes = state.nodes.insert(name, replace(state.nodes[name], **changes))
     return replace(state, nodes=nodes)
@@ -109,6 +123,7 @@ def add_allocation(state: State, new: Allocation) -> State:
     return replace(
         state if job.live else _hold_key(state, job, True),
         arrays=_arrays(state, new.job, None, new),
+        rosters=_rosters(state, new.job, None, new),
         allocations_by_id=state.allocations_by_id.insert(id, new),
         waiting=recount(state.waiting, job, None),
         jobs=state.jobs.insert(new.job, replace(job, live=job.live + 1, active=job.active + 1)),
@@ -131,6 +146,7 @@ def add_ended(state: State, ended: Allocation) -> State:
         ),
         ended_on=state.ended_on.insert(ended.node, on_node.insert(ended.id)),
         arrays=_arrays(state, ended.job, None, ended),
+        rosters=_rosters(state, ended.job, None, ended),
     )
 
 
@@ -144,6 +160,7 @@ def change_allocation(state: State, id: str, /, **changes: Any) -> State:
             new.job, state.allocations_by_job[new.job].changed(new)
         ),
         arrays=_arrays(state, new.job, old, new),
+        rosters=_rosters(state, new.job, old, new),
     )
     if old.is_active and not new.is_active:
         queue_use = _charge(state.queue_use, old, -1)
@@ -171,6 +188,7 @@ def drop_allocations(state: State, ids: Iterable[str]) -> State:
             allocations_by_job=_put(by_job, old.job, by_job[old.job].minus(old)),
             ended_on=_put(ended_on, old.node, ended_on[old.node].remove(id)),
             arrays=_arrays(state, old.job, old, None),
+            rosters=_rosters(state, old.job, old, None),
         )
     return state
 
@@ -189,6 +207,7 @@ def drop_job(state: State, id: str) -> State:
         allocations_by_job=state.allocations_by_job.discard(id),
         ended_on=ended_on,
         arrays=state.arrays.discard(id),
+        rosters=state.rosters.discard(id),
     )
 
 

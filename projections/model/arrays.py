@@ -59,6 +59,15 @@ def is_open(job: JobState, allocation: Allocation) -> bool:
     return allocation.version < job.results_since or allocation.index >= places
 
 
+def bits_of(numbers: Iterable[int]) -> int:
+    """Each of the numbers flips its bit."""
+    listed = list(numbers)
+    table = bytearray(max(listed, default=0) // 8 + 1)
+    for number in listed:
+        table[number // 8] ^= 1 << number % 8
+    return int.from_bytes(table, "little")
+
+
 def clear_bits(mask: int) -> Iterator[int]:
     """The numbers of the bits that are not set, lowest first and without end."""
     at = 0
@@ -83,9 +92,7 @@ def _set(masks: _Masks, closed: Allocation, on: bool) -> _Masks:
 
 
 def _masks(allocations: Iterable[Allocation]) -> _Masks:
-    tables: dict[str, bytearray] = {}
+    indexes: dict[str, list[int]] = {}
     for each in allocations:
-        table = tables.setdefault(each.group, bytearray())
-        table += bytes(max(0, each.index // 8 + 1 - len(table)))
-        table[each.index // 8] |= 1 << each.index % 8
-    return FrozenDict({group: int.from_bytes(table, "little") for group, table in tables.items()})
+        indexes.setdefault(each.group, []).append(each.index)
+    return FrozenDict({group: bits_of(set(own)) for group, own in indexes.items()})

@@ -75,6 +75,13 @@ class Paged(Struct, Generic[T], frozen=True, gc=False, eq=False):
             pages[number : number + 1] = [rest] if rest else []
         return type(self)(tuple(pages))
 
+    def starting_at(self, item: T) -> Iterator[T]:
+        """From where `item` is, or would be."""
+        if not self.pages:
+            return iter(())
+        number, at = self._find(item)
+        return chain(self.pages[number][at:], chain.from_iterable(self.pages[number + 1 :]))
+
     def _find(self, item: T) -> tuple[int, int]:
         key, pages = type(self).key, self.pages
         sought, number = key(item), len(pages) - 1

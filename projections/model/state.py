@@ -19,6 +19,7 @@ from rota.projections.model.paged import NO_ALLOCATIONS, PagedAllocations, Paged
 from rota.projections.model.receipts import RememberedKey
 from rota.projections.model.recording import Recording, Sighting
 from rota.projections.model.resources import NOTHING, Resources
+from rota.projections.model.rosters import NO_ROSTER, Condition, Roster
 
 BEGINNING = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -60,6 +61,7 @@ class State(Struct, frozen=True, gc=False, kw_only=True):
     ended_on: HashTrieMap[str, HashTrieSet[str]] = HashTrieMap()  # by node; `node_use` has the rest
     children_under_way: HashTrieMap[str, HashTrieSet[str]] = HashTrieMap()  # by parent
     arrays: HashTrieMap[str, ArrayIndex] = HashTrieMap()  # by job
+    rosters: HashTrieMap[str, Roster] = HashTrieMap()  # by job, for the large ones
     dependents: HashTrieMap[str, PagedJobs] = HashTrieMap()  # by the job that they still wait for
     key_holders: HashTrieMap[str, HashTrieSet[str]] = HashTrieMap()  # by concurrency key
 
@@ -99,6 +101,17 @@ class State(Struct, frozen=True, gc=False, kw_only=True):
         """The job's allocations, without those of an array that are over and done with."""
         array = self.arrays.get(job)
         return list(self.allocations_by_job.get(job, ()) if array is None else array.open)
+
+    def irregular_allocations(self, job: str) -> list[Allocation]:
+        """Its open allocations, though perhaps none that is in a cohort or has been released."""
+        roster = self.rosters.get(job)
+        return self.open_allocations(job) if roster is None else list(roster.others)
+
+    def live_in_group(self, job: str, group: str) -> int:
+        cohorts = self.rosters.get(job, NO_ROSTER).cohorts.items()
+        running = (m.size for c, m in cohorts if c.group == group and c.condition is Condition.RUNS)
+        others = self.irregular_allocations(job)
+        return sum(running) + sum(each.is_live and each.group == group for each in others)
 
     def settled_indexes(self, job: str, group: str) -> int:
         """A bit for each index of the group whose allocation `open_allocations` leaves out."""

@@ -36,6 +36,7 @@ from rota.projections.model.paged import PagedAllocations
 from rota.projections.model.receipts import RememberedKey
 from rota.projections.model.recording import Recording, Sighting
 from rota.projections.model.resources import NOTHING, Resources, claimed
+from rota.projections.model.rosters import has_roster
 from rota.projections.model.state import State
 from rota.projections.reading.records import from_microseconds
 
@@ -207,7 +208,7 @@ async def decode_state(chunks: Iterable[bytes]) -> State:
         waiting.update(filter(None, map(waits_in, jobs)))
         for job in jobs:
             state = state if job.parent is None else index_child(state, job)
-            if job.unmet or job.spec.concurrency or is_array(job.spec):
+            if job.unmet or job.spec.concurrency or is_array(job.spec) or has_roster(job.spec):
                 to_index.append(job)
         for table, key in _KEYS.items():
             if rows := jobs if table == "jobs" else getattr(chunk, table):

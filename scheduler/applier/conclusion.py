@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from operator import attrgetter
 
 from rota.projections import events
 from rota.projections.model.allocations import Allocation, AllocationStatus, TrackerAnnotation
@@ -10,21 +11,22 @@ from rota.projections.model.evaluations import Evaluation, Shortfall
 from rota.projections.model.job_state import JobState
 from rota.projections.model.plans import Plan
 from rota.projections.model.reasons import Trigger
+from rota.projections.model.rosters import NO_ROSTER, Condition
 from rota.scheduler.contract import PlanRequest
 from rota.scheduler.reactions.stopping import about
 from rota.scheduler.reactions.triggers import cancel_idle_follow_ups, evaluate_at
-from rota.scheduler.rules.slots import gang_is_waiting, wants_replacement
+from rota.scheduler.rules.slots import EARLIEST, fills_slot, gang_is_waiting, wants_replacement
 from rota.scheduler.transaction import Transaction
 
 MAX_ATTEMPTS = 5
 RETRY_AFTER_FAILURE = timedelta(minutes=1)
 
 
-def missed_replacements(
-    tx: Transaction, request: PlanRequest, occupants: Sequence[Allocation]
-) -> list[Allocation]:
+def missed_replacements(tx: Transaction, request: PlanRequest, plan: Plan) -> list[Allocation]:
     """The reschedules that the scheduler saw to be due, and that are still not placed."""
     job, seen = tx.state.jobs[request.job.id], request.state.allocations_by_id
+    admitted = {each.group for each in _unplaced(job, plan, ())}
+    occupants = [each for each in _perhaps_due(tx, job, admitted) if fills_slot(job, each)]
     missed = [
         each
         for each in occupants
@@ -37,6 +39,18 @@ def missed_replacements(
     return (
         [] if missed and job.spec.gang and gang_is_waiting(job, occupants, request.now) else missed
     )
+
+
+def _perhaps_due(tx: Transaction, job: JobState, admitted: set[str]) -> list[Allocation]:
+    """Those that were marked as missed before matter only if the plan is silent on their group."""
+    roster = tx.state.rosters.get(job.id, NO_ROSTER)
+    ids = list(roster.due_by(tx.now + EARLIEST))
+    for cohort, members in roster.cohorts.items():
+        is_known = cohort.group in admitted and cohort.version == job.version
+        if cohort.condition is Condition.DUE and cohort.is_attempt and not is_known:
+            ids += [seat[1] for seat in members.seats]
+    found = [*tx.state.irregular_allocations(job.id), *map(tx.state.allocation, ids)]
+    return sorted(found, key=attrgetter("position"))
 
 
 def annotate(tx: Transaction, missed: Sequence[Allocation]) -> None:

@@ -22,7 +22,7 @@ from rota.scheduler.rules.feasibility import label_target, may_stay, requirement
 from rota.scheduler.rules.in_place import is_destructive
 from rota.scheduler.rules.operators import resolve
 from rota.scheduler.rules.queues import over_limit
-from rota.scheduler.rules.slots import held_by_deployment
+from rota.scheduler.rules.slots import fills_slot, held_by_deployment
 from rota.scheduler.transaction import Transaction
 
 
@@ -111,9 +111,9 @@ def review_deployment(tx: Transaction, job_id: str, *, done: bool) -> None:
         evaluate(tx, job_id, Trigger.DEPLOYMENT_WATCHER)
 
 
-def check_gang(tx: Transaction, job: JobState, slots: SlotTable, *, grew: bool) -> Misfit | None:
+def check_gang(tx: Transaction, job: JobState, *, grew: bool) -> Misfit | None:
     """A plan must leave a gang whole and on one value of its label, or leave none of it running."""
-    members = slots.occupants()
+    members = [each for each in tx.state.allocations(job.id) if fills_slot(job, each)]
     running = [each for each in members if each.is_active]
     if job.spec.gang is None or not running:
         return None

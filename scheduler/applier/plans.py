@@ -62,7 +62,7 @@ def apply_plan(tx: Transaction, request: PlanRequest, plan: Plan, scheduler: Sch
         stale = Refusal(job.id, Misfit(Check.JOB_VERSION, str(job.version)))
         _reject(tx, asked.id, [stale], counts=not overtaken)
         return
-    tally, slots = _apply_parts(tx, job, plan)
+    tally = _apply_parts(tx, job, plan)
     progressed = tally.placed + tally.stopped + tally.updated > 0
     if progressed or not tally.refusals:
         counts = {"placed": tally.placed, "stopped": tally.stopped, "updated": tally.updated}
@@ -70,7 +70,7 @@ def apply_plan(tx: Transaction, request: PlanRequest, plan: Plan, scheduler: Sch
     review_deployment(tx, job.id, done=plan.deployment_done and not tally.refusals)
     if plan.more and (tally.placed or tally.updated) and not tally.refusals:
         return
-    missed = missed_replacements(tx, request, slots.occupants())
+    missed = missed_replacements(tx, request, plan)
     annotate(tx, missed)
     if tally.refusals:
         _reject(tx, asked.id, tally.refusals, counts=not tally.placed)
@@ -103,7 +103,7 @@ def _halted_since(seen: JobState, job: JobState) -> bool:
     return bool(then and then.is_running and now and not now.is_running)
 
 
-def _apply_parts(tx: Transaction, job: JobState, plan: Plan) -> tuple[_Tally, SlotTable]:
+def _apply_parts(tx: Transaction, job: JobState, plan: Plan) -> _Tally:
     start, tally, slots = tx.state, _Tally(), SlotTable(tx, job.id)
     for stop in plan.stops:
         before = tx.state
@@ -121,19 +121,19 @@ def _apply_parts(tx: Transaction, job: JobState, plan: Plan) -> tuple[_Tally, Sl
             tally.placed += 1
         else:
             tally.note(misfit, f"{job.id}.{each.group}[{each.index}]", each.node)
-    if (broken := _broken_whole(tx, job, slots, tally)) is None:
-        return tally, slots
+    if (broken := _broken_whole(tx, job, tally)) is None:
+        return tally
     tx.rewind(start)
-    return _Tally(refusals=[*tally.refusals, Refusal(job.id, broken)]), SlotTable(tx, job.id)
+    return _Tally(refusals=[*tally.refusals, Refusal(job.id, broken)])
 
 
-def _broken_whole(tx: Transaction, job: JobState, slots: SlotTable, tally: _Tally) -> Misfit | None:
+def _broken_whole(tx: Transaction, job: JobState, tally: _Tally) -> Misfit | None:
     """Why nothing of the plan may commit, if the job must be changed as a whole."""
     if job.spec.gang is not None:
         if tally.refusals:
             return Misfit(Check.GANG)
         changed = tally.placed or tx.state.jobs[job.id].active < job.active
-        return check_gang(tx, job, slots, grew=tally.placed > 0) if changed else None
+        return check_gang(tx, job, grew=tally.placed > 0) if changed else None
     return Misfit(Check.ALL_AT_ONCE) if job.spec.all_at_once and tally.refusals else None
 
 

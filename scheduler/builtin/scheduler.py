@@ -3,14 +3,14 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
-import numpy as np
-
 from rota.projections.errors import InvalidInputError
 from rota.projections.model.allocations import Allocation
 from rota.projections.model.frozen import EMPTY
 from rota.projections.model.jobs import Group, JobType
 from rota.projections.model.plans import Plan
 from rota.projections.model.reasons import Check
+from rota.scheduler.builtin.columns.own import active_beside
+from rota.scheduler.builtin.columns.specs import Floats
 from rota.scheduler.builtin.columns.use import ColumnCache, UseColumns
 from rota.scheduler.builtin.extensions import Extensions, Filter, Score
 from rota.scheduler.builtin.placement.draft import DraftCluster
@@ -18,9 +18,10 @@ from rota.scheduler.builtin.placement.gangs import emptied, place_gang
 from rota.scheduler.builtin.placement.placer import Placed, Placer
 from rota.scheduler.builtin.reconcile.changes import Changes, Gaps, Want, listed
 from rota.scheduler.builtin.reconcile.job import reconcile
+from rota.scheduler.builtin.reconcile.lineup import line_up
 from rota.scheduler.builtin.single import as_single, place_single
 from rota.scheduler.contract import PlanRequest, Scheduler
-from rota.scheduler.rules.feasibility import requirements_of
+from rota.scheduler.rules.feasibility import may_stay, requirements_of
 from rota.scheduler.rules.versions import rules_in_force
 from rota.scheduler.rules.victims import may_preempt
 from rota.scheduler.validation import arguments as check
@@ -64,11 +65,13 @@ class BuiltinScheduler:
         if single is not None and (placement := place_single(request, single, load)):
             return Plan(position=request.state.position, placements=(placement,))
         state, job = request.state, request.job
-        allocations = state.open_allocations(job.id)
-        changes = reconcile(
-            state, job, allocations, request.now, partial(_open_nodes, request, load)
-        )
-        new_draft = partial(_draft, request, allocations, load, changes)
+        lineup = line_up(state, job, request.now, partial(_closed_nodes, request, load))
+        unlisted = {
+            name: active_beside(state, job, name, lineup.listed, load) for name in lineup.unlisted
+        }
+        open_nodes = partial(_open_nodes, request, load, unlisted)
+        changes = reconcile(state, job, lineup, request.now, open_nodes)
+        new_draft = partial(_draft, request, lineup.listed, unlisted, load, changes)
         placed, hold = Placed(), False
         if changes.wants and job.spec.gang:
             members = listed(changes.wants)
@@ -76,7 +79,7 @@ class BuiltinScheduler:
             hold = self._deserves_hold(request, new_draft, members, placed)
         elif changes.wants:
             by_open_work = rules_in_force(state).sizes_plans_by_open_work
-            size = len(allocations if by_open_work else state.allocations(job.id))
+            size = len(lineup.listed if by_open_work else state.allocations(job.id))
             placed = self._place_each(request, new_draft(), changes.wants, size)
         deployment = job.current_deployment
         return Plan(
@@ -156,10 +159,16 @@ def schedulers_by_type(
 
 
 def _draft(
-    request: PlanRequest, allocations: Sequence[Allocation], load: UseColumns, changes: Changes
+    request: PlanRequest,
+    allocations: Sequence[Allocation],
+    unlisted: Mapping[str, Floats],
+    load: UseColumns,
+    changes: Changes,
 ) -> DraftCluster:
     """A plan may use the room of what it stops. A gang may use that of its own last run."""
     draft = DraftCluster(request.state, request.job, allocations, load)
+    for group, counts in unlisted.items():
+        draft.count_in(group, counts, active=True)
     for stop in changes.stops:
         if (allocation := request.state.allocations_by_id[stop.allocation]).is_active:
             draft.vacate(allocation)
@@ -170,6 +179,15 @@ def _draft(
     return draft
 
 
-def _open_nodes(request: PlanRequest, load: UseColumns, group: Group) -> list[str]:
+def _open_nodes(
+    request: PlanRequest, load: UseColumns, unlisted: Mapping[str, Floats], group: Group
+) -> list[str]:
     suits = load.specs.suitability(requirements_of(request.job.spec, group)).mask
-    return [load.specs.names[row] for row in np.flatnonzero(suits & load.takes_work).tolist()]
+    return load.specs.names_of(suits & load.takes_work & (unlisted.get(group.name, 0) == 0))
+
+
+def _closed_nodes(request: PlanRequest, load: UseColumns, group: Group, to_new: bool) -> list[str]:
+    specs, needs = load.specs, requirements_of(request.job.spec, group)
+    if to_new:
+        return specs.names_of(~(specs.suitability(needs).mask & load.takes_work))
+    return specs.names_of(specs.column((may_stay, needs), partial(may_stay, needs)) == 0)

@@ -1,6 +1,5 @@
 """The one door: every change is a command that is decided here."""
 
-from rota.projections import events
 from rota.projections.model.receipts import Receipt
 from rota.scheduler.reactions.drains import advance_drains
 from rota.scheduler.reactions.gates import DEPENDENTS_AT_ONCE, tell_dependents
@@ -14,20 +13,13 @@ def decide(tx: Transaction, command: Command) -> Receipt:
     job_id = command(tx)
     if tx.events:
         if tx.state.draining:
-            advance_drains(tx, _jobs_concerned(tx))
+            advance_drains(tx)
         if tx.state.holds:
             review_holds(tx)
-        concerned, to_tell = list(_jobs_concerned(tx)), DEPENDENTS_AT_ONCE
+        concerned, to_tell = list(tx.touched.jobs), DEPENDENTS_AT_ONCE
         for id in concerned:  # it grows as it is walked
             finish_if_dead(tx, id)
             concerned += (told := tell_dependents(tx, id, to_tell))
             to_tell -= len(told)
     job = None if job_id is None else tx.state.jobs.get(job_id)
     return Receipt(tx.state.position, bool(tx.events), job_id, job.version if job else None)
-
-
-def _jobs_concerned(tx: Transaction) -> dict[str, None]:
-    jobs = dict(tx.touched.jobs)
-    if isinstance(first := tx.events[0], events.NodeDrainStarted):
-        jobs.update((each.job, None) for each in tx.state.holders(first.node))
-    return jobs

@@ -90,7 +90,7 @@ def fail_deployment(
 def groups_short_of_canaries(state: State, job_id: str, deployment: Deployment) -> list[str]:
     healthy = [
         each.group
-        for each in state.allocations(job_id)
+        for each in state.irregular_allocations(job_id)
         if each.canary and each.deployment == deployment.id and each.is_active and each.healthy
     ]
     return [

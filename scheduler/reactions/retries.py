@@ -64,7 +64,8 @@ def check_max_failures(tx: Transaction, job_id: str, *causes: int) -> None:
         return
     for group in job.spec.groups:
         if group.max_failures is not None:
-            denied = (e for e in array.open if e.slot is Slot.DENIED and fills_slot(job, e))
+            unsettled = tx.state.irregular_allocations(job_id)
+            denied = (e for e in unsettled if e.slot is Slot.DENIED and fills_slot(job, e))
             failed = sum(each.group == group.name for each in denied)
             if failed + array.failed.get(group.name, 0).bit_count() > group.max_failures:
                 give_up(tx, job_id, GivenUp(Reason.MAX_FAILURES), *causes)

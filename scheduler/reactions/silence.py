@@ -107,8 +107,8 @@ def _rival(state: State, original: Allocation) -> Allocation | None:
     """Whichever allocation has the original's slot now."""
     if original.replaced_by is None:
         return None
-    for each in reversed(state.allocations(original.job)):
-        same_slot = each.name == original.name and each.canary == original.canary
+    for each in reversed([e for e in state.allocations(original.job) if e.index == original.index]):
+        same_slot = each.group == original.group and each.canary == original.canary
         if same_slot and each.slot is not Slot.RELEASED and each.id != original.id:
             return each
     return None

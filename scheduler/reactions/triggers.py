@@ -1,13 +1,17 @@
 """Asking for a job to be evaluated, now or later."""
 
+from collections.abc import Iterator
 from datetime import datetime, timedelta
+from itertools import takewhile
+from operator import attrgetter
 
 from rota.projections import events
 from rota.projections.model.allocations import Slot
-from rota.projections.model.evaluations import EvaluationStatus
+from rota.projections.model.evaluations import Evaluation, EvaluationStatus
 from rota.projections.model.job_state import JobState, is_erased
 from rota.projections.model.jobs import Job, is_template
 from rota.projections.model.reasons import Check, Trigger
+from rota.projections.model.rosters import NO_ROSTER
 from rota.scheduler.rules.distinct import distinct_rules
 from rota.scheduler.rules.queues import lacks_key
 from rota.scheduler.transaction import Transaction
@@ -48,16 +52,16 @@ def resume(tx: Transaction, job_id: str, trigger: Trigger, *causes: int) -> None
 
 def batched(tx: Transaction, job_id: str, delay: timedelta) -> datetime:
     """When `delay` is over. Failures of one incident share a follow-up that is slightly earlier."""
-    due = tx.now + delay
-    for id in tx.state.jobs[job_id].follow_ups:
-        other = tx.state.evaluations[id]
-        if (
-            other.wait_until is not None
-            and tx.now - other.created_at <= min(_SAME_INCIDENT, delay / 5)
-            and timedelta(0) <= due - other.wait_until < min(_BATCH_WINDOW, delay)
-        ):
-            return other.wait_until
-    return due
+    due, since = tx.now + delay, tx.now - min(_SAME_INCIDENT, delay / 5)
+    recent = takewhile(lambda each: each.created_at >= since, _follow_ups(tx, job_id))
+    times = filter(None, (each.wait_until for each in recent))
+    window = min(_BATCH_WINDOW, delay)
+    return min((each for each in times if timedelta(0) <= due - each < window), default=due)
+
+
+def _follow_ups(tx: Transaction, job_id: str) -> Iterator[Evaluation]:
+    """Newest first."""
+    return map(tx.state.evaluations.__getitem__, reversed(tx.state.jobs[job_id].follow_ups))
 
 
 def evaluate_at(
@@ -67,8 +71,7 @@ def evaluate_at(
     if when is None or _may_place_nothing(tx.state.jobs[job_id]):
         evaluate(tx, job_id, trigger, *causes)
         return
-    waiting = (tx.state.evaluations[id] for id in tx.state.jobs[job_id].follow_ups)
-    if all(other.wait_until != when for other in waiting):
+    if when not in map(attrgetter("wait_until"), _follow_ups(tx, job_id)):
         created = events.EvaluationCreated(
             job_id, tx.next_id("e"), trigger=trigger, wait_until=when
         )
@@ -76,9 +79,13 @@ def evaluate_at(
 
 
 def cancel_idle_follow_ups(tx: Transaction, job_id: str) -> None:
-    if not (follow_ups := tx.state.jobs[job_id].follow_ups):
+    """A large job may have very many, so its idle ones are left while it still needs any."""
+    follow_ups = tx.state.jobs[job_id].follow_ups
+    if not follow_ups or tx.state.rosters.get(job_id, NO_ROSTER).delayed:
         return
-    awaited = {each.due_at for each in tx.state.open_allocations(job_id) if each.slot is Slot.OWED}
+    awaited = {
+        each.due_at for each in tx.state.irregular_allocations(job_id) if each.slot is Slot.OWED
+    }
     for id in follow_ups:
         if tx.state.evaluations[id].wait_until not in awaited:
             tx.emit(events.EvaluationCanceled(job_id, id))

@@ -1,7 +1,7 @@
 """Which ports a node has to give. A port is taken for one address at a time."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, filterfalse
 
 from rota.projections.model.jobs import Port
 from rota.projections.model.node_state import NodeUse, PortHold
@@ -27,10 +27,13 @@ def assign_ports(
     node: Node, use: NodeUse, ports: Sequence[Port], seed: int
 ) -> tuple[PortBinding, ...] | Misfit:
     bound: list[PortBinding] = []
+    pools: dict[str, _Pool] = {}
     for port in ports:
         outcome: PortBinding | Misfit | None = None
         for address in addresses_of(node, port.host_network):
-            outcome = _bind(node, use, port, address, bound, seed)
+            if address not in pools:
+                pools[address] = _Pool(node, use, address, seed)
+            outcome = pools[address].bind(port)
             if isinstance(outcome, PortBinding):
                 break
         if not isinstance(outcome, PortBinding):
@@ -55,7 +58,7 @@ def collisions(node: Node, use: NodeUse) -> tuple[PortHold, ...]:
 
     Two allocations cannot collide: the applier gives a port twice only if the second waits.
     """
-    if not (node.reserved_ports or node.host_networks):
+    if not (use.ports and (node.reserved_ports or node.host_networks)):
         return ()
     index = port_index(node, use)
     reserved = {(hold.port, hold.address) for hold in index if hold.holder is None}
@@ -64,38 +67,41 @@ def collisions(node: Node, use: NodeUse) -> tuple[PortHold, ...]:
     return tuple(hold for hold in index if (hold.port, hold.address) in twice)
 
 
-def _bind(
-    node: Node, use: NodeUse, port: Port, address: str, bound: list[PortBinding], seed: int
-) -> PortBinding | Misfit:
-    if port.static is not None:
-        obstacle = _obstacle(node, use, port.static, address, bound, port.ignore_collision)
-        return obstacle or PortBinding(port.label, port.static, address, port.ignore_collision)
-    for number in _dynamic_range(node, seed):
-        if _obstacle(node, use, number, address, bound, False) is None:
-            return PortBinding(port.label, number, address)
-    return Misfit(Check.DYNAMIC_PORTS)
+class _Pool:
+    """The ports of one address, as one allocation takes them."""
+
+    __slots__ = ("_address", "_own", "_reserved", "_untried", "_use")
+
+    def __init__(self, node: Node, use: NodeUse, address: str, seed: int) -> None:
+        self._use, self._address, self._own = use, address, set[int]()
+        self._reserved = frozenset(_reserved(node, address))
+        self._untried = filterfalse(self._reserved.__contains__, _dynamic_range(node, seed))
+
+    def bind(self, port: Port) -> PortBinding | Misfit:
+        if (static := port.static) is None:
+            for number in self._untried:
+                if self._clash(number) is None:
+                    self._own.add(number)
+                    return PortBinding(port.label, number, self._address)
+            return Misfit(Check.DYNAMIC_PORTS)
+        if static in self._reserved:
+            return Misfit(Check.PORT, f"{static} reserved", static)
+        if not port.ignore_collision and (clash := self._clash(static)):
+            return clash
+        self._own.add(static)
+        return PortBinding(port.label, static, self._address, port.ignore_collision)
+
+    def _clash(self, number: int) -> Misfit | None:
+        for hold in self._use.ports.get(number, ()):
+            if hold.address == self._address:
+                return Misfit(Check.PORT, str(number), number, hold.holder)
+        return Misfit(Check.PORT, str(number), number) if number in self._own else None
 
 
 def _dynamic_range(node: Node, seed: int) -> Iterator[int]:
     low, high = node.dynamic_ports
     start = low + seed * _STRIDE % (high - low + 1)
     return chain(range(start, high + 1), range(low, start))
-
-
-def _obstacle(
-    node: Node, use: NodeUse, number: int, address: str, bound: list[PortBinding], shares: bool
-) -> Misfit | None:
-    if number in _reserved(node, address):
-        return Misfit(Check.PORT, f"{number} reserved", number)
-    if shares:
-        return None
-    for hold in use.ports.get(number, ()):
-        if hold.address == address:
-            return Misfit(Check.PORT, str(number), number, hold.holder)
-    for own in bound:
-        if own.port == number and own.address == address:
-            return Misfit(Check.PORT, str(number), number)
-    return None
 
 
 def _reserved(node: Node, address: str) -> Sequence[int]:

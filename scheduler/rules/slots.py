@@ -9,7 +9,7 @@ from rota.projections.model.job_state import JobState
 from rota.projections.model.jobs import traits
 from rota.scheduler.rules.in_place import is_destructive
 
-_EARLIEST = timedelta(seconds=1)
+EARLIEST = timedelta(seconds=1)  # before it is due, that a replacement may be placed
 
 
 def fills_slot(job: JobState, allocation: Allocation) -> bool:
@@ -68,5 +68,5 @@ def gang_is_waiting(job: JobState, allocations: Iterable[Allocation], now: datet
 def _is_due(allocation: Allocation, now: datetime) -> bool:
     if allocation.due_at is None:
         return True
-    early = min(_EARLIEST, (allocation.attempt_delay or timedelta(0)) / 5)
+    early = min(EARLIEST, (allocation.attempt_delay or timedelta(0)) / 5)
     return allocation.due_at <= now + early

@@ -149,6 +149,14 @@ class SpecColumns:
     def __len__(self) -> int:
         return len(self.nodes)
 
+    def names_of(self, rows: Mask) -> list[str]:
+        return list(map(self.names.__getitem__, np.flatnonzero(rows).tolist()))
+
+    def count(self, names: Sequence[str]) -> Indexes:
+        """How often each node is named."""
+        rows = np.fromiter(map(self.rows.__getitem__, names), np.intp, len(names))
+        return np.bincount(rows, minlength=len(self))
+
     def cpu_needed(self, demand: Demand) -> Floats:
         return demand.size.cpu + demand.cores * self.core_cpu
 

@@ -10,7 +10,7 @@ from rota.projections.model.job_state import JobState
 from rota.projections.model.node_state import NodeUse
 from rota.projections.model.resources import NOTHING, Claim, claimed
 from rota.projections.model.state import State
-from rota.scheduler.builtin.columns.specs import Floats
+from rota.scheduler.builtin.columns.specs import Floats, Indexes
 from rota.scheduler.builtin.columns.use import UseColumns
 
 
@@ -41,6 +41,12 @@ class DraftCluster:
 
     def active(self, group: str | None) -> Floats:
         return self._column(self._active, group)
+
+    def count_in(self, group: str, counts: Floats | Indexes, *, active: bool) -> None:
+        """The group has that many more live allocations on each node."""
+        for scope in (group, None):
+            self.live(scope)[:] += counts
+            self.active(scope)[:] += counts * active
 
     def use(self, node: str) -> NodeUse:
         return self._use.get(node) or self.state.use(node)
@@ -104,10 +110,7 @@ class DraftCluster:
                 if active and each.lost_at is not None:
                     self.unheard[each.group].append(row)
         for (group, active), found in rows.items():
-            counts = np.bincount(found, minlength=len(self.specs))
-            for scope in (group, None):
-                self.live(scope)[:] += counts
-                self.active(scope)[:] += counts * active
+            self.count_in(group, np.bincount(found, minlength=len(self.specs)), active=active)
 
     def _column(self, columns: dict[str | None, Floats], group: str | None) -> Floats:
         if (column := columns.get(group)) is None:

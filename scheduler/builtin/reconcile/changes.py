@@ -1,18 +1,19 @@
 """What reconciling yields, and how far a deployment lets a group move on."""
 
-from collections.abc import Iterable, Iterator, Sequence, Set
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
 from msgspec import Struct
 
 from rota.projections.model.allocations import Allocation
-from rota.projections.model.arrays import clear_bits
 from rota.projections.model.deployments import DeploymentStatus, GroupProgress
 from rota.projections.model.evaluations import Shortfall
 from rota.projections.model.job_state import JobState
 from rota.projections.model.plans import Rollout, Stop
 from rota.projections.model.policies import SAME_MEMORY, Update
+from rota.scheduler.builtin.reconcile.lineup import Unlisted
 
 
 class Want(Struct, frozen=True, gc=False):
@@ -36,20 +37,16 @@ Kind = tuple[str, int, float]  # wants of one kind ask the same of a node
 
 
 class Gaps(Struct, frozen=True):
-    """The lowest `count` indexes of a group that are neither `settled` nor `used`.
+    """The first `count` of `wants`, which are of one kind and bring no room of their own.
 
     Only those that get a try are ever listed, so that an index that waits costs nothing.
     """
 
-    group: str
-    version: int
     count: int
-    settled: int
-    used: Set[int]
+    wants: Callable[[], Iterator[Want]]
 
     def __iter__(self) -> Iterator[Want]:
-        free = (index for index in clear_bits(self.settled) if index not in self.used)
-        return (Want(self.group, index, self.version) for index in islice(free, self.count))
+        return islice(self.wants(), self.count)
 
 
 def listed(wants: Iterable[Want | Gaps]) -> list[Want]:
@@ -101,6 +98,7 @@ def pace_of(
     group: str,
     update: Update | None,
     members: Sequence[Allocation],
+    unlisted: Unlisted,
     canaries_if_new: int,
 ) -> Pace:
     """`members` are the allocations that fill the group's slots and stay in them."""
@@ -110,10 +108,11 @@ def pace_of(
     if deployment.status is DeploymentStatus.SUCCESSFUL:
         return Pace()
     progress = deployment.progress(group) or GroupProgress(group=group, desired=0)
-    verdicts = [each.healthy for each in members if each.deployment == deployment.id]
+    verdicts = unlisted.verdicts + Counter((each.deployment, each.healthy) for each in members)
     allowance = None
     if update is not None:
-        allowance = 0 if False in verdicts else update.max_parallel - verdicts.count(None)
+        unproven = verdicts[deployment.id, None]
+        allowance = 0 if verdicts[deployment.id, False] else update.max_parallel - unproven
     return Pace(
         allowance,
         progress.canaries if progress.awaits_promotion else 0,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from functools import partial
 from itertools import chain, islice
 from itertools import count as naturals
 from operator import attrgetter
@@ -9,11 +10,13 @@ from operator import attrgetter
 from msgspec.structs import replace
 
 from rota.projections.model.allocations import Allocation, AllocationStatus, Slot
+from rota.projections.model.arrays import clear_bits
 from rota.projections.model.evaluations import Rejection, Shortfall
 from rota.projections.model.job_state import JobState, is_erased
 from rota.projections.model.jobs import Group, traits
 from rota.projections.model.plans import Stop
 from rota.projections.model.reasons import Check, Reason
+from rota.projections.model.rosters import Members
 from rota.projections.model.state import State
 from rota.scheduler.builtin.reconcile.changes import (
     Changes,
@@ -23,6 +26,7 @@ from rota.scheduler.builtin.reconcile.changes import (
     pace_of,
     rollouts_for,
 )
+from rota.scheduler.builtin.reconcile.lineup import Unlisted
 from rota.scheduler.builtin.reconcile.updates import sort_outdated
 from rota.scheduler.rules.slots import wants_replacement
 from rota.scheduler.rules.versions import rules_in_force
@@ -32,13 +36,18 @@ _MOVED = (Reason.DRAINED, Reason.REQUESTED)
 
 
 def reconcile_counted(
-    state: State, job: JobState, group: Group, members: Sequence[Allocation], now: datetime
+    state: State,
+    job: JobState,
+    group: Group,
+    members: Sequence[Allocation],
+    unlisted: Unlisted,
+    now: datetime,
 ) -> Changes:
     """`members` are the allocations that fill the group's slots, canaries included.
 
-    Those of an array's settled indexes are not among them.
+    Those of an array's settled indexes are not among them, and nor are the `unlisted`.
     """
-    settled = state.settled_indexes(job.id, group.name)
+    settled = state.settled_indexes(job.id, group.name) | unlisted.indexes
     places = group.count - settled.bit_count()
     canaries = [each for each in members if each.canary]
     # A shard's index is its work, so one beyond the count cannot stand in for one within it.
@@ -49,12 +58,13 @@ def reconcile_counted(
     in_place, destructive = sort_outdated(state, job, group, staying)
     canaries_if_new = group.update.canary if group.update and destructive else 0
     settled_canaries = [each for each in canaries if not wants_replacement(job, each, now)]
-    pace = pace_of(job, group.name, group.update, staying + settled_canaries, canaries_if_new)
+    pace = pace_of(
+        job, group.name, group.update, staying + settled_canaries, unlisted, canaries_if_new
+    )
 
     missing = max(0, places - len(staying) - len(vacant))
-    gaps = Gaps(
-        group.name, job.version, missing, settled, {each.index for each in staying + vacant}
-    )
+    used = {each.index for each in staying + vacant}
+    gaps = Gaps(missing, partial(_unused, job, group, settled, used))
     replacements = [_replacement(job, each, pace) for each in vacant]
     if job.erased and rules_in_force(state).skips_erased_versions:
         replacements = [each for each in replacements if not is_erased(job, each.version)]
@@ -64,10 +74,10 @@ def reconcile_counted(
             for e in _rolling(destructive, vacant, missing, pace)
         ),
         *_canaries(job, group, canaries, destructive, pace, now),
-        *replacements,
+        *_among(replacements, state, job, unlisted.due),
         *([gaps] if missing and not pace.halted else []),
     ]
-    outstanding = len(in_place) + len(destructive) + len(vacant) + missing
+    outstanding = len(in_place) + len(destructive) + len(vacant) + missing + bool(unlisted.due)
     changes = Changes(
         wants=wants,
         stops=[Stop(each.id, Reason.SURPLUS) for each in (*surplus, *beyond)],
@@ -77,11 +87,36 @@ def reconcile_counted(
         overshoots=bool(vacant) and len(staying) + len(vacant) > places,
     )
     if group.max_running is not None:
-        live = sum(
-            each.is_live and each.group == group.name for each in state.open_allocations(job.id)
-        )
+        live = state.live_in_group(job.id, group.name)
         _keep_to(changes, group, group.max_running - live)
     return changes
+
+
+def _unused(job: JobState, group: Group, settled: int, used: set[int]) -> Iterator[Want]:
+    free = (index for index in clear_bits(settled) if index not in used)
+    return (Want(group.name, index, job.version) for index in free)
+
+
+def _among(
+    replacements: list[Want], state: State, job: JobState, due: Members | None
+) -> Iterator[Want | Gaps]:
+    """The replacements and those of the `due`, in order of index."""
+    if due is None:
+        yield from replacements
+        return
+
+    def starting_at(index: int) -> Iterator[Want]:
+        seats = due.seats.starting_at((index, "", ""))
+        return (_replacement(job, state.allocation(seat[1]), Pace()) for seat in seats)
+
+    start, left = 0, due.size
+    for each in replacements:
+        if lower := left - (due.indexes >> each.index).bit_count():
+            yield Gaps(lower, partial(starting_at, start))
+        yield each
+        start, left = each.index, left - lower
+    if left:
+        yield Gaps(left, partial(starting_at, start))
 
 
 def _keep_to(changes: Changes, group: Group, room: int) -> None:

@@ -11,6 +11,7 @@ from rota.projections.model.reasons import Reason
 from rota.projections.model.state import State
 from rota.scheduler.builtin.reconcile.changes import Changes
 from rota.scheduler.builtin.reconcile.counted import reconcile_counted
+from rota.scheduler.builtin.reconcile.lineup import Lineup, Unlisted
 from rota.scheduler.builtin.reconcile.per_node import reconcile_per_node
 from rota.scheduler.builtin.reconcile.updates import sort_outdated
 from rota.scheduler.rules.slots import fills_slot, gang_is_waiting
@@ -19,11 +20,11 @@ from rota.scheduler.rules.slots import fills_slot, gang_is_waiting
 def reconcile(
     state: State,
     job: JobState,
-    allocations: Sequence[Allocation],
+    lineup: Lineup,
     now: datetime,
     open_nodes: Callable[[Group], Sequence[str]],
 ) -> Changes:
-    changes = Changes()
+    changes, allocations = Changes(), lineup.listed
     members: dict[str, list[Allocation]] = {g.name: [] for g in job.spec.groups if g.count}
     for each in allocations:
         if each.group in members and fills_slot(job, each):
@@ -35,11 +36,11 @@ def reconcile(
     for group in job.spec.groups:
         if not group.count:
             continue
-        own = members[group.name]
+        own, rest = members[group.name], lineup.unlisted.get(group.name) or Unlisted()
         if runs_on_every_node(job.spec):
-            changes.add(reconcile_per_node(state, job, group, own, now, open_nodes(group)))
+            changes.add(reconcile_per_node(state, job, group, own, rest, now, open_nodes(group)))
         else:
-            changes.add(reconcile_counted(state, job, group, own, now))
+            changes.add(reconcile_counted(state, job, group, own, rest, now))
     if job.spec.gang and gang_is_waiting(job, allocations, now):
         changes.wants.clear()
     if changes.wants and _moves_into_limits(state, job, changes.updates):

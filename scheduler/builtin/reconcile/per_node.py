@@ -14,6 +14,7 @@ from rota.projections.model.plans import Stop
 from rota.projections.model.reasons import Reason
 from rota.projections.model.state import State
 from rota.scheduler.builtin.reconcile.changes import Changes, Pace, Want, pace_of, rollouts_for
+from rota.scheduler.builtin.reconcile.lineup import Unlisted
 from rota.scheduler.builtin.reconcile.updates import sort_outdated
 from rota.scheduler.rules.feasibility import may_stay, requirements_of
 from rota.scheduler.rules.slots import wants_replacement
@@ -24,10 +25,11 @@ def reconcile_per_node(
     job: JobState,
     group: Group,
     members: Sequence[Allocation],
+    unlisted: Unlisted,
     now: datetime,
     open_nodes: Sequence[str],
 ) -> Changes:
-    """`open_nodes` are those that suit the group and take new work."""
+    """`open_nodes` are those that suit the group, take new work and run none of `unlisted`."""
     takes_work = set(open_nodes)
     staying, vacant, misplaced = _sort_by_node(state, job, group, members, now)
     in_place, destructive = sort_outdated(state, job, group, staying)
@@ -45,10 +47,16 @@ def reconcile_per_node(
     update = group.update if state.config.system_deployments else None
     canaries = ceil(len(destructive) * update.canary / 100) if update else 0
     pace = pace_of(
-        job, group.name, update, staying, min(canaries, update.max_parallel) if update else 0
+        job,
+        group.name,
+        update,
+        staying,
+        unlisted,
+        min(canaries, update.max_parallel) if update else 0,
     )
     outstanding = len(in_place) + len(destructive) + len(starts)
     proven = all(each.healthy for each in staying if each.is_active and each.deployment)
+    proven &= all(healthy for deployment, healthy in +unlisted.verdicts if deployment)
     return Changes(
         wants=[] if pace.failed else [*_paced(job, group, destructive, staying, starts, pace)],
         stops=[Stop(each.id, Reason.NODE_UNSUITABLE) for each in misplaced],

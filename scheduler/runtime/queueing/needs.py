@@ -15,6 +15,7 @@ from rota.projections.model.reasons import Check, Misfit
 from rota.projections.model.resources import NOTHING, Resources, node_limit, offered, total
 from rota.projections.model.state import State
 from rota.scheduler.builtin.reconcile.job import reconcile
+from rota.scheduler.builtin.reconcile.lineup import Lineup
 from rota.scheduler.rules.distinct import DistinctRule, Neighbours, distinct_rules
 from rota.scheduler.rules.feasibility import Requirements, requirements_of, unsuitable
 from rota.scheduler.rules.fit import Demand, demand_of, fit, without
@@ -94,7 +95,7 @@ def _has_work_left(state: State, job: JobState) -> bool:
 
     allocations = state.open_allocations(job.id)
     in_the_end = max([state.time, *(each.due_at for each in allocations if each.due_at)])
-    return bool(reconcile(state, job, allocations, in_the_end, open_nodes).wants)
+    return bool(reconcile(state, job, Lineup(allocations, {}), in_the_end, open_nodes).wants)
 
 
 def _lack(
