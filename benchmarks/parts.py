@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
+from pathlib import Path
 
 from benchmarks import churn, growth, logs, nomad, placing
 from benchmarks.bench import Bench, NewStore
@@ -94,6 +95,25 @@ def _history(bench: Bench) -> Iterator[Row]:
     yield Row(f"{what}: a step, worst", max(times), " ms", _at_most(5))
 
 
+def _archive(bench: Bench) -> Iterator[Row]:
+    live = churn.JOB_SIZE * scaled(20_000 // churn.JOB_SIZE, bench.scale)
+    with bench.new_file() as store:
+        folder, events = str(Path(store).with_name("archive")), scaled(3_000_000, bench.scale)
+        made = bench.once("archived churn", churn.churn, store, live, events, folder)
+        jobs = [made["last_job"] * tenth // 10 for tenth in range(9)]
+        asked = [bench.once("archived why", churn.asking_why, store, folder, n) for n in jobs]
+    what, sizes = f"{made['events']:,} events, archiving", made["store_mb"]
+    third, level = -(-len(sizes) // 3), _times(1.2, at_most=True)
+    second = max(sizes[-2 * third : -third] or sizes)
+    yield Row(f"{what}: churn", made["events_per_second"], "/s")
+    yield Row(f"{what}: the store", max(sizes[-third:]), " MB", level, "second third", second)
+    per_million = made["archive_mb"] * 1e6 / made["events"]
+    yield Row(f"{what}: the archive, for a million", per_million, " MB", _at_most(60))
+    yield Row(
+        f"{what}: `why` from cold, worst", max(e["seconds"] for e in asked), " s", _at_most(1)
+    )
+
+
 def _growth(bench: Bench) -> Iterator[Row]:
     size, rounds = growth.Size().scaled(bench.scale), scaled(100, bench.scale)
     once = replace(bench, repeats=1)  # each figure is a median already
@@ -142,6 +162,7 @@ PARTS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "log": _log,
     "latency": _latency,
     "history": _history,
+    "archive": _archive,
     "growth": _growth,
     "postgres": _postgres,
 }
