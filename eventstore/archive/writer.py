@@ -5,6 +5,7 @@ It is taken over if it agrees with the log. No file is ever replaced or removed.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -18,9 +19,13 @@ from rota.eventstore.errors import StoreFormatError
 from rota.eventstore.merkle import Tree
 
 
-def write_segment(
-    folder: Folder, catalogue: Catalogue, entries: Sequence[Entry]
-) -> tuple[Part, list[Entry]]:
+class Written(NamedTuple):
+    part: Part
+    entries: list[Entry]
+    size: int
+
+
+def write_segment(folder: Folder, catalogue: Catalogue, entries: Sequence[Entry]) -> Written:
     """The next segment and its entries, as read back. They may be more or fewer than given."""
     before, content = catalogue.tip, None
     name, tree = segment_name(before.position + 1), Tree(before.position, catalogue.peaks)
@@ -38,7 +43,7 @@ def write_segment(
         raise folder.not_ours(name)
     last = segment.entries[-1]
     part = Part(0, tree.size + 1, last.position, last.time_us, last.hash.hex(), digest_of(content))
-    return part, segment.entries
+    return Written(part, segment.entries, len(content))
 
 
 def extended(

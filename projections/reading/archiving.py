@@ -12,9 +12,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rota.eventstore import AppendConflictError, ArchivedError, Entry, EventStore, StoreFormatError
-from rota.eventstore.archive.catalogue import Catalogue, Part, state_name
+from rota.eventstore.archive.catalogue import Catalogue, state_name
 from rota.eventstore.archive.reader import ArchiveReader, read_segment
-from rota.eventstore.archive.writer import extended, write_segment
+from rota.eventstore.archive.writer import Written, extended, write_segment
 from rota.eventstore.entry import Base
 from rota.eventstore.tasks import in_thread
 from rota.projections import events
@@ -25,10 +25,11 @@ from rota.projections.reading.log_reader import Progress
 from rota.projections.reading.records import decode_event, fold_entries
 from rota.projections.reading.whole_log import is_name
 
-SEGMENT_ENTRIES = 10_000
+SEGMENT_ENTRIES = 5_000
 _SEGMENT_BYTES = 16 * 2**20
-# A state spares a reader the entries before it. The archive spends this much on that, an entry.
-_STATE_BYTES_AN_ENTRY = 25
+# A state spares a reader the entries before it. States get what the entries leave of this many
+# bytes an entry, and at least the second number.
+_BYTES_AN_ENTRY, _LEAST_FOR_STATES = 48, 15
 _SLICE = 200  # entries or jobs between two turns for the host's loop
 _PLANS_AHEAD = 64
 
@@ -109,12 +110,12 @@ class _Archiver:
         """Segments up to the next state that the archive keeps, since each base costs as much."""
         after, segments, base = state.position, 0, None
         while base is None:
-            part, entries = await self._next_segment(catalogue, goal)
+            part, entries, size = await self._next_segment(catalogue, goal)
             for at in range(0, len(entries), _SLICE):
                 state = fold_entries(state, entries[at : at + _SLICE])
                 await checkpoint()
-            since, kept = part.last - catalogue.state_position, None
-            if since * _STATE_BYTES_AN_ENTRY >= catalogue.state_bytes:
+            spare, kept = max(_BYTES_AN_ENTRY - size / len(entries), _LEAST_FOR_STATES), None
+            if (part.last - catalogue.state_position) * spare >= catalogue.state_bytes:
                 base = kept = await self._publish_state(state, entries[-1])
             elif part.last >= goal:
                 base = await encode_base(state, entries[-1].tip)
@@ -130,13 +131,13 @@ class _Archiver:
         await self._trim()
         return catalogue, state
 
-    async def _next_segment(self, catalogue: Catalogue, goal: int) -> tuple[Part, list[Entry]]:
+    async def _next_segment(self, catalogue: Catalogue, goal: int) -> Written:
         entries = await self._whole_commits(catalogue.tip.position, goal)
-        part, entries = await in_thread(write_segment, self._folder, catalogue, entries)
+        part, entries, size = await in_thread(write_segment, self._folder, catalogue, entries)
         in_store = await self._store.read(after=part.last - 1, until=part.last)
         if in_store != entries[-1:] or not entries[-1].ends_commit:
             raise self._folder.not_ours(part.name)
-        return part, entries
+        return Written(part, entries, size)
 
     async def _whole_commits(self, after: int, goal: int) -> list[Entry]:
         entries, size = [], 0

@@ -1,5 +1,6 @@
 """One job's events, each with its inclusion proof under a root, to be checked without the store."""
 
+import json
 from collections.abc import Collection, Sequence
 from datetime import datetime
 from os import PathLike
@@ -61,8 +62,9 @@ class Proof(Struct, frozen=True, forbid_unknown_fields=True):
     root: str
     events: tuple[ProvenEvent, ...]
 
-    def to_json(self) -> bytes:
-        return msgspec.json.format(msgspec.json.encode(self)) + b"\n"
+    def to_json(self) -> str:
+        """In ASCII, so that it is safe on a terminal and in any encoding."""
+        return json.dumps(msgspec.to_builtins(self), indent=1) + "\n"
 
 
 class ProofCheck(Struct, frozen=True):

@@ -31,17 +31,19 @@ def open_history(
     from rota.engine import History
 
     if not is_url(options.store):
-        return _opened(History(options.store), options)
+        return _opened(History(options.store, archive=options.archive), options)
     from rota.client.address import Address
     from rota.client.remote_store import RemoteStore
 
     address = Address(**server_settings(options.store, options.ca_cert))
-    return _opened(History(RemoteStore(address, secrets=secrets)), options)
+    remote = RemoteStore(address, secrets=secrets)
+    return _opened(History(remote, archive=options.archive), options)
 
 
 def open_reader(options: Namespace) -> AbstractAsyncContextManager[Reader]:
     """For the questions that a server answers itself, which spares fetching its state."""
-    return _open_client(options) if is_url(options.store) else open_history(options)
+    is_for_the_server = is_url(options.store) and options.archive is None
+    return _open_client(options) if is_for_the_server else open_history(options)
 
 
 def open_cluster(
@@ -49,11 +51,16 @@ def open_cluster(
 ) -> AbstractAsyncContextManager[Cluster]:
     """For commands. `lead` and `create` concern only a store that is opened directly."""
     if is_url(options.store):
+        if options.archive is not None:
+            raise InvalidInputError(
+                "a server reads its own archive; give --archive to `rota serve`"
+            )
         return _open_client(options)
     from rota.engine import Engine
     from rota.eventstore import open_store
 
-    return _opened(Engine(open_store(options.store, create=create), lead=lead), options)
+    store = open_store(options.store, create=create)
+    return _opened(Engine(store, lead=lead, archive=options.archive), options)
 
 
 def refuse_url(store: str, because: str) -> None:

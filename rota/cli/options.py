@@ -53,6 +53,7 @@ def add_command(
         parser.add_argument("store", metavar="STORE", help=help)
     if store and url:
         add_ca_cert(parser)
+        add_archive(parser)
     if json:
         parser.add_argument("--json", action="store_true", help="print JSON")
     return parser
@@ -61,6 +62,11 @@ def add_command(
 def add_ca_cert(parser: ArgumentParser) -> None:
     help = "the CA that signed the server's certificate; default: $ROTA_CA_CERT"
     parser.add_argument("--ca-cert", metavar="FILE", help=help)
+
+
+def add_archive(parser: ArgumentParser) -> None:
+    help = "the folder of the store's archive, to reach what was moved there"
+    parser.add_argument("--archive", metavar="DIR", help=help)
 
 
 def add_caller(parser: ArgumentParser, *, key: bool = True) -> None:

@@ -47,9 +47,12 @@ GROUPS = {
     "Look after a store": [
         Row("verify", "audit", "Check the log, and decide every plan again"),
         Row("backup", "backup", "Copy a store into a new SQLite file"),
+        Row("archive", "archive", "Move old events out into a folder"),
         Row("redact", "steer", "Erase a job's secrets and output"),
         Row("export", "audit", "Write a store as JSON Lines"),
         Row("import", "audit", "Fill a new store from an export"),
+        Row("prove", "proofs", "Write one job's events, with proofs"),
+        Row("check-proof", "proofs", "Check a proof, with no store"),
     ],
     "Record Nomad": [
         Row("record", "recorder", "Keep the history of a Nomad cluster"),

@@ -14,7 +14,7 @@ from rota.explain.questions.projection import Projection
 from rota.explain.questions.runs import runs
 from rota.explain.questions.usage import usage
 from rota.explain.results import STEPS, Diff, Explanation, Run, Span, Usage
-from rota.explain.why.answer import why
+from rota.explain.why.answer import state_to_ask, why
 from rota.projections.errors import InvalidInputError
 from rota.projections.model.output import Output
 from rota.projections.reading.log_reader import LogReader, Progress, When
@@ -52,7 +52,8 @@ class Explainer(LogReader, OutputReader):
         """
         if type(steps) is not int or not 1 <= steps <= MOST_STEPS:
             raise InvalidInputError(f"steps must be from 1 to {MOST_STEPS}, not {steps!r}")
-        return await why(self, self._narrator, await self.state_at(at), name, not_on, steps)
+        state = await state_to_ask(self, name, await self.position_at(at))
+        return await why(self, self._narrator, state, name, not_on, steps)
 
     async def runs(self, job: str, *, at: When = None) -> list[Run]:
         """Every run that the job had up to `at`, oldest first, under every use of its id.

@@ -113,7 +113,7 @@ async def test_a_proof_in_a_file_survives_an_editor_and_no_change(past, tmp_path
             await history.prove("never")
         with pytest.raises(ConflictError):
             await history.prove("job-2", root=f"60:{'0' * 64}")
-    assert b"secret" not in proof.to_json() and b"job-3" not in proof.to_json()
+    assert "secret" not in proof.to_json() and "job-3" not in proof.to_json()
     text = json.dumps(json.loads(proof.to_json()), indent=8).replace("\n", "\r\n")
     file.write_bytes(text.encode("utf-8-sig"))
     assert check_proof(file, proof.root)

@@ -113,7 +113,7 @@ async def test_a_question_about_one_job_opens_few_segments(cut, folder, monkeypa
     async with History(cut[0], archive=folder) as history:
         await history.why("job-9")
     assert len(list(folder.glob("*.events.*"))) > 10
-    assert 1 <= sum(".events." in name for name in opened) <= 3
+    assert 1 <= sum(".events." in name for name in opened) <= 4
 
 
 async def test_common_tools_read_a_segment_and_it_holds_no_attachment(cut, folder):

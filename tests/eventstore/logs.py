@@ -82,7 +82,7 @@ async def main():
 
 
 @asynccontextmanager
-async def process(target, body):
+async def process(target, body, seconds=60):
     """Run `body` as a coroutine in another process, which is killed at the end of the block."""
     script = f"{_PRELUDE}{textwrap.indent(textwrap.dedent(body), '    ')}\nasyncio.run(main())"
     pipe = asyncio.subprocess.PIPE
@@ -94,7 +94,7 @@ async def process(target, body):
         cwd=Path(__file__).parents[2],
     )
     try:
-        async with asyncio.timeout(60):
+        async with asyncio.timeout(seconds):
             yield child
     finally:
         if child.returncode is None:

@@ -30,6 +30,9 @@ def register(commands: Commands) -> None:
     parser = add_command(commands, "verify", _verify)
     _repeated(parser, "--level", "LEVEL", f"run only this level: {', '.join(Level)}")
     _repeated(parser, "--anchor", "POSITION:HASH", "what an earlier verify printed")
+    _repeated(parser, "--root", "SIZE:HEX", "an earlier root, which the log must extend")
+    help = "go on from where the last verify with this file ended, and keep the new end in it"
+    parser.add_argument("--checkpoint", metavar="FILE", help=help)
     _repeated(parser, "--scheduler", _SCHEDULER, "import this scheduler, and check its plans too")
     parser.add_argument("--strict", action="store_true", help="fail on plans that are not checked")
 
@@ -73,6 +76,8 @@ async def _verify(options: Namespace) -> int:
                 anchors=options.anchor,
                 schedulers=schedulers,
                 strict=options.strict,
+                roots=options.root,
+                checkpoint=options.checkpoint,
                 progress=report,
             )
     if options.json:
@@ -86,11 +91,14 @@ def _print_verification(found: Verification) -> None:
     if (fault := found.fault) is not None:
         say(f"FAILED at position {fault.position} ({fault.level}): {fault.message}")
         return
+    entries = found.position - found.since
     counted = {
-        Level.CHAIN: f"entries: {found.position}, attachments: {found.attachments_checked}",
+        Level.CHAIN: f"entries: {entries}, attachments: {found.attachments_checked}",
         Level.INVARIANTS: f"commits: {found.commits}, snapshots: {found.snapshots_checked}",
         Level.PLANS: f"decided again: {found.plans_checked}",
     }
+    if found.archive_files_checked:
+        counted[Level.CHAIN] += f", files of the archive: {found.archive_files_checked}"
     verdicts = dict.fromkeys(Level, "ok")
     if unchecked := sum(each.count for each in found.plans_not_checked):
         verdicts[Level.PLANS] = "INCOMPLETE"
@@ -112,7 +120,10 @@ def _print_verification(found: Verification) -> None:
         say(f"  at position {gap.position}: {gap.sentence}")
     if found.attachments_missing and not found.is_recording:  # that keeps only digests
         say(f"not checked references to attachments that are absent: {found.attachments_missing}")
+    if found.since:
+        say(f"not checked entries up to {found.since}: they are archived, or before the checkpoint")
     if found.anchor is not None:
+        say(f"root        {found.root}")
         say(f"anchor      {found.anchor}")
 
 

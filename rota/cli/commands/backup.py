@@ -5,6 +5,7 @@ from argparse import Namespace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from rota.audit.transfer.new_store import copy_log, new_store
 from rota.cli.opening import open_history
 from rota.cli.options import Commands, add_command
 from rota.cli.output import print_json, say
@@ -12,6 +13,7 @@ from rota.cli.servers import is_url
 from rota.engine import History
 from rota.eventstore import SqliteStore, StoreError, open_store
 from rota.eventstore.sqlite.backup import copy_file
+from rota.projections.reading.log_reader import store_of
 
 
 def register(commands: Commands) -> None:
@@ -53,6 +55,11 @@ async def _copy(options: Namespace, copy: Path) -> None:
         await copy_file(options.store, copy)
     else:
         async with open_history(options, secrets=True) as history:
+            log = store_of(history)
+            if await log.start():  # the copy is cut where the store is, and shares its archive
+                async with new_store(copy) as store:
+                    await copy_log(log, store, await history.state_at(), secrets=True)
+                return
             await history.export(export := copy.with_suffix(".jsonl"))
         await History.restore(copy, export)
 

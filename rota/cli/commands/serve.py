@@ -23,7 +23,7 @@ from rota.cli.commands.agent import (
     offer,
 )
 from rota.cli.opening import refuse_url
-from rota.cli.options import Commands, add_command
+from rota.cli.options import Commands, add_archive, add_command, duration
 from rota.cli.output import complain, print_json, say, warn
 from rota.cli.servers import TOKEN, leaving_token
 from rota.engine import Engine
@@ -47,6 +47,9 @@ def register(commands: Commands) -> None:
     add("--tokens", metavar="FILE", type=Path, help=help)
     add("--tls-cert", metavar="FILE", type=Path, help="serve HTTPS with this PEM certificate")
     add("--tls-key", metavar="FILE", type=Path, help="its key, if that is in a file of its own")
+    add_archive(parser)
+    help = "move entries into the archive once they are this old, such as 168h"
+    add("--archive-after", metavar="DURATION", type=duration, help=help)
     agent_options(parser)
 
 
@@ -69,7 +72,9 @@ async def _serve(options: Namespace) -> None:
         raise InvalidInputError("--tls-key needs --tls-cert")
     tls = Tls(options.tls_cert, options.tls_key) if options.tls_cert else None
     tokens, made = _tokens(options)
-    engine = Engine(options.store)
+    if options.archive_after is not None and options.archive is None:
+        raise InvalidInputError("--archive-after needs --archive")
+    engine = Engine(options.store, archive=options.archive, archive_after=options.archive_after)
     agent = _agent(engine, options)
     async with AsyncExitStack() as exits:
         listener = exits.enter_context(listen(options.host, options.port))

@@ -1,9 +1,12 @@
 """Answering `why` for a job, an allocation or a node."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from rota.eventstore import ArchivedError
+from rota.explain.lookup.recording import is_recording
 from rota.explain.lookup.records import last_position, latest, position_of
 from rota.explain.lookup.subjects import Subject, resolve
 from rota.explain.narrator import Narrator, signed
@@ -20,6 +23,7 @@ from rota.projections.model.state import State
 from rota.projections.reading.log_reader import LogReader
 
 _MOST_GROUPS = 5
+_ERASURES, _AFTER_RETIREMENT = (ev.JobRedacted, ev.AttachmentsExpired), 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +35,19 @@ class _SubjectState:
     allocation: Allocation | None
     retired: list[Finding]
     job_retired: bool
+
+
+async def state_to_ask(log: LogReader, name: str, position: int) -> State:
+    """A retired job is told from the state that it left, so of this one the position will do."""
+    id = name.removeprefix("job:") if isinstance(name, str) and name.isprintable() else ""
+    with suppress(ArchivedError):
+        last = await latest(log, position, job=id, most=_AFTER_RETIREMENT) if id else []
+        news = (each.event for each in last if not isinstance(each.event, _ERASURES))
+        if next(news, None) == ev.JobRetired(id) and not await is_recording(log):
+            bare = State(position=position, time=(await log.record(position)).time)
+            if await resolve(log, name, bare) == Subject("job", id):
+                return bare
+    return await log.state_at(position)
 
 
 async def why(

@@ -1,0 +1,62 @@
+"""`rota archive`, `--archive`, and proofs."""
+
+import asyncio
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.archive.logs import write_past
+from tests.eventstore.conftest import path, postgres, postgres_url, target  # noqa: F401
+
+
+@pytest.fixture
+def store(target):  # noqa: F811
+    asyncio.run(write_past(target, jobs=3))
+    return target
+
+
+def test_a_store_is_archived_asked_proved_and_backed_up(rota, store):
+    before = [rota(*each) for each in (("why", store, "job-0"), ("state", store, "--at", 9))]
+    root = json.loads(rota("verify", store, "--json")[1])["root"]
+    assert f"root        {root}" in rota("verify", store)[1]
+    status, printed, _ = rota("archive", store, "old/er", "--before", "2025-01-01T01:30:00Z")
+    assert status == 0 and "segments: 1" in printed
+    assert json.loads(rota("archive", store, "old/er", "--before", 3, "--json")[1])["entries"] == 0
+
+    status, _, complaint = rota("why", store, "job-0")
+    assert status == 2 and str(Path("old/er").absolute()) in complaint
+    assert "not checked entries up to" in rota("verify", store, "--strict", "--root", root)[1]
+    assert rota("backup", store, "copy.db")[0] == 0
+    for each in (store, "copy.db"):
+        asked = (("why", each, "job-0"), ("state", each, "--at", 9))
+        assert [rota(*question, "--archive", "old/er") for question in asked] == before
+        assert rota("verify", each, "--archive", "old/er", "--root", root)[0] == 0
+    assert rota("wait", store, "job-0", "--archive", "old/er")[0] == 0
+
+    prove = ("prove", store, "job-0", "-o", "proof.json", "--archive", "old/er")
+    assert root in rota(*prove)[1]
+    assert rota(*prove)[0] == 2
+    status, printed, _ = rota("check-proof", "proof.json", "--root", root)
+    assert status == 0 and "job-0.main[0]" in printed and "left out" in printed
+    proof = Path("proof.json")
+    proof.write_text(proof.read_text().replace('"succeeded"', '"failed"'))
+    status, printed, _ = rota("check-proof", "proof.json", "--root", root)
+    assert status == 1 and printed.startswith("FAILED")
+
+
+def test_bad_arguments_are_refused(rota):
+    asyncio.run(write_past("s.db", jobs=1))
+    for arguments, cause in (
+        (("archive", "none.db", "a", "--before", "now"), "does not exist"),
+        (("archive", "s.db", "a", "--before", "soon"), "no point in the log"),
+        (("archive", "s.db", "s.db", "--before", "now"), "cannot be written"),
+        (("archive", "http://127.0.0.1:9", "a", "--before", "now"), "needs a file"),
+        (("serve", "s.db", "--archive-after", "1h"), "needs --archive"),
+        (("verify", "s.db", "--root", "abc"), "a root is SIZE:HEX"),
+        (("verify", "s.db", "--checkpoint", "c", "--level", "chain"), "every level"),
+        (("check-proof", "s.db", "--root", f"1:{'0' * 64}"), "is not a proof"),
+    ):
+        status, _, complaint = rota(*arguments)
+        assert status == 2 and cause in complaint
+    assert not Path("a").exists()
