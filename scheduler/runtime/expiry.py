@@ -85,13 +85,14 @@ class Expiry(Chore):
 
         def expire(tx: Transaction) -> Receipt:
             settled.clear()  # it is decided again if another process writes first
-            if self.period == period:
+            if self.period == period and self._leadership.is_elected:
                 quiet = (each for each in rows if each.owner not in self._changed)
                 settled.update((e.position, None) for e in quiet if not self._is_needed(e))
             return decide(
                 tx, Expire([each for each in found if each[0].position in settled]).decide
             )
 
+        self._leadership.claim_epoch()
         await self._journal.call(expire, ACTOR)
         await self._store.change_leftovers((), settled)
         if len(settled) < len(rows):

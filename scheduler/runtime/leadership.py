@@ -46,6 +46,11 @@ class Leadership:
         return self._has_lease and self._journal.head.epoch == epoch and not self.obstacle
 
     @property
+    def is_elected(self) -> bool:
+        """Whether it leads, and the head says so."""
+        return self._elected_at is not None and self.leads
+
+    @property
     def obstacle(self) -> str | None:
         """Why this process must not lead, though it can read the log."""
         return versions.lacking(self._journal.head.rules)

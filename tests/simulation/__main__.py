@@ -48,15 +48,19 @@ def _run(seeds, options):
     return int(bool(failures))
 
 
+def _script(seed):
+    return script_of(seed, cuts=seed % 3 == 2)
+
+
 def _one(seed, verify_every):
     began = time.process_time()
-    world = play(script_of(seed), verify=bool(verify_every) and seed % verify_every == 0)
+    world = play(_script(seed), verify=bool(verify_every) and seed % verify_every == 0)
     rule = world.failure and rule_of(world.failure)
     return rule, repr(world.failure), world.ledger.counts, time.process_time() - began
 
 
 def _show(seed, *, verify):
-    script = script_of(seed)
+    script = _script(seed)
     if play(script, verify=verify).failure is not None:
         script = shrink(script, verify=verify)
     world = play(script, verify=verify)

@@ -16,13 +16,25 @@ def _relayed(name):
     return call
 
 
+def _relayed_if_cutting(name):
+    """A run without cuts asks these too, and must not draw other random numbers for that."""
+
+    async def call(self, *arguments, **options):
+        if "cuts" in self._world.script.faults:
+            await self._travel()
+            return await getattr(self._world.store, name)(*arguments, **options)
+        return await getattr(EventStore, name)(self, *arguments, **options)
+
+    return call
+
+
 class Connection(EventStore):
-    """Once `cut` is set its process is dead: nothing more reaches the store, or the lease."""
+    """Once `severed` is set its process is dead: nothing more reaches the store, or the lease."""
 
     def __init__(self, world, name):
         self._world, self.name = world, name
         self._random = world.random(name)
-        self.cut = asyncio.Event()
+        self.severed = asyncio.Event()
         self.commits_to_live = None
         self.stalled_until = 0.0
         self.down_until = 0.0
@@ -40,6 +52,15 @@ class Connection(EventStore):
     release_lease = _relayed("release_lease")
     beat = _relayed("beat")
     heartbeats = _relayed("heartbeats")
+    cut = _relayed_if_cutting("cut")
+    cut_point = _relayed_if_cutting("cut_point")
+    trim = _relayed_if_cutting("trim")
+    catalogue = _relayed_if_cutting("catalogue")
+    load_base = _relayed_if_cutting("load_base")
+    holdings = _relayed_if_cutting("holdings")
+    owners = _relayed_if_cutting("owners")
+    leftovers = _relayed_if_cutting("leftovers")
+    change_leftovers = _relayed_if_cutting("change_leftovers")
 
     async def open(self):
         await self._travel()
@@ -78,7 +99,7 @@ class Connection(EventStore):
         await self._travel()
 
     def _die(self):
-        self.cut.set()
+        self.severed.set()
         raise StoreError("the process was killed")
 
     def _strikes(self, fault):
@@ -89,5 +110,5 @@ class Connection(EventStore):
             await pause(stall)
         if self._world.suffers("slow store", self._random, 0.3):
             await pause(self._random.expovariate(5))
-        if self.cut.is_set() or elapsed() < self.down_until:
+        if self.severed.is_set() or elapsed() < self.down_until:
             raise StoreError("the store cannot be reached")

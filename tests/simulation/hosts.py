@@ -4,7 +4,7 @@ import asyncio
 from contextlib import aclosing, suppress
 from itertools import count
 
-from rota import Engine, RotaError
+from rota import ArchivedError, Engine, RotaError
 from rota.eventstore import StoreError
 from tests.simulation.checker.ledger import require
 from tests.simulation.connection import Connection
@@ -38,9 +38,11 @@ class Host:
         world = self._world
         self.connection, self._ending = Connection(world, name), asyncio.Event()
         scheduler = Unreliable(world, name) if _SCHEDULER_FAULTS & world.script.faults else None
-        async with Engine(self.connection, clock=self.clock, schedulers=scheduler) as engine:
+        has_archive = "cuts" in world.script.faults and world.random(f"{name} reads").random() < 0.3
+        options = {"schedulers": scheduler, "archive": world.archive if has_archive else None}
+        async with Engine(self.connection, clock=self.clock, **options) as engine:
             self.engine = engine
-            ends = [world.spawn(each.wait()) for each in (self._ending, self.connection.cut)]
+            ends = [world.spawn(each.wait()) for each in (self._ending, self.connection.severed)]
             listener = world.spawn(self._listen(engine))
             try:
                 await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
@@ -52,10 +54,16 @@ class Host:
 
     async def _listen(self, engine):
         while True:
-            with suppress(RotaError):
+            try:
                 async with aclosing(engine.subscribe(after=self._heard)) as records:
                     async for record in records:
                         self._hear(record)
+            except ArchivedError:
+                cut = (await self._world.store.cut_point()).position
+                require(self._heard < cut, "subscription", f"refused at {self._heard}")
+                self._heard = cut
+            except RotaError:
+                pass
             await pause(2)
 
     def _hear(self, record):

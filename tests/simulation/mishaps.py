@@ -1,10 +1,14 @@
 """The steps of a script that are not plain calls. A `number` picks among what exists."""
 
+import asyncio
 from datetime import timedelta
 
+from rota import History, StoreError
 from rota.projections.reading.snapshots import save_snapshot
+from tests.simulation.checker.ledger import require
+from tests.simulation.connection import Connection
 from tests.simulation.specs import FAILURES
-from tests.simulation.virtual_time import elapsed
+from tests.simulation.virtual_time import PACE, elapsed
 
 
 class Mishaps:
@@ -64,6 +68,18 @@ class Mishaps:
             world.damaged_snapshots.append(state.position)
             *chunks, last = await world.store.load_snapshot(state.position)
             await world.store.save_snapshot(state.position, [*chunks, last[:-9] + b"0" + last[-8:]])
+
+    async def cut(self, behind, seconds_to_live):
+        """Another process archives all but the last entries. It may be killed on the way."""
+        world = self._world
+        connection = Connection(world, f"archiver {world.struck['cut']}")
+        if seconds_to_live is not None:
+            asyncio.get_running_loop().call_later(seconds_to_live / PACE, connection.severed.set)
+        before = max(0, len(world.entries) - behind)
+        try:
+            await History.archive(connection, world.archive, before=before)
+        except StoreError as error:
+            require("cannot be reached" in str(error), "archive", error)
 
     def _host(self, number):
         return self._world.hosts[number % len(self._world.hosts)]

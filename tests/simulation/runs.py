@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 from rota import History
 from rota.projections.model.state import State
@@ -16,14 +18,27 @@ from tests.simulation.world import World
 
 def play(script, *, verify=False):
     """The world after the run. Its `failure` is None if every check held."""
-    world = World(script)
+    with TemporaryDirectory(prefix="rota-simulation-") as archive, ExitStack() as patches:
+        if "cuts" in script.faults:  # a virtual loop cannot wait for a thread
+            patches.enter_context(patch("anyio.to_thread.run_sync", _without_a_thread))
+            patches.enter_context(patch("rota.projections.reading.archiving.SEGMENT_ENTRIES", 30))
+            patches.enter_context(patch("rota.eventstore.archive.catalogue.FANOUT", 3))
+        return _play(World(script, archive), verify)
+
+
+async def _without_a_thread(call, *arguments, **_):
+    await asyncio.sleep(0)
+    return call(*arguments)
+
+
+def _play(world, verify):
     with _hearing_logs(world), asyncio.Runner(loop_factory=VirtualLoop) as runner:
         try:
             runner.run(world.run())
         except StuckError as error:
             world.fail(Violation("stuck", str(error)))
             for host in world.hosts:
-                host.connection.cut.set()
+                host.connection.severed.set()
     try:
         if world.failure is None:
             _check_replay(world)
@@ -71,9 +86,13 @@ def _check_replay(world):
 async def _verify(world):
     for position in world.damaged_snapshots:  # it would rightly report them
         await world.store.drop_snapshot(position)
-    async with History(world.store) as history:
+    async with History(world.store, archive=world.archive) as history:
         report = await history.verify()
     require(report.ok, "verify", report.fault)
+    if (await world.store.cut_point()).position:
+        async with History(world.store) as history:
+            alone = await history.verify()
+        require(alone.root == report.root, "verify", f"from the base: {alone.fault}")
 
 
 @contextmanager

@@ -44,12 +44,20 @@ class Script:
     steps: tuple[Step, ...]
 
 
-def script_of(seed):
+def script_of(seed, *, cuts=False):
+    """With `cuts`, the log is also archived at random points, and attachments expire."""
     random = Random(seed)
     features = {name for name in FEATURES if random.random() < 0.55}
     faults = frozenset(name for name, share in FAULTS.items() if random.random() < share)
     author = _Author(random, features, faults)
-    return Script(seed, author.config, faults, tuple(author.steps()))
+    if not cuts:
+        return Script(seed, author.config, faults, tuple(author.steps()))
+    steps = list(author.steps())
+    for _ in range(6):
+        cut = Step(0, "cut", (random.choice([0, 0, 3, 30]), random.choice([None, 0.5, 3])))
+        steps.insert(random.randrange(len(steps) + 1), cut)
+    config = replace(author.config, keep_attachments_for=random.choice([0, 20]))
+    return Script(seed, config, faults | {"cuts"}, tuple(steps))
 
 
 class _Author:

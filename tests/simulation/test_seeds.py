@@ -28,6 +28,14 @@ def test_every_guarantee_holds_while_plans_are_gathered(seed, monkeypatch):
         raise failure
 
 
+@pytest.mark.parametrize("seed", range(2, 26, 3))
+def test_every_guarantee_holds_while_the_log_is_cut(seed):
+    world = play(script_of(seed, cuts=True), verify=True)
+    if world.failure:
+        raise world.failure
+    assert world.store._trimmed
+
+
 def test_a_seed_gives_the_same_log_and_verifies_in_a_process_that_hashes_differently():
     program = f"""
 from tests.simulation.runs import play

@@ -12,7 +12,9 @@ from msgspec.structs import replace
 from rota import ClosedError, RotaError
 from rota.eventstore import MemoryStore, StoreError
 from rota.projections.model.evaluations import Evaluation
-from rota.projections.reading.records import decode_record
+from rota.projections.model.jobs import digests_of
+from rota.projections.model.state import State
+from rota.projections.reading.records import decode_record, fold_entries
 from rota.scheduler.builtin.scheduler import BuiltinScheduler
 from rota.scheduler.contract import PlanRequest
 from tests.simulation.checker.gates import may_start
@@ -34,11 +36,11 @@ _TRIES = 4
 class World(logging.Handler):
     """`failure` is the first thing that went wrong. As a handler it hears of engines' crashes."""
 
-    def __init__(self, script):
+    def __init__(self, script, archive):
         super().__init__(logging.ERROR)
-        self.script = script
+        self.script, self.archive = script, archive
         self.store = MemoryStore(salt=b"simulation".ljust(32))
-        self.entries = []
+        self.entries, self._replayed = [], State()
         self.ledger = Ledger()
         self.log_checker = LogChecker(self.ledger)
         self.states, self.damaged_snapshots = [], []
@@ -59,7 +61,7 @@ class World(logging.Handler):
         self.spawn(self._play()).add_done_callback(lambda _: self._over.set())
         await self._over.wait()
         for host in self.hosts:
-            host.connection.cut.set()
+            host.connection.severed.set()
         while self._tasks:
             for task in self._tasks:
                 task.cancel()
@@ -97,10 +99,24 @@ class World(logging.Handler):
         try:
             for entry in entries:
                 self.log_checker.read(entry, decode_record(entry), writer)
+            if any(entry.type == "AttachmentsExpired" for entry in entries):
+                self._check_nothing_needed_expired()
             require(entries[-1].ends_commit, "partial commit", f"at {entries[-1].position}")
             require(len(self.entries) < _MOST_EVENTS, "quiet", "the log does not stop growing")
         except Exception as error:  # it must not reach the engine, as if the store had raised it
             self.fail(error)
+
+    def _check_nothing_needed_expired(self):
+        self._replayed = state = fold_entries(
+            self._replayed, self.entries[self._replayed.position :]
+        )
+        for job in state.jobs.values():
+            needed = digests_of(job.spec) - set(job.erased)
+            is_whole = needed <= self.store._attachments.keys() or job.parent in self._redacted()
+            require(is_whole, "expiry", f"{job.id} has lost content by {state.position}")
+
+    def _redacted(self):
+        return {e.subjects[0][len("job:") :] for e in self.entries if e.type == "JobRedacted"}
 
     def check_state(self, state):
         """Keep a state that an engine showed, to compare it with a replay in the end."""
