@@ -18,18 +18,18 @@ JOB_SIZE = 20
 _JOBS_A_MINUTE = 5
 _ALLOCATIONS_A_NODE = 20
 _SAMPLES = 100
-_KEPT = timedelta(hours=4)
+_KEPT_AN_ALLOCATION = timedelta(hours=4) / 20_000  # a little longer than a job runs
 
 
 async def churn(store: str, live: int, events: int, archive: str | None = None) -> Figures:
     """Each minute the oldest jobs finish and as many new ones start, until the log is that long.
 
-    With an `archive`, entries move there and attachments expire, once they are a few hours old.
+    With an `archive`, entries move there and attachments expire, once they are old enough.
     """
     clock, process, running = ManualClock(), psutil.Process(), live // JOB_SIZE
     memory: list[tuple[int, float]] = []
     sizes: list[float] = []
-    kept = None if archive is None else _KEPT
+    kept = None if archive is None else _KEPT_AN_ALLOCATION * live
     config = Config(keep_attachments_for=kept)
     async with Engine(
         store, clock=clock, config=config, archive=archive, archive_after=kept
