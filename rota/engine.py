@@ -31,6 +31,7 @@ from rota.projections.model.recording import Gap
 from rota.projections.model.state import State
 from rota.projections.reading.archiving import Archived, archive_log
 from rota.projections.reading.log_reader import Progress, When, store_of
+from rota.projections.reading.sealed import carried_digests, unsealed
 from rota.recorder.anomalies import Anomaly, anomalies
 from rota.scheduler.clock import Clock, ManualClock
 from rota.scheduler.commands.recalling import standing
@@ -75,12 +76,17 @@ class Engine(EngineCore):
         Its items stay sealed: see `item_of`. `ConflictError` means that the allocation has ended,
         or that the job was redacted.
         """
-        id = check.name(allocation, "the allocation's id")
-        _, job, spec = running(await self.refresh(), id)
-        try:
-            return await self.history.unseal(spec, items=False)
-        except NotFoundError:
-            raise redacted(job.id) from None
+        _, job, spec = running(await self._knowing(allocation), allocation)
+        if not (digests := carried_digests(spec)):
+            return spec
+        recent = self._runtime.journal.recent
+        is_at_hand = recent.contents(digests) and await self._runtime.is_current(job.id)
+        contents = (is_at_hand and recent.contents(digests)) or await self._log.read_attachments(
+            digests
+        )
+        if len(contents) < len(digests):
+            raise redacted(job.id)
+        return unsealed(spec, contents)
 
     async def item_of(self, allocation: str) -> Any:
         """The item of a live allocation's index, or None if its group has no items."""

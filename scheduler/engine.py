@@ -30,7 +30,7 @@ from rota.scheduler.commands.nodes import HearFrom
 from rota.scheduler.commands.recalling import recall
 from rota.scheduler.contract import Scheduler
 from rota.scheduler.queries.node_work import NodeWork, work_of
-from rota.scheduler.queries.outcome import Outcome, has_ended, last_outcome
+from rota.scheduler.queries.outcome import Outcome, has_ended, last_outcome, outcome_of
 from rota.scheduler.queries.preview import Preview, preview
 from rota.scheduler.queries.results import PAGE, ResultPage, ResultReader, is_unchanged, page_size
 from rota.scheduler.rules.dependencies import StaleFactsError
@@ -194,12 +194,24 @@ class EngineCore(Calls):
         """
         check.flag(exited, "exited")
         id, runtime = check.name(job, "the job's id"), self._runtime
-        finishing = runtime.waiters.finishing(id)
-        await self.refresh()
-        while not has_ended(self.state, id, exited):
-            runtime.journal.check_open()
-            await finishing.wait()
-        return await last_outcome(self._log, id, self.state)
+        runtime.journal.check_open()
+        # Whatever this process has missed of a job that is under way comes before its end.
+        known = self.state.jobs.get(id)
+        if known is None or (known.outcome and not await runtime.is_current(id)):
+            await self.refresh()
+        if not has_ended(self.state, id, exited):
+            finishing = runtime.waiters.finishing(id)
+            while not has_ended(self.state, id, exited):
+                runtime.journal.check_open()
+                await finishing.wait()
+        return self._recent_outcome(id) or await last_outcome(self._log, id, self.state)
+
+    def _recent_outcome(self, id: str) -> Outcome | None:
+        recent, job = self._runtime.journal.recent, self.state.jobs.get(id)
+        if job is None or (finished := recent.endings.get(job.finished_position)) is None:
+            return None
+        contents = recent.contents(digest for _, digest in finished.results)
+        return None if contents is None else outcome_of(finished, job.finished_position, contents)
 
     async def results(
         self, job: str, *, after: int = 0, limit: int = PAGE, timeout: float = 0

@@ -5,10 +5,11 @@ to an attachment, and `sealed` maps the field's name to its digest. A change to 
 allocations, and a change to `extras` updates them in place.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from enum import StrEnum
 from math import ceil
+from operator import is_
 from typing import Any, NamedTuple, Self, cast
 
 from msgspec.structs import force_setattr, replace
@@ -320,6 +321,17 @@ def carriers(job: Job) -> Iterator[Job | Group | Task]:
     for group in job.groups:
         yield group
         yield from group.tasks
+
+
+def map_carriers(job: Job, change: Callable[[Any], Any]) -> Job:
+    """The job with each of its `carriers` changed. Most stay as they are, and are not copied."""
+
+    def holding(carrier: Any, field: str, parts: list[Any]) -> Any:
+        same = all(map(is_, parts, getattr(carrier, field)))
+        return change(carrier if same else replace(carrier, **{field: tuple(parts)}))
+
+    groups = [holding(each, "tasks", list(map(change, each.tasks))) for each in job.groups]
+    return cast(Job, holding(job, "groups", groups))
 
 
 def digests_of(job: Job) -> set[str]:

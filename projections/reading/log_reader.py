@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from datetime import datetime
 from difflib import get_close_matches
 from os import PathLike
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import anyio
 import msgspec
@@ -21,7 +21,7 @@ from rota.eventstore import (
 )
 from rota.projections.errors import ClosedError, InvalidInputError, NotFoundError
 from rota.projections.fold import EVENT_TYPES
-from rota.projections.model.jobs import Group, Job, Task
+from rota.projections.model.jobs import Group, Job
 from rota.projections.model.state import State
 from rota.projections.reading.base import load_base
 from rota.projections.reading.items import all_items
@@ -34,9 +34,8 @@ from rota.projections.reading.records import (
     with_zone,
 )
 from rota.projections.reading.replay import nearest_snapshot, replay
+from rota.projections.reading.sealed import carried_digests, unsealed
 from rota.projections.reading.whole_log import ArchivePath, WholeLog
-
-Carrier = TypeVar("Carrier", Job, Group, Task)
 
 # A position, an aware time, or None for the end of the log. `History` also reads text.
 When = int | datetime | str | None
@@ -171,27 +170,26 @@ class LogReader:
         with self._reading() as store:
             content = await store.attachment(digest)
         if content is None:
-            raise NotFoundError(f"the attachment {digest} was redacted, or is not in this store")
+            raise _gone(digest)
         return msgspec.json.decode(content)
 
     async def unseal(self, job: Job, *, items: bool = True) -> Job:
         """The job with all that it carries, as it was submitted, or with all but its `items`."""
-        groups = [
-            await self._unseal(
-                replace(group, tasks=[await self._unseal(t) for t in group.tasks]), items
-            )
-            for group in job.groups
-        ]
-        return await self._unseal(replace(job, groups=groups))
+        digests = carried_digests(job)
+        with self._reading() as store:
+            contents = await store.read_attachments(digests)
+        if missing := digests - contents.keys():
+            raise _gone(min(missing))
+        job = unsealed(job, contents)
+        return (
+            replace(job, groups=[await self._with_items(e) for e in job.groups]) if items else job
+        )
 
-    async def _unseal(self, carrier: Carrier, items: bool = True) -> Carrier:
-        if not (sealed := dict(carrier.sealed)):
-            return carrier
-        left = {} if items or "items" not in sealed else {"items": sealed.pop("items")}
-        fields = {name: await self.attachment(digest) for name, digest in sealed.items()}
-        if "items" in fields:
-            fields["items"] = await all_items(fields["items"], self.attachment)
-        return replace(carrier, **fields, sealed=left)
+    async def _with_items(self, group: Group) -> Group:
+        if (digest := group.sealed.get("items")) is None:
+            return group
+        items = await all_items(await self.attachment(digest), self.attachment)
+        return replace(group, items=items, sealed={})
 
     async def _travel(self, start: State, goal: int, progress: Progress | None) -> State:
         state, stops, kept = start, waypoints(start.position, goal), []
@@ -280,6 +278,10 @@ class LogReader:
     def _check_open(self) -> None:
         if not self._is_open:
             raise ClosedError("the history is not open; use it in `async with`")
+
+
+def _gone(digest: str) -> NotFoundError:
+    return NotFoundError(f"the attachment {digest} was redacted, or is not in this store")
 
 
 def store_of(log: LogReader) -> WholeLog:

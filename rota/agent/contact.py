@@ -1,5 +1,6 @@
 """Calls to a cluster that may be out of reach for a while."""
 
+import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import timedelta
@@ -43,8 +44,8 @@ class Contact:
         self.in_flight = self.answered = 0
         self.changed = Signal()
         self._node = node
-        self._slots = anyio.Semaphore(_CALLS_AT_ONCE)
-        self._tries: dict[anyio.CancelScope, None] = {}
+        self._slots = asyncio.Semaphore(_CALLS_AT_ONCE)
+        self._tries: dict[asyncio.Timeout, None] = {}
 
     async def ask_each_once(self, call: Callable[[Link], Awaitable[T]]) -> T:
         """The first answer that a server gives, or else the last one's error.
@@ -86,12 +87,15 @@ class Contact:
         delay = _FIRST_DELAY_SECONDS
         while True:
             link = self.link
+            self._tries[limit := asyncio.timeout(patience)] = None
             try:
-                with anyio.move_on_after(patience) as scope:
-                    self._tries[scope] = None
+                async with limit:
                     answer = await call(link)
-                    self._found()
-                    return answer
+                self._found()
+                return answer
+            except TimeoutError:
+                if not limit.expired():
+                    raise
                 cause = f"no answer within {patience:.3g} s"
                 patience = max(patience, min(patience * 1.25, _LONGEST_PATIENCE_SECONDS))
             except RotaError as error:
@@ -99,7 +103,7 @@ class Contact:
                     raise
                 cause = str(error)
             finally:
-                del self._tries[scope]
+                del self._tries[limit]
             self._lose(link, cause)
             await anyio.sleep(min(delay, self.patience_seconds / 4))
             delay = min(2 * delay, _LONGEST_DELAY_SECONDS)
@@ -109,8 +113,9 @@ class Contact:
             return
         self.link = next(self._links)
         if self.link is not link:
-            for scope in self._tries:
-                scope.cancel()
+            for limit in self._tries:
+                if not limit.expired():
+                    limit.reschedule(0)
         if not self.is_lost:
             logger.warning("node %r is out of contact, and keeps trying: %s", self._node, cause)
             self.is_lost = True

@@ -68,10 +68,12 @@ class GroupRun:
             self._all_started = False
             if not finished:
                 await self._delay(self.latest, self._runs)
-            if not self._hurried:
-                await self._stop(run for run in self._runs if not _is_sidecar(run.context.task))
-            await self._stop(self._runs)
-            await asyncio.gather(*map(self._see_out, self._start(Lifecycle.POSTSTOP)))
+            if not all(run.has_ended for run in self._runs):
+                if not self._hurried:
+                    await self._stop(run for run in self._runs if not _is_sidecar(run.context.task))
+                await self._stop(self._runs)
+            if poststop := self._start(Lifecycle.POSTSTOP):
+                await asyncio.gather(*map(self._see_out, poststop))
         except asyncio.CancelledError:  # as a rule, the host is cancelling all tasks
             stops = (run.stop(unless_cancelled=True) for run in self._runs)
             await to_the_end(asyncio.gather(*stops))
@@ -83,13 +85,15 @@ class GroupRun:
         """Whether it ran to its end."""
         self._start(Lifecycle.SIDECAR)
         prestart = self._start(Lifecycle.PRESTART)
-        await checkpoint()  # each stage runs up to its first wait before the next begins
-        await self._wait(lambda: all(run.has_ended for run in prestart))
+        if self._runs:
+            await checkpoint()  # each stage runs up to its first wait before the next begins
+            await self._wait(lambda: all(run.has_ended for run in prestart))
         if self._is_over():
             return False
         started = self._start(Lifecycle.MAIN)
-        await checkpoint()
-        started += self._start(Lifecycle.POSTSTART)
+        if len(self._runs) < len(self._tasks):
+            await checkpoint()
+            started += self._start(Lifecycle.POSTSTART)
         self._all_started = True
         self.changed.notify()
         work = [run for run in started if not _is_sidecar(run.context.task)]

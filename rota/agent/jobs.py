@@ -1,10 +1,10 @@
 """Fetching the jobs that allocations run, and what those are given."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
 
-import anyio
 from msgspec.structs import replace
 
 from rota.agent.contact import Contact
@@ -47,7 +47,7 @@ class Input:
 
 @dataclass
 class _Fetch:
-    ended: anyio.Event = field(default_factory=anyio.Event)
+    ended: asyncio.Event = field(default_factory=asyncio.Event)
     answer: Any = None
 
 

@@ -44,7 +44,7 @@ class Outbox:
         self._news = OutputUpdate()  # all that is unsent but text
         self._taken: OutputUpdate | None = None  # it is sent again until it is answered
         self._has_failed = self._is_sending = self._is_closed = False
-        self._turn = anyio.Lock()
+        self._turn = asyncio.Lock()
         self._sender: asyncio.Task[None] | None = None
 
     def write(self, text: str) -> None:

@@ -49,6 +49,7 @@ class Site:
     jobs: Jobs
     clock: Clock
     senders: anyio.Semaphore = field(default_factory=lambda: anyio.Semaphore(SENDERS))
+    deadlines_moved: Signal = field(default_factory=Signal)
 
     @property
     def timer(self) -> Clock:
@@ -69,6 +70,9 @@ class Runner:
         self._on_change, self._changed = on_change, Signal()
         self._job: Job | None = None
         self._tasks: GroupRun | None = None
+        self._version = allocation.version  # that of `_job`
+        self._informing: asyncio.Task[None] | None = None
+        self._may_inform = True
         self._shutdown: str | None = None
         self._stop_asked = self._is_overdue = False
         self._began_at: datetime | None = None
@@ -99,6 +103,7 @@ class Runner:
         if allocation != self.allocation:
             self.allocation = allocation
             self._changed.notify()
+            self._inform_if_asked()
         if not allocation.is_active:
             self._stop()
 
@@ -153,19 +158,24 @@ class Runner:
             return self._stopped()
         self._tasks, self.has_tasks, self._began_at = tasks, True, self._site.timer.now()
         self._on_change.notify()
-        informing = asyncio.create_task(self._keep_informed(tasks))
+        if self.stop_on_client_after or self.time_is_up_at:
+            self._site.deadlines_moved.notify()
+        self._inform_if_asked()
         try:
             ending = await tasks.run()
             limit = self.time_is_up_at  # a driver that holds the loop can outrun the alarm
             is_late = limit is not None and limit < self._site.timer.now()
         finally:
-            await cancel(informing)
+            self._may_inform = False
+            if self._informing is not None:
+                await cancel(self._informing)
         if is_late or (self._is_overdue and ending.interrupted):
             return {"status": AllocationStatus.FAILED, "reason": Reason.TIME_LIMIT}
         return self._stopped(ending) if ending.interrupted else _finished(ending)
 
     async def _prepare(self) -> GroupRun:
         site, allocation = self._site, self.allocation
+        self._version = allocation.version
         self._job = job = await site.jobs.fetch(allocation)
         if (group := job.group(allocation.group)) is None:
             raise TaskError(f"its job has no group {allocation.group!r}")
@@ -202,6 +212,20 @@ class Runner:
         self.update(live[0])
         return tries > 1  # a try whose answer was lost may be the one that won
 
+    def _inform_if_asked(self) -> None:
+        """Most runs end before the cluster wants to hear anything, and need no task for that."""
+        tasks, job, allocation = self._tasks, self._job, self.allocation
+        if tasks is None or job is None or not self._may_inform:
+            return
+        is_updated = allocation.version != self._version
+        if (
+            is_updated
+            or allocation.status is AllocationStatus.UNKNOWN
+            or health_policy(job, allocation)
+        ):
+            self._may_inform = False
+            self._informing = asyncio.create_task(self._keep_informed(tasks))
+
     async def _keep_informed(self, tasks: GroupRun) -> None:
         try:
             await first_of(self._answer_doubts(), self._watch_health(tasks))
@@ -219,11 +243,10 @@ class Runner:
 
     async def _watch_health(self, tasks: GroupRun) -> None:
         """An update in place asks for a new verdict, by the new version's rules."""
-        version = self.allocation.version
         while True:
             judged = self.allocation
-            if judged.version != version:
-                version = judged.version
+            if judged.version != self._version:
+                self._version = judged.version
                 await self._reload_job(tasks)
             await first_of(self._give_verdict(tasks, judged), self._updated(since=judged))
 
@@ -233,7 +256,7 @@ class Runner:
         except ConflictError:  # redacted, so the old version's rules must do
             return
         tasks.latest = self._job.group(self.allocation.group) or tasks.latest
-        self._on_change.notify()
+        self._site.deadlines_moved.notify()
 
     async def _give_verdict(self, tasks: GroupRun, judged: Allocation) -> None:
         policy = health_policy(self._job, judged) if self._job else None

@@ -91,11 +91,15 @@ class Session:
         try:
             while self._site.is_in_charge(self._workload.work):
                 # A poll that hangs on a frozen server looks like a quiet one. A heartbeat tells.
-                await first_of(self._while_known(self._poll), self._contact.regained.wait())
+                await first_of(self._while_known(self._keep_polling), self._contact.regained.wait())
         finally:
             self._is_watching = False
             self._workload.changed.notify()
         raise ConflictError(f"another agent has taken node {self._name!r} over")
+
+    async def _keep_polling(self) -> None:
+        while self._site.is_in_charge(self._workload.work):
+            await self._poll()
 
     async def _poll(self) -> None:
         after, work = self._workload.work.position, None

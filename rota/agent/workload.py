@@ -51,8 +51,9 @@ class Workload:
                     if limit <= now:
                         runner.call_time()
             deadlines = [each for each in deadlines if each > now]
+            moved = self._site.deadlines_moved.wait()
             alarm = [clock.sleep_until(min(deadlines))] if deadlines else []
-            await first_of(self.changed.wait(), *alarm)
+            await first_of(moved, *alarm)
 
     def close(self) -> None:
         """Start nothing more."""

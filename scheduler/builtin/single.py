@@ -11,7 +11,8 @@ from rota.projections.model.frozen import Value
 from rota.projections.model.jobs import runs_on_every_node
 from rota.projections.model.plans import NodeScore, Placement
 from rota.projections.model.reasons import Misfit
-from rota.projections.model.resources import POOLED
+from rota.projections.model.resources import POOLED, node_limit
+from rota.projections.model.state import State
 from rota.scheduler.builtin.columns.specs import Floats, Indexes
 from rota.scheduler.builtin.columns.use import CPU_ROW, MEMORY_ROW, UseColumns
 from rota.scheduler.builtin.placement.ranking import PRECISION
@@ -24,6 +25,7 @@ from rota.scheduler.rules.fit import Demand, demand_of, fit
 from rota.scheduler.rules.queues import over_limit
 
 _OUT = -np.inf
+_FEW_ROWS = 4
 
 
 class Single(Value, frozen=True):
@@ -62,9 +64,14 @@ def place_single(request: PlanRequest, single: Single, load: UseColumns) -> Plac
     ):
         return None
     memo = load.memos.get((single, algorithm), load.stamps, 1)
-    if len(changed := (memo.stamps != load.stamps).nonzero()[0]):
+    changed = (memo.stamps != load.stamps).nonzero()[0]
+    if len(changed) > _FEW_ROWS:
         memo.numbers[0, changed] = _scores(load, single, algorithm, changed)
         memo.stamps[changed] = load.stamps[changed]
+    else:
+        for row in changed.tolist():
+            memo.numbers[0, row] = _score(state, load, single, row)
+            memo.stamps[row] = load.stamps[row]
     best = _best(request, load, single.demand, memo.numbers[0].copy())
     if not best or over_limit(
         state, spec.queue, single.demand.size_on(state.nodes[best[0].node].spec)
@@ -86,6 +93,17 @@ def _scores(load: UseColumns, single: Single, algorithm: Algorithm, rows: Indexe
         algorithm, used[CPU_ROW] / limits[CPU_ROW], used[MEMORY_ROW] / limits[MEMORY_ROW]
     )
     return np.where(allowed, np.rint(fits * PRECISION), _OUT)
+
+
+def _score(state: State, load: UseColumns, single: Single, row: int) -> float:
+    """One of `_scores`, without the cost of arrays."""
+    node = load.specs.nodes[row]
+    used = state.use(node.name).held.plus(single.demand.size_on(node))
+    suits = load.takes_work.item(row) and load.specs.suitability(single.needs).mask.item(row)
+    if not (suits and used.fits(node_limit(node))):
+        return _OUT
+    shares = used.cpu / node.cpu, used.memory_mb / node.memory_mb
+    return round(fit_term(state.config.algorithm, *shares) * PRECISION)
 
 
 def _best(

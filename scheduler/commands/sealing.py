@@ -1,8 +1,7 @@
 """Moving what Rota only carries out of a job and into attachments."""
 
 from functools import partial
-from operator import is_
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -10,7 +9,7 @@ from msgspec.structs import replace
 from rota.projections.errors import ConflictError, InvalidInputError
 from rota.projections.model.frozen import EMPTY, FrozenDict
 from rota.projections.model.job_state import JobState, is_erased
-from rota.projections.model.jobs import Group, Job, Task, carriers, digests_of
+from rota.projections.model.jobs import Group, Job, Task, carriers, digests_of, map_carriers
 from rota.projections.reading.items import attach_items
 from rota.scheduler.transaction import Transaction
 
@@ -26,17 +25,7 @@ _encode = msgspec.json.Encoder(order="sorted").encode
 
 def seal_job(tx: Transaction, job: Job) -> Job:
     """A field that is left empty keeps its digest, so a job from the state can be sent again."""
-    groups = [
-        _seal(tx, job.id, _with(g, "tasks", [_seal(tx, job.id, t) for t in g.tasks]))
-        for g in job.groups
-    ]
-    return _seal(tx, job.id, _with(job, "groups", groups))
-
-
-def _with(carrier: Carrier, field: str, parts: list[Any]) -> Carrier:
-    """Most parts carry nothing, and stay as they are."""
-    same = all(map(is_, parts, getattr(carrier, field)))
-    return carrier if same else replace(carrier, **{field: tuple(parts)})
+    return map_carriers(job, partial(_seal, tx, job.id))
 
 
 def check_digests(job: Job, old: JobState | None) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, cast
 
 import msgspec
+from msgspec.structs import replace
 
 from rota.eventstore import Entry, EventStore
 from rota.projections import events
@@ -66,15 +67,22 @@ async def outcome_at(store: EventStore, position: int, *, results: bool) -> Outc
 
 async def _outcome(store: EventStore, entry: Entry, *, results: bool) -> Outcome:
     finished = cast(events.JobFinished, decode_event(entry))
-    digests = dict(finished.results if results else ())
-    contents = await store.read_attachments(digests.values())
+    finished = finished if results else replace(finished, results=())
+    contents = await store.read_attachments([digest for _, digest in finished.results])
+    return outcome_of(finished, entry.position, contents)
+
+
+def outcome_of(
+    finished: events.JobFinished, position: int, contents: Mapping[str, bytes]
+) -> Outcome:
+    digests = dict(finished.results)
     return Outcome(
         job=finished.job,
         status=finished.outcome,
         reason=finished.reason,
         message=finished.message,
         results={n: msgspec.json.decode(contents[d]) for n, d in digests.items() if d in contents},
-        position=entry.position,
+        position=position,
         failures=dict(finished.failures),
         erased=tuple(name for name, digest in digests.items() if digest not in contents),
     )

@@ -19,7 +19,9 @@ _LONGEST_MESSAGE = 1000  # of each failure in an outcome; the allocation has all
 
 def finish_if_dead(tx: Transaction, job_id: str) -> None:
     job = tx.state.jobs.get(job_id)
-    if job is None or job.outcome is not None or job.status is not JobStatus.DEAD:
+    if job is None or job.active or job.evaluation or job.outcome is not None:
+        return
+    if job.status is not JobStatus.DEAD:
         return
     if job.deployment is not None and job.deployment.is_running:
         return

@@ -17,10 +17,11 @@ from rota.projections.model.state import State
 from rota.scheduler.changes import ChangeLog, Touched
 from rota.scheduler.clock import Clock
 from rota.scheduler.runtime.batches import Batch, Call, Decide, entries_of
+from rota.scheduler.runtime.recent import RecentWrites
 from rota.scheduler.runtime.turns import Turns
 from rota.scheduler.transaction import Transaction
 
-_BURST = 48  # the engine's own events in one go, after which it leaves the loop to the host
+_BURST = 96  # the engine's own events in one go, after which it leaves the loop to the host
 _GROUP = 400  # how many of them are gathered for one write, while no caller waits
 _MOST_WAITING_EVENTS = 10_000
 _REWINDS_KEPT = 1024
@@ -43,6 +44,7 @@ class Journal:
         self.failure: StoreError | None = None
         self.is_stranded = False  # it cannot follow the log, and so must not lead
         self.is_resting = False  # a write has just failed, so it takes no proposals
+        self.recent = RecentWrites()
         self.changed = Signal()
         self.committed = Signal()
         self.on_head: Callable[[Touched], None] = lambda _: None
@@ -142,6 +144,7 @@ class Journal:
         self.durable, self.durable_tip, self.durable_changes = state, tip, changes
         self._writing, self.is_stranded = None, False
         if batch.entries:
+            self.recent.note(batch)
             self.on_durable(batch.touched, batch.events)
         for call in batch.calls:
             call.answered.set()
@@ -157,6 +160,7 @@ class Journal:
         self.head_tip = self.durable_tip = end
         self.is_stranded = False
         self.prompts += 1
+        self.recent.forget_contents()
         self.on_durable([theirs], ())
         self._head_moved(touched.include(theirs))
         for number, call in enumerate(calls):

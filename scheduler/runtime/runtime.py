@@ -27,6 +27,7 @@ from rota.scheduler.runtime.heartbeats import HeartbeatWriter
 from rota.scheduler.runtime.journal import Journal
 from rota.scheduler.runtime.leadership import Leadership
 from rota.scheduler.runtime.queueing.broker import Broker
+from rota.scheduler.runtime.recent import TipReader
 from rota.scheduler.runtime.turns import Turns
 from rota.scheduler.runtime.waiters import Waiters
 from rota.scheduler.runtime.workers import Workers
@@ -63,6 +64,7 @@ class Runtime:
             where = (store, log.archive.folder.path, archive_after)
             self._chores.append(Archiving(*where, journal, self.leadership, clock))
         self._probing, self._probes_begun, self._last_good_probe = asyncio.Lock(), 0, 0
+        self._tips = TipReader(store)
         self._keeping: Background | None = None
         self._leading: Background | None = None
         journal.on_head, journal.on_durable = self._on_head, self._on_durable
@@ -101,6 +103,19 @@ class Runtime:
                     f"job {job!r} is planned over and over without coming to rest"
                 )
             await journal.changed.wait()
+
+    async def is_current(self, job: str) -> bool:
+        """Whether the durable state has all that was committed, or is about to be, of the job.
+
+        It is a quicker question than a refresh, which waits its turn behind the writes.
+        """
+        journal = self.journal
+        journal.check_open()
+        before = journal.durable
+        if journal.is_stranded or journal.head.jobs.get(job) is not before.jobs.get(job):
+            return False
+        end = await self._tips.position()
+        return end is not None and before.position <= end <= journal.durable.position
 
     async def heartbeat(self, node: str) -> None:
         self._alarms.silences.hear(node, now := self._clock.now())

@@ -8,7 +8,7 @@ import pytest
 from rota import Config, Engine, Job, ManualClock, Node
 from tests.journal.staging import Staged, in_virtual_time, now
 
-JOBS = 60  # each takes four events to place
+JOBS = 120  # each takes four events to place
 
 
 @in_virtual_time
@@ -50,5 +50,5 @@ async def test_plans_come_in_bursts_that_share_a_write_unless_another_process_wr
         while len(engine.state.allocations_by_id) < JOBS:
             heads.append(engine._runtime.journal.head.position)
             await asyncio.sleep(0)
-    assert 40 < max(after - before for before, after in pairwise(heads)) < 60
+    assert 90 < max(after - before for before, after in pairwise(heads)) < 110
     assert len(store.times["append"]) in (range(4, 7) if shared else range(1, 3))
