@@ -113,8 +113,8 @@ def test_wait_draws_its_progress_on_a_terminal(rota, monkeypatch):
     async def going_on(*arguments, standings=run.standings):
         async for row in standings(*arguments):
             yield row
-            if row["succeeded"]:
-                reported.append(row["succeeded"])
+            if row["done"]:
+                reported.append(row["done"])
                 Path("go").touch()
 
     reported = []

@@ -16,10 +16,11 @@ from rota import History, InvalidInputError, Job, Node, RotaError
 from rota.cli import main
 from rota.client import AccessError, Client
 from rota.client.extra import require
-from rota.server import Caller, Token
+from rota.server import Caller, Token, create_app
 from rota.server.running import listen
 from rota.server.tokens import Keyring, load_tokens
-from tests.server.harness import http_for
+from tests.cli.servers import certificates
+from tests.server.harness import SECRETS, TOKENS, http_for, served
 
 SECRET, OTHER = "hunter2-hunter2-hunter2", "hunter2-the-other-secret"
 
@@ -155,3 +156,28 @@ def test_a_missing_extra_names_the_install_command(monkeypatch):
     names = [re.split("[<>]", word)[0] for word in words[-4:]]
     assert names == ["httpx", "litestar", "prometheus-client", "uvicorn"]
     assert sys.executable in words
+
+
+async def test_a_stream_does_not_outlive_its_token(engine):
+    app = create_app(engine, tokens=TOKENS, stream_seconds=None)
+    async with served(app) as url, Client(url, token=SECRETS["viewer"]) as client:
+        stream = client.subscribe(types=["JobSubmitted"])
+        await engine.submit(Job.single("before"))
+        assert (await anext(stream)).event.job == "before"
+        app.replace_tokens([Token("ops", SECRET, role="admin")])
+        await engine.submit(Job.single("after"))
+        with pytest.raises(AccessError):
+            await anext(stream)
+
+
+def test_files_that_cannot_serve_tls_are_named(tmp_path, capsys):
+    (tmp_path / "other").mkdir()
+    _, certificate, key = certificates(tmp_path)
+    for files, cause in [
+        ((certificate, certificates(tmp_path / "other")[2]), "do not belong together"),
+        ((key, certificate), "not in PEM form"),
+        ((certificate, tmp_path / "none.pem"), "none.pem: No such file"),
+    ]:
+        options = ["--tls-cert", str(files[0]), "--tls-key", str(files[1])]
+        assert main(["serve", ":memory:", "--port", "0", *options]) == 2
+        assert cause in capsys.readouterr().err

@@ -183,7 +183,7 @@ async def _say_why(cluster: Cluster, job: str) -> None:
     await anyio.sleep(_QUIET_SECONDS)
     while True:
         row = await summary(cluster, "jobs", job)
-        if row and not (row["outcome"] or row["running"] or row["starting"]):
+        if row and not (row["outcome"] or row["running"] or row["pending"]):
             answer = await reader_of(cluster).why(f"job:{job}", steps=1)
             sentences = [answer.summary, *(each.sentence for each in answer.findings)]
             for sentence in dict.fromkeys(sentences):
@@ -239,8 +239,8 @@ async def _until_ended(cluster: Cluster, job: str, report: Callable[[int, int], 
     async for row in standings(cluster, "jobs", job):
         if row["outcome"]:
             return
-        done = row["succeeded"] + row["failed"]
-        report(done, row["count"] or done + row["running"] + row["starting"])
+        done = row["done"] + row["failed"]
+        report(done, row["count"] or done + row["running"] + row["pending"])
 
 
 def _megabytes(text: str) -> int:

@@ -66,8 +66,8 @@ def _job_cells(job: Row) -> Row:
         **{key: job[key] for key in ("type", "queue", "priority")},
         "status": job["outcome"] or ("deploying" if is_deploying else job["status"]),
         "count": job["count"],
-        "running": job["starting"] + job["running"],
-        "done": job["succeeded"],
+        "running": job["pending"] + job["running"],
+        "done": job["done"],
         "failed": job["failed"],
         "unplaced": sum(job["unplaced"].values()),
     }

@@ -7,6 +7,7 @@ from fnmatch import translate
 from heapq import nlargest
 from operator import attrgetter
 
+from rota.explain.indexes import tally
 from rota.explain.views import Json, spelt_out
 from rota.explain.wording.sentences import shortfall_sentence
 from rota.projections.errors import InvalidInputError, shown
@@ -86,7 +87,8 @@ def _answer(state: State, total: int, rows: list[Json]) -> Json:
 
 def _job_row(state: State, job: JobState) -> Json:
     spec, evaluation = job.spec, state.evaluations.get(job.evaluation or "")
-    counts = Counter(map(_standing, state.allocations(job.id)))
+    is_array = job.id in state.arrays  # which can be counted without a look at each run
+    counts = Counter(tally(state, job) if is_array else map(_standing, state.allocations(job.id)))
     is_counted = not (runs_on_every_node(spec) or is_template(spec))
     return {
         "id": job.id,
@@ -97,7 +99,7 @@ def _job_row(state: State, job: JobState) -> Json:
         "status": job.status.value,
         "outcome": spelt_out(job.outcome),
         "count": sum(each.count for each in spec.groups) if is_counted else None,
-        **{name: counts[name] for name in ("starting", "running", "succeeded", "failed")},
+        **{name: counts[name] for name in ("pending", "running", "done", "failed")},
         "unplaced": dict(job.unplaced),
         "shortfalls": [shortfall_sentence(each) for each in job.shortfalls],
         "is_evaluating": bool(evaluation and evaluation.is_ready and not state.config.paused),
@@ -108,11 +110,11 @@ def _job_row(state: State, job: JobState) -> Json:
 def _standing(allocation: Allocation) -> str | None:
     """A failure that another run is to make up for counts as nothing."""
     if allocation.is_active:
-        return "starting" if allocation.status is AllocationStatus.PENDING else "running"
+        return "pending" if allocation.status is AllocationStatus.PENDING else "running"
     if allocation.slot is Slot.DENIED:
         return "failed"
     is_done = allocation.slot is Slot.HELD and allocation.status is AllocationStatus.COMPLETE
-    return "succeeded" if is_done else None
+    return "done" if is_done else None
 
 
 def _node_row(state: State, name: str) -> Json:
