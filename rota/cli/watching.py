@@ -59,20 +59,26 @@ async def until_evaluated(cluster: Cluster, jobs: Sequence[str]) -> None:
 
 async def follow_deployment(cluster: Cluster, receipt: Receipt) -> str | None:
     """Tell of each step of that version's deployment. It returns how that ended, if it had one."""
-    job, told = str(receipt.job), set()
+    job, told, own = str(receipt.job), set(), None
     async for row in standings(cluster, "jobs", job):
         deployment = row["deployment"] or {}
         is_own = deployment.get("version") == receipt.version
-        is_running = is_own and deployment["status"] == "running"
-        is_to_come = not is_own and row["version"] == receipt.version and row["is_evaluating"]
+        own = deployment if is_own else own
         lines = [*map(_progress, deployment["groups"] if is_own else ()), *row["shortfalls"]]
         for line in lines:
             if line not in told:
                 complain(f"{job}: {line}")
         told = set(lines)
-        if not (is_running or is_to_come):
+        is_to_come = not is_own and row["version"] == receipt.version and row["is_evaluating"]
+        if not (is_to_come or (is_own and deployment["status"] == "running")):
             break
-    return await _ending(cluster, job, receipt.version)
+    if own is None or own["status"] == "running":  # a revert or a newer version took its place
+        own = await _ending(cluster, receipt, own and own["id"])
+    if own is None:
+        complain(f"{job}: version {receipt.version} has no deployment to follow")
+        return None
+    complain(f"{job}: deployment {own['id']} ended as {own['status']} ({own['reason']})")
+    return str(own["status"])
 
 
 def _progress(group: Row) -> str:
@@ -84,23 +90,16 @@ def _progress(group: Row) -> str:
     return line
 
 
-async def _ending(cluster: Cluster, job: str, version: int | None) -> str | None:
-    """From the log, since a revert replaces the state's deployment at once."""
-    own, ended = None, None
-    kinds = ["DeploymentStarted", "DeploymentEnded", "JobRetired"]
-    async for record in reader_of(cluster).records(job=job, types=kinds):
+async def _ending(cluster: Cluster, receipt: Receipt, id: object) -> Row | None:
+    kinds = ["DeploymentStarted", "DeploymentEnded"]
+    records = reader_of(cluster).records(job=receipt.job, after=receipt.position, types=kinds)
+    async for record in records:
         match record.event:
-            case events.JobRetired():  # the next life counts its versions from 0 again
-                own, ended = None, None
-            case events.DeploymentStarted() as event if event.version == version:
-                own = event.deployment
-            case events.DeploymentEnded() as event if event.deployment == own:
-                ended = event
-    if ended is None:
-        complain(f"{job}: version {version} has no deployment to follow")
-        return None
-    complain(f"{job}: deployment {own} ended as {ended.status} ({ended.reason})")
-    return ended.status
+            case events.DeploymentStarted() as event if event.version == receipt.version:
+                id = event.deployment
+            case events.DeploymentEnded() as event if event.deployment == id:
+                return {"id": id, "status": event.status, "reason": event.reason}
+    return None
 
 
 async def outcome_of(cluster: Cluster, job: str, *, results: bool = False) -> Outcome:

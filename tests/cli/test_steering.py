@@ -60,6 +60,7 @@ def test_a_job_is_scaled_reverted_and_stopped(do):
     assert "version" in do("revert", "web", 0, "--if-version", 0, status=2)
     assert do("revert", "web", 0, "--json")["version"] == 2
     assert do("jobs", "--json")[0]["count"] == 2
+    assert do("evaluate", "web", "--json")["job"] == "web"
     assert do("stop", "wbe", status=2) == "rota: there is no job 'wbe'; similar names are web\n"
     assert do("stop", "web") == "web is stopped\n"
     assert do("wait", "web", status=1).startswith("web was stopped")

@@ -4,12 +4,14 @@ import sys
 from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import cast
 
 import anyio
 
 from rota.cli.opening import Reader, open_reader
 from rota.cli.options import Commands, add_command
 from rota.cli.output import complain, print_json
+from rota.explain.lookup.records import name_of
 from rota.explain.results import Run
 from rota.explain.wording.words import counted
 from rota.projections import events
@@ -37,39 +39,50 @@ async def _logs(options: Namespace) -> None:
     rota logs cluster.db 'resize.main[7]' --all
     """
     async with open_reader(options) as reader:
-        job, allocation = await _subject(reader, options.name)
-        every = await reader.runs(job)
-        runs = _latest(every) if allocation is None else _line(every, allocation)[-1:]
-        if options.all:
-            runs = every if allocation is None else _line(every, allocation)
-        tail = Tail(reader, as_json=options.json, is_several=len(runs) > 1)
-        for run in runs:
-            tail.add(run.allocation, run.name, run.node)
-        if not options.follow:
-            await tail.read()
-            if not runs:
-                complain(f"{job} has had no runs; see `rota why`")
-            elif allocation is None and (earlier := len(every) - len(runs)):
-                complain(f"left out {counted(earlier, 'earlier run')}; see --all")
-        elif allocation is None:
-            await tail.follow(
-                job, after=max((e.position for e in every if e.job == job), default=0)
-            )
+        if job := await _job_named(reader, options.name):
+            await _of_job(reader, job, options)
         else:
-            await tail.follow(runs[-1].job, after=runs[-1].position, line=allocation)
+            await _of_allocation(reader, options)
 
 
-async def _subject(reader: Reader, name: str) -> tuple[str, str | None]:
-    """The job, and the allocation's id if that is what was named."""
+async def _job_named(reader: Reader, name: str) -> str | None:
     for job in dict.fromkeys((name, name.removeprefix("job:"))):
         if await anext(reader.records(job=job, types=["JobSubmitted"]), None):
-            return job, None
+            return job
+    return None
+
+
+async def _of_job(reader: Reader, job: str, options: Namespace) -> None:
+    every = await reader.runs(job)
+    runs = every if options.all else _latest(every)
+    tail = Tail(reader, as_json=options.json, is_several=len(runs) > 1)
+    for run in runs:
+        tail.add(run.allocation, run.name, run.node)
+    if options.follow:
+        await tail.follow(job, after=max((e.position for e in every if e.job == job), default=0))
+        return
+    await tail.read()
+    if not runs:
+        complain(f"{job} has had no runs; see `rota why`")
+    elif earlier := len(every) - len(runs):
+        complain(f"left out {counted(earlier, 'earlier run')}; see --all")
+
+
+async def _of_allocation(reader: Reader, options: Namespace) -> None:
+    name = options.name.removeprefix("allocation:")
     try:
-        id = (await reader.read_output(name.removeprefix("allocation:"), after=2**62)).allocation
+        id = (await reader.read_output(name, after=2**62)).allocation
     except NotFoundError:
-        raise NotFoundError(f"there is no job or allocation {name!r}") from None
-    placed = await anext(reader.records(allocation=id, types=["AllocationPlaced"]))
-    return str(getattr(placed.event, "job", None)), id
+        raise NotFoundError(f"there is no job or allocation {options.name!r}") from None
+    record = await anext(reader.records(allocation=id, types=["AllocationPlaced"]))
+    own = cast(events.AllocationPlaced, record.event)
+    runs = await reader.runs(own.job) if options.all else []
+    earlier = [run for run in runs if run.name == name_of(own) and run.position < record.position]
+    tail = Tail(reader, as_json=options.json, is_several=bool(earlier))
+    for run in earlier:
+        tail.add(run.allocation, run.name, run.node)
+    tail.add(id, name_of(own), own.node)
+    await (tail.follow(own.job, after=record.position, line=id) if options.follow else tail.read())
 
 
 def _latest(runs: Sequence[Run]) -> list[Run]:
@@ -82,12 +95,6 @@ def _latest(runs: Sequence[Run]) -> list[Run]:
         if run.life == life[run.job]
         and not (run.ended_position and run.ended_position < newest[run.name])
     ]
-
-
-def _line(runs: Sequence[Run], allocation: str) -> list[Run]:
-    """That run, after the earlier ones of its name."""
-    own = next(run for run in runs if run.allocation == allocation)
-    return [run for run in runs if run.name == own.name and run.position <= own.position]
 
 
 @dataclass
@@ -137,7 +144,7 @@ class Tail:
                     case events.JobEvent() as event if event.job != job:  # a child's
                         pass
                     case events.AllocationPlaced() as run if line in (None, run.replaces):
-                        self.add(run.allocation, f"{job}.{run.group}[{run.index}]", run.node)
+                        self.add(run.allocation, name_of(run), run.node)
                         line, is_over = line and run.allocation, False
                     case events.AllocationCompleted() as run if run.allocation == line:
                         is_over = is_over or run.reason == Reason.COMPLETED

@@ -41,6 +41,10 @@ def register(commands: Commands) -> None:
     parser = add("retry", _retry, "job")
     parser.add_argument("--spec", metavar="JOBFILE", type=Path, help="a mended spec of the job")
 
+    parser = add("evaluate", _evaluate, "job")
+    help = "replace its failures despite their delay and limit"
+    parser.add_argument("--force-reschedule", action="store_true", help=help)
+
     add("launch", _launch, "job")
 
     parser = add("dispatch", _dispatch, "job")
@@ -128,6 +132,16 @@ async def _retry(options: Namespace) -> None:
             raise InvalidInputError(f"{options.spec} holds no job {options.job!r}")
     receipt = await _call(options, "retry", options.job, spec)
     _tell(options, receipt, "runs again what did not succeed", "has nothing to run again")
+
+
+async def _evaluate(options: Namespace) -> None:
+    """Have the scheduler look at a job now, and fill its vacant places.
+
+    rota evaluate cluster.db web
+    """
+    force = options.force_reschedule
+    receipt = await _call(options, "evaluate", options.job, force_reschedule=force)
+    _tell(options, receipt, "is evaluated again", "needs no new evaluation")
 
 
 async def _launch(options: Namespace) -> None:
