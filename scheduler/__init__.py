@@ -1,9 +1,16 @@
 """What a scheduler of one's own is written with."""
 
-from rota.projections.model.plans import NodeScore, Placement, Plan, Rollout, Stop
-from rota.scheduler.builtin.extensions import Candidates, DeviceScores
-from rota.scheduler.builtin.scheduler import BuiltinScheduler
-from rota.scheduler.contract import PlanRequest, Scheduler
+from typing import TYPE_CHECKING
+
+from rota.eventstore.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from rota.projections.model.plans import NodeScore, Placement, Plan, Rollout, Stop
+    from rota.scheduler.builtin.extensions import Candidates, DeviceScores
+    from rota.scheduler.builtin.scheduler import BuiltinScheduler
+    from rota.scheduler.contract import PlanRequest, Scheduler
+else:
+    __getattr__, __dir__ = lazy_names(__name__)
 
 __all__ = [
     "BuiltinScheduler",

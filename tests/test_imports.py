@@ -15,7 +15,9 @@ def test_every_event_can_be_imported_from_rota_events():
     assert [getattr(rota.events, kind.__name__) for kind in EVENT_TYPES] == list(EVENT_TYPES)
 
 
-@pytest.mark.parametrize("package", [rota, rota.eventstore, rota.projections])
+@pytest.mark.parametrize(
+    "package", [rota, rota.agent, rota.client, rota.eventstore, rota.projections, rota.scheduler]
+)
 def test_every_listed_name_can_be_had_and_no_other(package):
     assert all(hasattr(package, name) for name in package.__all__)
     assert set(package.__all__) <= set(dir(package))

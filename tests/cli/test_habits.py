@@ -100,6 +100,7 @@ def test_a_table_has_the_newest_and_json_has_all(rota, server, monkeypatch):
     monkeypatch.setattr(summaries, "_job_row", lambda *a: described.append(a) or row(*a))
     _, table, note = rota("jobs", server.url)
     assert (table.count("\n"), len(described), "100 of 120 jobs" in note) == (101, 100, True)
+    assert max(map(len, table.splitlines())) < 70  # which leaves a terminal room for longer ids
     assert rota("jobs", server.url, "--all")[1].count("\n") == 121
     assert len(ids()) == 120
     assert ids("--name", "job-1?", "--queue", "q1", "--limit", 2) == ["job-19", "job-17"]

@@ -132,6 +132,7 @@ def _job(options: Namespace) -> Job:
 
     command, *arguments = map(verbatim, options.program)
     config = {"command": command, "args": arguments, "work_dir": verbatim(_folder(options))}
+    stem = re.sub(r"[^\w.]+", "-", Path(options.program[0]).name).strip("-")[:40] or "job"
     retries = Reschedule(
         attempts="unlimited" if options.retries else 0,
         max_total=options.retries or None,
@@ -139,7 +140,7 @@ def _job(options: Namespace) -> Job:
         delay_function=DelayFunction.CONSTANT,
     )
     return Job.single(
-        options.name or f"{Path(options.program[0]).name[:40]}-{token_hex(4)}",
+        options.name or f"{stem}-{token_hex(4)}",
         type="batch",
         driver="raw_exec",
         config=config,

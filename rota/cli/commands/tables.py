@@ -3,9 +3,9 @@
 import sys
 import time
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable, Coroutine, Sequence
-from itertools import count
+from collections.abc import Callable, Coroutine, Iterator, Sequence
 from shutil import get_terminal_size
+from time import monotonic
 from typing import Any
 
 from rota.cli.options import Commands, add_command, positive
@@ -15,7 +15,7 @@ from rota.cli.servers import is_url, server_settings
 Row = dict[str, Any]
 
 _ROWS = 100
-_WATCH_SECONDS = 1.0
+_WATCH_SECONDS, _REST_FACTOR, _LONGEST_REST_SECONDS = 1.0, 10, 10.0
 _CLEAR = "\x1b[H\x1b[2J"
 
 
@@ -61,12 +61,13 @@ def _nodes(options: Namespace) -> Coroutine[Any, Any, None] | None:
 
 def _job_cells(job: Row) -> Row:
     is_deploying = job["deployment"] and job["deployment"]["status"] == "running"
+    of = "" if job["count"] is None or job["outcome"] else f"/{job['count']}"
     return {
         "job": job["id"],
-        **{key: job[key] for key in ("type", "queue", "priority")},
+        "type": job["type"],
+        "queue": job["queue"],
         "status": job["outcome"] or ("deploying" if is_deploying else job["status"]),
-        "count": job["count"],
-        "running": job["pending"] + job["running"],
+        "running": f"{job['pending'] + job['running']}{of}",
         "done": job["done"],
         "failed": job["failed"],
         "unplaced": sum(job["unplaced"].values()),
@@ -79,7 +80,8 @@ def _node_cells(node: Row) -> Row:
     return {
         "node": node["name"],
         "status": ", ".join(filter(None, (node["status"], node["restriction"]))),
-        **{key: node[key] for key in ("pool", "datacenter", "allocations")},
+        **{key: node[key] for key in ("pool", "datacenter")},
+        "runs": node["allocations"],
         "cpu": f"{used['cpu']}/{offered['cpu']}",
         "memory MB": f"{used['memory_mb']}/{offered['memory_mb']}",
         "devices": devices if offered["devices"] else None,
@@ -123,8 +125,8 @@ def _list(table: _Table) -> Coroutine[Any, Any, None] | None:
     from rota.client.glance import glance
 
     address = Address(**server_settings(options.store, options.ca_cert))
-    for turn in count() if options.watch else [0]:
-        time.sleep(_WATCH_SECONDS if turn else 0)
+    for rest in _rests(options.watch):
+        time.sleep(rest)
         table.show(glance(address, f"v1/summaries/{table.name}", {"at": options.at, **table.query}))
     return None
 
@@ -136,7 +138,18 @@ async def _list_store(table: _Table) -> None:
     from rota.explain.questions.summaries import SUMMARIES
 
     async with open_history(table.options) as history:
-        for turn in count() if table.options.watch else [0]:
-            await anyio.sleep(_WATCH_SECONDS if turn else 0)
+        for rest in _rests(table.options.watch):
+            await anyio.sleep(rest)
             state = await history.state_at(table.options.at)
             table.show(SUMMARIES[table.name](state, **table.query))
+
+
+def _rests(is_watching: bool) -> Iterator[float]:
+    """The pause before each look. It grows with a look's cost, which a server's scheduler pays."""
+    rest = 0.0
+    while True:
+        due = monotonic() + rest
+        yield rest
+        if not is_watching:
+            return
+        rest = min(max(_WATCH_SECONDS, _REST_FACTOR * (monotonic() - due)), _LONGEST_REST_SECONDS)

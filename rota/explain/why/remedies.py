@@ -86,7 +86,7 @@ def _for_stuck(state: State, job: JobState, found: Sequence[Finding]) -> Iterato
     yield from _for_deployment(state, job, any(held_by_deployment(job, each) for each in owed))
     yield from _for_unplaced(state, job)
     if job.evaluation is None and any(e.code in ("vacant", "replacement_owed") for e in found):
-        yield "not_evaluated", "To fill its place now", f"engine.evaluate({job.id!r})"
+        yield "not_evaluated", "To fill its place now", _command("evaluate", job.id)
     if job.status is JobStatus.DEAD and job.deployment and job.deployment.is_running:
         advice = f"Nothing of {job.id} runs, and only its deployment keeps it from ending"
         yield "deployment_stalled", advice, _command("stop", job.id)
