@@ -23,6 +23,7 @@ GROUPS = {
         Row("scale", "steer", "Change a group's count"),
         Row("promote", "steer", "Accept a deployment's canaries"),
         Row("revert", "steer", "Go back to an earlier version"),
+        Row("evaluate", "steer", "Fill a job's vacant places now"),
         Row("dispatch", "steer", "Launch a child of a parameterized job"),
         Row("launch", "steer", "Launch a child of a periodic job now"),
     ],
