@@ -13,12 +13,14 @@ from rota.client.address import Address
 from rota.client.connection import Connection
 from rota.client.decoding import decode
 from rota.client.reading import Reading
+from rota.client.reports import Reports
 from rota.projections.model.frozen import EMPTY
 from rota.projections.model.jobs import Job
 from rota.projections.model.output import OutputUpdate
 from rota.projections.model.receipts import Receipt
 from rota.scheduler.commands.calls import Calls
 from rota.scheduler.commands.command import UserCommand
+from rota.scheduler.commands.reports import Report
 from rota.scheduler.queries.node_work import NodeWork
 from rota.scheduler.queries.outcome import Outcome
 from rota.scheduler.queries.preview import Preview
@@ -54,6 +56,7 @@ class Client(Calls, Reading):
         address = Address(url, token, ca_cert)
         self._urls = tuple(address.urls)
         self._connection = Connection(address, check.timeout(timeout), transport)
+        self._reports = Reports(self._connection)
 
     @property
     def urls(self) -> Sequence[str]:
@@ -69,6 +72,8 @@ class Client(Calls, Reading):
     async def _call(self, command: UserCommand, actor: str, key: str | None) -> Receipt:
         # It is checked here too, since encoding would hide mistakes, such as NaN becoming null.
         body = {**command.checked().arguments(), "key": self._key(key)}
+        if isinstance(command, Report):
+            return await self._reports.send(body)
         return decode(await self._connection.post(f"v1/{command.method()}", body), Receipt)
 
     def _key(self, key: str | None) -> str | None:

@@ -6,6 +6,7 @@ from msgspec import Struct
 from rota.eventstore import ArchivedError, RotaError, StoreError, StoreFormatError
 from rota.jobfiles.errors import JobFileError
 from rota.projections.errors import ClosedError, ConflictError, InvalidInputError, NotFoundError
+from rota.projections.model.receipts import Receipt
 
 
 class AccessError(RotaError):
@@ -36,6 +37,13 @@ class Failure(Struct, frozen=True):
     """The body of every answer whose status is 400 or above."""
 
     error: Problem
+
+
+class Answer(Struct, frozen=True, omit_defaults=True):
+    """What became of one of several commands in a request."""
+
+    receipt: Receipt | None = None
+    error: Problem | None = None
 
 
 # A subclass comes before its base.

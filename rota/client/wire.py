@@ -16,6 +16,7 @@ from rota.projections.model.receipts import Receipt
 
 # No request is held open for longer than this without a sign of life.
 HOLD_SECONDS = 10.0
+MOST_REPORTS = 100  # in one request
 # A long answer is a line of JSON for each value, then this, and then a `Failure` if it failed.
 END_OF_LINES = b"."
 

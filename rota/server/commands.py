@@ -1,19 +1,22 @@
 """The routes that change something, or would."""
 
+import asyncio
 import inspect
 from functools import cache, partial
-from typing import Any, cast, get_type_hints
+from typing import TYPE_CHECKING, Annotated, Any, cast, get_type_hints
 
 import anyio
 from litestar import post
 from litestar.handlers import HTTPRouteHandler
 from litestar.params import JSONBody
 from litestar.types import Empty
-from msgspec import Struct, defstruct
+from msgspec import Meta, Struct, defstruct
 from msgspec.structs import asdict, astuple, fields
 
 from rota.client import wire
+from rota.client.errors import Answer, to_problem
 from rota.engine import Engine
+from rota.eventstore import RotaError
 from rota.explain.lookup.records import submission_of
 from rota.jobfiles import parse_jobs
 from rota.projections.errors import InvalidInputError
@@ -23,11 +26,12 @@ from rota.projections.model.receipts import Receipt
 from rota.scheduler.commands.calls import COMMANDS, Calls
 from rota.scheduler.commands.command import UserCommand
 from rota.scheduler.commands.nodes import RegisterNode
+from rota.scheduler.commands.reports import Report
 from rota.scheduler.engine import LimitedCalls
 from rota.scheduler.queries.preview import Preview
 from rota.scheduler.validation import arguments as check
 from rota.scheduler.validation.specs import validate_job
-from rota.server.access import OWNERS, Rights
+from rota.server.access import AGENTS, OWNERS, Rights
 from rota.server.bodies import Call
 from rota.server.first_release import noting_release
 from rota.server.ownership import with_own_keys
@@ -58,23 +62,31 @@ def command_routes(engine: Engine, job_bytes: int) -> list[HTTPRouteHandler]:
         jobs, warnings = await anyio.to_thread.run_sync(partial(_read, data), limiter=parsers)
         return wire.Submission(await _submit_all(engine, jobs, data, request.user), warnings)
 
-    return [plan, submit_text, *(_command_route(engine, kind, job_bytes) for kind in COMMANDS)]
+    @post("/v1/reports", status_code=200, opt=AGENTS)
+    async def reports(request: Call, data: JSONBody[Reports]) -> list[Answer]:
+        """Several of `report`. Each is decided by itself, and they share a write."""
+
+        async def answer(body: wire.Body) -> Answer:
+            try:
+                return Answer(await _command(engine, Report, request, body))
+            except RotaError as error:
+                return Answer(error=to_problem(error)[1])
+
+        return await asyncio.gather(*map(answer, data.reports))
+
+    return [
+        plan,
+        submit_text,
+        reports,
+        *(_command_route(engine, kind, job_bytes) for kind in COMMANDS),
+    ]
 
 
 def _command_route(engine: Engine, kind: type[UserCommand], job_bytes: int) -> HTTPRouteHandler:
     name = kind.method()
 
     async def handle(request: Call, data: wire.Body) -> Receipt:
-        caller, arguments = request.user, asdict(data)
-        key, calls = _own_key(caller, arguments.pop("key")), _calls_of(caller, engine)
-        if kind is RegisterNode:
-            sent = (request.scope["headers"], await request.body())
-            arguments["node"] = noting_release(arguments["node"], *sent)
-        if caller.role is Role.AGENT:
-            await (rights := Rights(caller, engine)).look_at(engine.state)
-            await kind(**arguments).authorize(rights)
-        receipt: Receipt = await getattr(calls, name)(**arguments, actor=caller.name, key=key)
-        return receipt
+        return await _command(engine, kind, request, data)
 
     handle.__annotations__["data"] = cast(Any, JSONBody)[_body(kind)]
     handle.__name__, handle.__doc__ = name, inspect.getdoc(getattr(Engine, name))
@@ -82,6 +94,21 @@ def _command_route(engine: Engine, kind: type[UserCommand], job_bytes: int) -> H
     limit = job_bytes if name in ("submit", "submit_all", "retry") else Empty
     route = post(f"/v1/{name}", status_code=200, opt={"roles": roles}, request_max_body_size=limit)
     return route(handle)
+
+
+async def _command(
+    engine: Engine, kind: type[UserCommand], request: Call, body: wire.Body
+) -> Receipt:
+    caller, arguments = request.user, asdict(body)
+    key, calls = _own_key(caller, arguments.pop("key")), _calls_of(caller, engine)
+    if kind is RegisterNode:
+        sent = (request.scope["headers"], await request.body())
+        arguments["node"] = noting_release(arguments["node"], *sent)
+    if caller.role is Role.AGENT:
+        await (rights := Rights(caller, engine)).look_at(engine.state)
+        await kind(**arguments).authorize(rights)
+    receipt: Receipt = await getattr(calls, kind.method())(**arguments, actor=caller.name, key=key)
+    return receipt
 
 
 class _TeamCalls(LimitedCalls):
@@ -108,6 +135,16 @@ def _body(kind: type[UserCommand]) -> type[Struct]:
     own = [(each.name, types[each.name], each.default) for each in fields(kind)]
     every: list[Any] = [*own, ("key", str | None, None)]
     return defstruct(kind.__name__, every, bases=(wire.Body,), module=wire.__name__)
+
+
+if TYPE_CHECKING:
+    _Report = wire.Body
+else:
+    _Report = _body(Report)
+
+
+class Reports(wire.Body, frozen=True):
+    reports: Annotated[list[_Report], Meta(max_length=wire.MOST_REPORTS)]
 
 
 def _read(data: wire.SubmitText) -> tuple[list[Job], tuple[str, ...]]:

@@ -19,7 +19,8 @@ def decide(tx: Transaction, command: Command) -> Receipt:
         concerned, to_tell = list(tx.touched.jobs), DEPENDENTS_AT_ONCE
         for id in concerned:  # it grows as it is walked
             finish_if_dead(tx, id)
-            concerned += (told := tell_dependents(tx, id, to_tell))
-            to_tell -= len(told)
+            if id in tx.state.dependents:
+                concerned += (told := tell_dependents(tx, id, to_tell))
+                to_tell -= len(told)
     job = None if job_id is None else tx.state.jobs.get(job_id)
     return Receipt(tx.state.position, bool(tx.events), job_id, job.version if job else None)

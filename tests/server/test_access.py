@@ -19,7 +19,7 @@ READS = """state nodes jobs allocations evaluations node job allocation why runs
 OWNER_CALLS = """submit submit_all submit_text plan scale revert stop_job evaluate promote dispatch
     retry launch redact stop_allocation results attachment output store/attachment store/output"""
 AGENT_CALLS = """register_node heartbeat mark_down set_eligible report node_work job_of
-    item_of inputs_of input_of send_output"""
+    item_of inputs_of input_of send_output reports"""
 ADMIN_CALLS = """drain cancel_drain remove_node configure update_config
     store/index_fault store/salt store/attachments"""
 ALLOWED = {
