@@ -263,7 +263,10 @@ class PortCollisionCleared(NodeEvent, frozen=True):
 
 
 class AllocationPlaced(AllocationEvent, frozen=True, kw_only=True):
-    """The allocation takes over the slot of the one it `replaces`. Its cause is its plan."""
+    """The allocation takes over the slot of the one it `replaces`. Its cause is its plan.
+
+    A long `tracker` is not written out again: that one's last `inherited_attempts` come first.
+    """
 
     group: str
     index: int
@@ -276,6 +279,7 @@ class AllocationPlaced(AllocationEvent, frozen=True, kw_only=True):
     preemptions: int = 0
     deployment: str | None = None
     canary: bool = False
+    inherited_attempts: int = 0
 
     def subjects(self) -> tuple[str, ...]:
         own = ("job:" + self.job, "node:" + self.node, "allocation:" + self.allocation)

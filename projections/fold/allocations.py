@@ -19,7 +19,11 @@ from rota.projections.model.state import State
 
 @folds(events.AllocationPlaced)
 def _placed(state: State, event: events.AllocationPlaced) -> State:
+    tracker = event.tracker
     if event.replaces is not None:
+        if inherited := event.inherited_attempts:
+            earlier = state.allocations_by_id[event.replaces].tracker.attempts[-inherited:]
+            tracker = replace(tracker, attempts=earlier + tracker.attempts)
         state = change_allocation(
             state, event.replaces, replaced_by=event.allocation, slot=Slot.RELEASED, due_at=None
         )
@@ -39,7 +43,7 @@ def _placed(state: State, event: events.AllocationPlaced) -> State:
         score=event.score,
         replaces=event.replaces,
         waits_for=event.waits_for,
-        tracker=event.tracker,
+        tracker=tracker,
         preemptions=event.preemptions,
         deployment=event.deployment,
         canary=event.canary,

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from rota.projections import events
 from rota.projections.model.allocations import (
     NO_ATTEMPTS,
@@ -10,6 +12,7 @@ from rota.projections.model.allocations import (
     AllocationStatus,
     DesiredStatus,
     Slot,
+    Tracker,
 )
 from rota.projections.model.job_state import JobState, is_erased
 from rota.projections.model.jobs import Group, runs_on_every_node, with_memory_scaled
@@ -30,6 +33,8 @@ from rota.scheduler.rules.rescheduling import handed_on
 from rota.scheduler.rules.slots import is_kept, wants_replacement
 from rota.scheduler.rules.victims import may_evict, may_preempt
 from rota.scheduler.transaction import Transaction
+
+_MOST_ATTEMPTS_WRITTEN = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -254,7 +259,7 @@ class PlacementApplier:
         line = self._line(previous)
         if previous is not None:
             self._stop_predecessor(previous, updated=line is None)
-        id = tx.next_id("a")
+        id, (tracker, inherited) = tx.next_id("a"), _tracker(tx, line)
         tx.emit(
             events.AllocationPlaced(
                 job.id,
@@ -267,7 +272,8 @@ class PlacementApplier:
                 score=placement.scores[0].score if placement.scores else 0.0,
                 replaces=previous.id if previous else self._slots.last_on(placement),
                 waits_for=tuple([each.id for each in awaited]),
-                tracker=handed_on(line, policy_of(tx.state, line), tx.now) if line else NO_ATTEMPTS,
+                tracker=tracker,
+                inherited_attempts=inherited,
                 preemptions=line.preemptions if line else 0,
                 deployment=watching(tx.state.jobs[job.id], placement.group, shape.version),
                 canary=placement.canary,
@@ -287,6 +293,17 @@ class PlacementApplier:
         if previous.desired is DesiredStatus.RUN and not left_alone:
             reason = Reason.UPDATED if updated else Reason.RESCHEDULED
             self._tx.emit(events.AllocationStopped(*about(previous), reason=reason, slot=Slot.OWED))
+
+
+def _tracker(tx: Transaction, line: Allocation | None) -> tuple[Tracker, int]:
+    """What to write of the successor's tracker, and how many of the line's attempts go before."""
+    if line is None:
+        return NO_ATTEMPTS, 0
+    tracker = handed_on(line, policy_of(tx.state, line), tx.now)
+    if len(tracker.attempts) <= _MOST_ATTEMPTS_WRITTEN:
+        return tracker, 0
+    inherited = len(tracker.attempts) - (tracker.total - line.tracker.total)
+    return replace(tracker, attempts=tracker.attempts[inherited:]), inherited
 
 
 def watching(job: JobState, group: str, version: int) -> str | None:

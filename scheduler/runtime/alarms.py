@@ -4,8 +4,10 @@ import asyncio
 import heapq
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime, timedelta
+from itertools import islice
 
 import anyio
+from anyio.lowlevel import checkpoint
 
 from rota.eventstore import EventStore, StoreError
 from rota.projections.model.state import State
@@ -36,26 +38,27 @@ class Agenda:
                 self._times[subject] = time
                 heapq.heappush(self._heap, (time, subject))
         if len(self._heap) > 2 * len(self._times) + 64:
-            self._heap = sorted((time, subject) for subject, time in self._times.items())
+            self._heap = list(zip(self._times.values(), self._times, strict=True))
+            heapq.heapify(self._heap)
 
     def next_time(self) -> datetime | None:
         while self._heap and self._times.get(self._heap[0][1]) != self._heap[0][0]:
             heapq.heappop(self._heap)
         return self._heap[0][0] if self._heap else None
 
-    def take_due(self, now: datetime, most: int) -> list[Subject]:
-        due: list[Subject] = []
-        while len(due) < most and (time := self.next_time()) is not None and time <= now:
-            due.append(subject := heapq.heappop(self._heap)[1])
-            del self._times[subject]
-        return due
+    def take_due(self, now: datetime) -> Subject | None:
+        if (time := self.next_time()) is None or time > now:
+            return None
+        del self._times[subject := heapq.heappop(self._heap)[1]]
+        return subject
 
 
 ACTOR = "timer"
 _KINDS = tuple(Kind)  # an enum is slow to iterate
 _CLOCK_CHECK_SECONDS = 1.0
 _UNREAD_SECONDS = 0.02  # a deadline that is nearer than this when it is set may be that late
-_SWEEP_SIZE = 250
+_SWEEP_SIZE = 250  # subjects, counting each allocation that goes with its job
+_REVIEW_SIZE = 1000
 _SWEEPS_IN_A_RETENTION = 60  # so that retirement comes in batches, at most this much late
 
 
@@ -74,6 +77,8 @@ class Alarms:
         self._no_sweep_before: datetime | None = None
         self._nap: anyio.CancelScope | None = None
         self._nap_until: datetime | None = None
+        self._retire_after = journal.head.config.retire_after
+        self._unreviewed: Iterator[Subject] | None = None  # since `retire_after` changed
         self._review(timers.all_subjects(journal.head))
         self._unread = [Touched(nodes=dict.fromkeys(journal.head.nodes))]
         self._reading: asyncio.TimerHandle | None = None
@@ -105,8 +110,10 @@ class Alarms:
         if not unread:
             return
         state, touched = self._journal.head, Touched.joined(unread)
-        all_moved = state.config.retire_after != self._retire_after
-        self._review(timers.all_subjects(state) if all_moved else _subjects(touched))
+        if state.config.retire_after != self._retire_after:
+            self._retire_after = state.config.retire_after
+            self._unreviewed = timers.all_subjects(state)
+        self._review(_subjects(touched))
         if touched.nodes:
             self.silences.review(state, touched.nodes, self._clock.now())
         self._wake_if_sooner()
@@ -120,7 +127,6 @@ class Alarms:
 
     def _review(self, subjects: Iterable[Subject]) -> None:
         state, listed = self._journal.head, list(subjects)
-        self._retire_after: timedelta | None = state.config.retire_after
         self._deadlines.review(state, listed)
         self._retirements.review(state, listed)
 
@@ -158,11 +164,14 @@ class Alarms:
         self._journal.prompts += 1
         if look is not None and look <= self._clock.now():
             await self._look_at_heartbeats()
-        elif due := self._deadlines.take_due(now, 1):
-            self._propose(timers.Fire(*due[0]).decide)
-            self._deadlines.review(self._journal.head, due)
+        elif self.silences.has_overdue:
+            self._propose(TakeDown(self.silences.take_overdue(self._journal.head.position)).decide)
+        elif due := self._deadlines.take_due(now):
+            self._propose(timers.Fire(*due).decide)
+            self._deadlines.review(self._journal.head, [due])
         else:
             self._sweep(now)
+            await checkpoint()  # its few events do not show how much work it was
 
     async def _look_at_heartbeats(self) -> None:
         try:
@@ -176,14 +185,22 @@ class Alarms:
         except StoreError:  # nodes could not have been heard either
             self.silences.forgive(self._clock.now())
             return
-        for name in self.silences.look(beats, self._clock.now(), self._journal.head.position):
-            self._propose(TakeDown(name).decide)
+        self._read()
+        self.silences.look(beats, self._clock.now())
 
     def _sweep(self, now: datetime) -> None:
-        due = self._retirements.take_due(now, _SWEEP_SIZE)
+        state, due, size = self._journal.head, [], 0
+        if self._unreviewed is not None:
+            self._retirements.review(state, some := list(islice(self._unreviewed, _REVIEW_SIZE)))
+            self._unreviewed = self._unreviewed if len(some) == _REVIEW_SIZE else None
+            return
+        while size < _SWEEP_SIZE and (subject := self._retirements.take_due(now)):
+            due.append(subject)
+            owned = state.allocations_by_job.get(subject[1]) if subject[0] is Kind.JOB else None
+            size += 1 + (sum(map(len, owned.pages)) if owned else 0)
         self._propose(timers.Retire(due).decide)
         retention = self._journal.head.config.retire_after or timedelta(hours=1)
-        more = len(due) == _SWEEP_SIZE
+        more = size >= _SWEEP_SIZE
         self._no_sweep_before = None if more else now + retention / _SWEEPS_IN_A_RETENTION
 
     def _propose(self, command: Command) -> None:
@@ -201,6 +218,8 @@ class Alarms:
         return min(filter(None, (self._next_timer(), self.silences.next_look)), default=None)
 
     def _next_timer(self) -> datetime | None:
+        if self._unreviewed is not None or self.silences.has_overdue:
+            return self._journal.head.time
         sweep = self._retirements.next_time()
         if sweep is not None and self._no_sweep_before is not None:
             sweep = max(sweep, self._no_sweep_before)

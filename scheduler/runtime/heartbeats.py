@@ -67,6 +67,7 @@ class Silences:
     def __init__(self) -> None:
         self._ttls: dict[str, timedelta] = {}
         self._heard: dict[str, datetime] = {}
+        self._overdue: dict[str, None] = {}  # by the last look, in reverse order of name
         self._lapsed: dict[str, tuple[datetime, int]] = {}
         self._beats: Mapping[str, int] = {}
         self._looked_at: datetime | None = None
@@ -80,8 +81,10 @@ class Silences:
             if node is None or node.status is not NodeStatus.READY or not node.spec.heartbeat_ttl:
                 self._ttls.pop(name, None)
                 self._heard.pop(name, None)
+                self._overdue.pop(name, None)
             elif self._ttls.get(name) != (ttl := max(node.spec.heartbeat_ttl, _SHORTEST_TTL)):
                 self._ttls[name], self._heard[name] = ttl, now
+                self._overdue.pop(name, None)
                 self._latest = max(self._latest, now)
                 soon = now + ttl / _LOOKS_IN_A_TTL
                 self.next_look = min(self.next_look or soon, soon)
@@ -90,6 +93,7 @@ class Silences:
         """A heartbeat to this process counts at once, however long the store takes to note it."""
         if name in self._heard:
             self._heard[name] = now
+            self._overdue.pop(name, None)
 
     def notice_step_back(self, now: datetime) -> None:
         """After the clock is set back, the next look would be as far off as the step was long."""
@@ -108,30 +112,36 @@ class Silences:
         return any(heard + self._ttls[name] / 2 < now for name, heard in self._heard.items())
 
     def forgive(self, now: datetime) -> None:
-        self._lapsed, self._looked_at, self._latest = {}, None, now
+        self._overdue, self._lapsed, self._looked_at, self._latest = {}, {}, None, now
         self._heard = dict.fromkeys(self._heard, now)
         self._plan_next_look(now)
 
-    def look(self, beats: Mapping[str, int], now: datetime, position: int) -> list[str]:
-        """The nodes that have lapsed. `beats` may come from processes whose clocks are off."""
+    def look(self, beats: Mapping[str, int], now: datetime) -> None:
+        """Find the nodes that are overdue. `beats` may come from processes whose clocks are off."""
         late = now - (self.next_look or now)
         for name in self._heard:
-            if late * _LOOKS_IN_A_TTL > self._ttls[name]:
+            if late * _LOOKS_IN_A_TTL > self._ttls[name] and name not in self._overdue:
                 self._heard[name] = now
             elif (beat := beats.get(name)) is not None and beat != self._beats.get(name):
                 floor = max(self._heard[name], self._looked_at or self._heard[name])
                 self._heard[name] = min(now, max(floor, from_microseconds(beat)))
         self._beats, self._looked_at = beats, now
-        lapsed = sorted(n for n, heard in self._heard.items() if heard + self._ttls[n] <= now)
-        self._lapsed = {name: (self._heard[name], position) for name in lapsed}
-        for name in lapsed:
-            del self._ttls[name], self._heard[name]
+        overdue = (name for name, heard in self._heard.items() if heard + self._ttls[name] <= now)
+        self._overdue, self._lapsed = dict.fromkeys(sorted(overdue, reverse=True)), {}
         self._plan_next_look(now)
-        return lapsed
 
-    def _interval(self) -> timedelta:
-        return min(self._ttls.values()) / _LOOKS_IN_A_TTL
+    @property
+    def has_overdue(self) -> bool:
+        return bool(self._overdue)
+
+    def take_overdue(self, position: int) -> str:
+        """The next node to take down, after `position`. Until its turn, it can still be heard."""
+        name, _ = self._overdue.popitem()
+        self._lapsed[name] = (self._heard.pop(name), position)
+        del self._ttls[name]
+        return name
 
     def _plan_next_look(self, now: datetime) -> None:
-        ends = [heard + self._ttls[name] for name, heard in self._heard.items()]
-        self.next_look = min(now + self._interval(), *ends) if ends else None
+        ttls, overdue = self._ttls, self._overdue
+        ends = [heard + ttls[name] for name, heard in self._heard.items() if name not in overdue]
+        self.next_look = min([now + min(ttls.values()) / _LOOKS_IN_A_TTL, *ends]) if ttls else None
