@@ -96,12 +96,13 @@ class _Search:
         if isinstance(event, ev.JobStopped | ev.JobRetired | ev.JobSubmitted):
             self._check_owed(self._whole, event.job)
         self._state = state = fold(self._state, event, record.time)
+        is_whole = state.recording is not None and state.recording.unsure_until is None
         match event:
             case ev.AllocationPlaced():
                 self._placed.append(event.allocation)
             case ev.AllocationFailed():
                 self._failed[event.job][event.allocation] = position
-            case ev.AllocationStopped(reason=Reason.RESCHEDULED):
+            case ev.AllocationStopped(reason=Reason.RESCHEDULED) if is_whole:
                 old = state.allocations_by_id[event.allocation]
                 self._closed[event.job][old.name] = (old, position)
             case ev.EvaluationCreated():
@@ -118,7 +119,7 @@ class _Search:
             case seen.GapFound():
                 self._closed.clear()
                 self._unseen_until = self._unseen_until if event.mended else position
-            case seen.IndexReached() if state.recording and state.recording.unsure_until is None:
+            case seen.IndexReached() if is_whole:
                 self._judge(state)
 
     def finish(self) -> list[Anomaly]:

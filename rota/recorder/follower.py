@@ -17,7 +17,7 @@ from rota.projections.model.state import BEGINNING
 from rota.recorder import nomad
 from rota.recorder.api import STREAM_ACL, Api, UnreachableError
 from rota.recorder.backlog import Backlog, beside
-from rota.recorder.listing import Listing
+from rota.recorder.listing import Listing, last_true_at
 from rota.recorder.nomad import Topic
 from rota.recorder.translation import frames
 from rota.recorder.translation.frames import Report
@@ -185,7 +185,7 @@ class Follower:
         objects, unread = await listing.fetch(self._api, missed)
         steps = steps_of(writer.state, objects)
         if news := frames.news_among(writer.state, objects):
-            after = min(listing.began_at(each) for each in news) - 1
+            after = min(last_true_at(writer.state, each) for each in news)
             until_index, until = max(each.modify_index for each in news), frames.latest_time(news)
             cause, since = GapCause.NOT_STREAMED, steps[0][0]
             writer.gap(cause, until_index, until, after_index=after, since=since, mended=True)

@@ -46,17 +46,14 @@ class Listing:
     def index(self) -> int:
         return max([*self.indexes.values(), *(each.modify_index for each in self.differing)])
 
-    def began_at(self, seen: nomad.Object) -> int:
-        """The earliest index at which it is known to have differed from the recorded state."""
-        sighting = self.state.sightings.get(seen.key)
-        is_known = sighting is not None and sighting.created == seen.create_index
-        return seen.modify_index if is_known else seen.create_index
-
     def missed(self, until: int, coming: Collection[str] = ()) -> list[nomad.Object]:
         """Those that differed by the index `until`, but for the `coming` ones that began at it."""
-        return [
-            each for each in self.differing if self.began_at(each) + (each.key in coming) <= until
-        ]
+
+        def differed_at(each: nomad.Object) -> int:
+            is_known = last_true_at(self.state, each) >= each.create_index
+            return each.modify_index if is_known else each.create_index
+
+        return [e for e in self.differing if differed_at(e) + (e.key in coming) <= until]
 
     def untold(self, state: State) -> list[nomad.Object]:
         """Those that a later state, with the frames up to the lists in it, has not caught up on."""
@@ -108,6 +105,13 @@ class Listing:
         self.keys.add(summary.key)
         if _differs(self.state, summary):
             self.differing.append(summary)
+
+
+def last_true_at(state: State, seen: nomad.Object) -> int:
+    """The last index at which the state is known to have been right about the object."""
+    sighting = state.sightings.get(seen.key)
+    is_known = sighting is not None and sighting.created == seen.create_index
+    return sighting.index if sighting and is_known else seen.create_index - 1
 
 
 def _index_in(state: State, seen: nomad.Object) -> int:

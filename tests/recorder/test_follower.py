@@ -13,7 +13,7 @@ from rota.recorder.backlog import _decode_position
 from rota.recorder.follower import Follower, Pace
 from rota.recorder.record import record
 from rota.recorder.writer import Writer
-from tests.recorder.fake_nomad import SECOND, START, FakeNomad, recorded, stamp
+from tests.recorder.fake_nomad import RESCHEDULED, SECOND, START, FakeNomad, recorded, stamp
 from tests.recorder.fake_server import FakeServer
 
 QUICK = Pace(heartbeat=30, settle=0.1, look=0.02, relist=0.05, rests=0, retry=0.02)
@@ -97,6 +97,16 @@ async def test_a_first_picture_dates_what_was_there_and_finds_old_versions(nomad
         assert (first.version, second.version, second.replaces) == (0, 1, old["ID"])
         assert "before_recording" in {e.code for e in (await history.why("web/a b")).findings}
         assert (await history.verify()).ok
+
+
+async def test_a_picture_makes_up_no_anomaly(nomad, rig):
+    node, job = nomad.node("n1"), nomad.job("web")
+    last = nomad.fail(nomad.reschedule(job, nomad.fail(nomad.run(job, node)), node))
+    nomad.change(last, DesiredStatus="stop", DesiredDescription=RESCHEDULED)
+    rig.server.forget_frames()
+    await rig.catch_up()
+    async with History(rig.store) as history:
+        assert await history.anomalies() == []
 
 
 async def test_frames_that_are_older_than_the_picture_do_not_take_it_back(nomad, rig):
