@@ -89,10 +89,12 @@ class Backlog:
 
     def first(self) -> Report | None:
         """The next frame, unless there is none or it cannot be read."""
-        try:
-            return read(_decode_frame(self._frames[0][1])) if self._frames else None
-        except (msgspec.DecodeError, UnicodeError):
-            return None
+        return _report(self._frames[0][1]) if self._frames else None
+
+    def keys(self) -> set[str]:
+        """Of the objects that its frames tell of."""
+        reports = filter(None, (_report(line) for _, line in self._frames))
+        return {key for each in reports for key in (*each.objects, *each.deleted)}
 
     async def record(
         self, writer: Writer, *, until: int | None = None, clock: nomad.Clock = lambda: None
@@ -133,3 +135,10 @@ class Backlog:
             await anyio.sleep(_PAUSE_SECONDS)
             if progress == (self.lines, len(self._partial)):
                 return
+
+
+def _report(line: bytes) -> Report | None:
+    try:
+        return read(_decode_frame(line))
+    except (msgspec.DecodeError, UnicodeError):
+        return None

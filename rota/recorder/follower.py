@@ -20,7 +20,6 @@ from rota.recorder.backlog import Backlog, beside
 from rota.recorder.listing import Listing, last_true_at
 from rota.recorder.nomad import Topic
 from rota.recorder.translation import frames
-from rota.recorder.translation.frames import Report
 from rota.recorder.translation.pictures import steps_of
 from rota.recorder.writer import Writer
 
@@ -77,7 +76,7 @@ class Follower:
     async def _follow(self, backlog: Backlog, namespaces: set[str]) -> None:
         await self._await_heartbeat(backlog)
         await _until(backlog, lambda: bool(backlog), self._pace.settle)
-        await self._catch_up(listing := await self._list(), backlog.first())
+        await self._catch_up(listing := await self._list(), backlog)
         if self._trouble is not None:
             self._tell(f"recording {self._api.address} from index {self._writer.recording.index}")
             self._trouble = None
@@ -100,12 +99,12 @@ class Follower:
                 f"enable_event_broker, and with ACLs the token needs {STREAM_ACL}"
             )
 
-    async def _catch_up(self, listing: Listing, first: Report | None) -> None:
-        """Record what happened before the subscription's `first` frame, or so far if it has none.
+    async def _catch_up(self, listing: Listing, backlog: Backlog) -> None:
+        """Record what happened before the subscription's first frame, or so far if it has none.
 
         Only a frame that is already held shows that none was missed.
         """
-        writer, recording = self._writer, self._writer.state.recording
+        writer, recording, first = self._writer, self._writer.state.recording, backlog.first()
         is_unbroken = first is not None and first.raft_index <= writer.recording.cursor
         if first is None:
             index, missed = listing.index, listing.differing
@@ -126,7 +125,8 @@ class Follower:
         elif recording.cursor or objects or first:
             writer.gap(GapCause.BUFFER, until_index, time, mended=True)
             self._tell(f"there is a gap from index {recording.index} to {until_index}")
-        await writer.picture(steps, unread, index)
+        gone = set(listing.gone(writer.state))
+        await writer.picture(steps, unread, index, gone and gone - backlog.keys())
 
     async def _keep_up(self, backlog: Backlog, namespaces: set[str]) -> None:
         while not backlog.has_ended:

@@ -90,7 +90,11 @@ class Writer:
         self._add(commit)
 
     async def picture(
-        self, steps: Sequence[Step], unread: Sequence[tuple[nomad.Object, str]], index: int
+        self,
+        steps: Sequence[Step],
+        unread: Sequence[tuple[nomad.Object, str]],
+        index: int,
+        gone: Collection[str] = (),
     ) -> None:
         """Write, in one piece, what stands for all that happened up to `index`."""
         commit = self._commit(BEGINNING)
@@ -103,6 +107,7 @@ class Writer:
         for summary, problem in unread:
             commit.pass_over(summary.key, problem)
             commit.see(summary)
+        frames.delete(commit, sorted(gone))
         commit.reach(index)
         self._add(commit)
         await self.flush()

@@ -164,6 +164,18 @@ async def test_lost_frames_are_a_gap_of_which_every_answer_tells(nomad, rig, fra
         assert (await history.state_at()).recording.unsure_until is None
 
 
+async def test_what_was_collected_in_a_gap_holds_nothing_after_it(nomad, rig):
+    node, job = nomad.node("n1"), nomad.job("web")
+    old = nomad.run(job, node, port=80)
+    await rig.catch_up()
+    nomad.collect(nomad.report(old, "complete"))
+    nomad.run(job, node, port=80)
+    rig.server.forget_frames()
+    await rig.catch_up()
+    async with History(rig.store) as history:
+        assert await history.anomalies() == []
+
+
 async def test_it_outwaits_a_restart_of_nomad(nomad, rig):
     node, job = nomad.node("n1"), nomad.job("web")
     async with rig.recording(Pace(settle=30, look=0.02, retry=0.02)):

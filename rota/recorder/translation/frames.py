@@ -98,7 +98,7 @@ def translate(state: State, report: Report, salt: bytes, heard: datetime | None 
         commit.pass_over(key, problem)
     news = [each for key, each in report.objects.items() if is_news(key)]
     observe(commit, news, by_plan=report.by_plan)
-    _delete(commit, deleted)
+    delete(commit, deleted)
     commit.reach(report.raft_index, report.raft_index, report.digest)
     return commit
 
@@ -108,7 +108,7 @@ def collect(
 ) -> Commit:
     """For objects that had left Nomad's lists by `index`, with no word in the stream."""
     commit = Commit(state, _time_of_deletion(state, heard), salt)
-    _delete(commit, sorted(keys))
+    delete(commit, sorted(keys))
     commit.reach(index)
     return commit
 
@@ -118,7 +118,7 @@ def observe(commit: Commit, objects: Iterable[nomad.Object], *, by_plan: bool = 
     for each in sorted(objects, key=lambda each: each.create_index):
         known = commit.sighting(each.key)
         if each.topic is Topic.JOB and known and 0 < known.created != each.create_index:
-            _delete(commit, [each.key])  # it was purged, and its id used again
+            delete(commit, [each.key])  # it was purged, and its id used again
         # A node comes along with every report of its allocations.
         if not (each.topic is Topic.NODE and known and 0 < known.index == each.modify_index):
             of[each.topic].append(each)
@@ -158,7 +158,7 @@ def _time_of_deletion(state: State, heard: datetime | None) -> datetime:
     return max(heard or state.time, state.time + timedelta.resolution)
 
 
-def _delete(commit: Commit, keys: Iterable[str]) -> None:
+def delete(commit: Commit, keys: Iterable[str]) -> None:
     ids: defaultdict[Topic, list[str]] = defaultdict(list)
     for key in keys:
         ids[Topic.of(key)].append(key.partition(":")[2])
