@@ -1,11 +1,11 @@
 """A job's results while it runs, in the order in which its indexes came to an end."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
 
-from rota.eventstore import EventStore
+from rota.eventstore import ArchivedError, EventStore
 from rota.projections import events
 from rota.projections.errors import InvalidInputError, NotFoundError
 from rota.projections.model.allocations import Allocation, Failure, Slot
@@ -67,6 +67,22 @@ class ResultReader:
         self._retired: tuple[int, _Found] | None = None  # the last one read, by where it finished
 
     async def page(self, state: State, id: str, after: int, limit: int) -> ResultPage:
+        try:
+            return await self._page(state, id, after, limit)
+        except ArchivedError:
+            if (job := state.jobs.get(id)) is None or after > job.life:
+                raise
+        # Their order is in the archive, but the state has them all, to give in one page.
+        ended = [each for each in state.allocations(id) if _stands(job, each)]
+        results = await self._results(job, sorted(ended, key=lambda e: e.ended_at or state.time))
+        return ResultPage(results=results, position=state.position, has_ended=bool(job.outcome))
+
+    async def _results(self, job: JobState, ended: Sequence[Allocation]) -> tuple[Result, ...]:
+        digests = [each.result_digest for each in ended if each.result_digest]
+        contents = await self._store.read_attachments(digests)
+        return tuple(_result(job, each, contents) for each in ended)
+
+    async def _page(self, state: State, id: str, after: int, limit: int) -> ResultPage:
         job, allocations = await self._find(state, id)
         failing = _UNJUDGED if traits(job.spec).runs_once else _VERDICTS
         entries = await self._store.read(
@@ -83,11 +99,9 @@ class ResultReader:
             and (each := allocations.get(event.allocation))
             and _is_last_word(job, each, event)
         ]
-        digests = [each.result_digest for each in ended if each.result_digest]
-        contents = await self._store.read_attachments(digests)
         is_last = len(entries) < limit
         return ResultPage(
-            results=tuple(_result(job, each, contents) for each in ended),
+            results=await self._results(job, ended),
             position=max(after, state.position) if is_last else entries[-1].position,
             has_ended=is_last and job.outcome is not None,
         )
@@ -112,6 +126,17 @@ def _is_last_word(job: JobState, allocation: Allocation, event: events.Event) ->
     if isinstance(event, events.AllocationCompleted):
         return allocation.has_succeeded and allocation.slot is Slot.HELD
     return isinstance(event, _UNJUDGED)
+
+
+def _stands(job: JobState, allocation: Allocation) -> bool:
+    """Whether one of its events is the last word on its index."""
+    if allocation.slot is Slot.DENIED and not traits(job.spec).runs_once:
+        return traits(job.spec).finishes and allocation.version >= job.results_since
+    if allocation.slot is Slot.RELEASED or not is_kept(job, allocation):
+        return False
+    if allocation.has_succeeded:
+        return allocation.slot is Slot.HELD
+    return traits(job.spec).runs_once and not allocation.is_live
 
 
 def _result(job: JobState, allocation: Allocation, contents: Mapping[str, bytes]) -> Result:

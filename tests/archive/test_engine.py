@@ -15,6 +15,7 @@ from rota import (
     Node,
     NotFoundError,
     Parameterized,
+    Reschedule,
 )
 from rota.eventstore import EventStore, MemoryStore, StoreError
 from rota.projections.reading import snapshots
@@ -58,6 +59,24 @@ async def test_a_job_in_the_state_needs_no_archive(engine, folder):
     await run(engine, batch("later", after=["done"]))
     await engine.retry("bad")
     assert engine.state.job("next").outcome is None
+
+
+@pytest.mark.parametrize("type", ["batch", "sysbatch"])
+async def test_the_results_of_a_job_in_the_state_need_no_archive(engine, folder, type):
+    for name in ("n2", "n3"):
+        await engine.register_node(Node(name))
+    options = {"count": 3, "reschedule": Reschedule(attempts=0)} if type == "batch" else {}
+    await engine.submit(Job.single("job", type=type, **options))
+    await engine.settle()
+    first, second, third = (each.id for each in engine.state.allocations("job"))
+    await engine.report(first, "complete", result=1)
+    await engine.report(second, "failed")
+    await engine.settle()
+    before = await engine.results("job")
+    await cut_all(engine, folder)
+    assert len(before.results) == 2 and await engine.results("job") == before
+    await engine.report(third, "complete", result=3)
+    assert [e.value for e in (await engine.results("job", after=before.position)).results] == [3]
 
 
 async def test_a_job_that_is_wholly_archived_needs_the_archive(engine, folder):

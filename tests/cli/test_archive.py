@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from rota import Engine, OutputUpdate
 from tests.archive.logs import write_past
 from tests.eventstore.conftest import path, postgres, postgres_url, target  # noqa: F401
 
@@ -43,6 +44,17 @@ def test_a_store_is_archived_asked_proved_and_backed_up(rota, store):
     proof.write_text(proof.read_text().replace('"succeeded"', '"failed"'))
     status, printed, _ = rota("check-proof", "proof.json", "--root", root)
     assert status == 1 and printed.startswith("FAILED")
+
+
+def test_the_output_of_a_run_outlives_its_placement(rota):
+    async def talk():
+        async with Engine("s.db", clock=await write_past("s.db", jobs=1)) as engine:
+            await engine.send_output(engine.state.allocations("web")[0].id, OutputUpdate(text="hi"))
+
+    asyncio.run(talk())
+    rota("archive", "s.db", "a", "--before", "now")
+    assert [rota("logs", "s.db", name)[:2] for name in ("web", "web.main[0]")] == [(0, "hi")] * 2
+    assert rota("logs", "s.db", "job-0")[0] == 2
 
 
 def test_bad_arguments_are_refused(rota):

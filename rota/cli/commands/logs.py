@@ -8,9 +8,10 @@ from typing import cast
 
 import anyio
 
-from rota.cli.opening import Reader, open_reader
+from rota.cli.opening import Reader, open_history, open_reader
 from rota.cli.options import Commands, add_command
 from rota.cli.output import complain, print_json
+from rota.eventstore import ArchivedError
 from rota.explain.lookup.records import name_of
 from rota.explain.results import Run
 from rota.explain.wording.words import counted
@@ -39,10 +40,33 @@ async def _logs(options: Namespace) -> None:
     rota logs cluster.db 'resize.main[7]' --all
     """
     async with open_reader(options) as reader:
-        if job := await _job_named(reader, options.name):
-            await _of_job(reader, job, options)
-        else:
-            await _of_allocation(reader, options)
+        try:
+            if job := await _job_named(reader, options.name):
+                await _of_job(reader, job, options)
+            else:
+                await _of_allocation(reader, options)
+        except ArchivedError:
+            if options.all or not await _of_the_state(reader, options):
+                raise
+
+
+async def _of_the_state(reader: Reader, options: Namespace) -> bool:
+    """A run's output stays in the store after its placement is archived."""
+    async with open_history(options) as history:
+        state = await history.state_at()
+    name = options.name.removeprefix("job:").removeprefix("allocation:")
+    current = (each for each in state.allocations() if each.replaced_by is None or each.id == name)
+    runs = [each for each in current if name in (each.job, each.id, each.name)]
+    if not runs:
+        return False
+    tail, job = Tail(reader, as_json=options.json, is_several=len(runs) > 1), runs[0].job
+    for run in runs:
+        tail.add(run.id, run.name, run.node)
+    if options.follow and state.job(job).outcome is None:
+        await tail.follow(job, after=state.position, line=None if name == job else runs[-1].id)
+    else:
+        await tail.read()
+    return True
 
 
 async def _job_named(reader: Reader, name: str) -> str | None:
