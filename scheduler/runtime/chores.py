@@ -97,7 +97,7 @@ class Chore(ABC):
 
 
 class Archiving(Chore):
-    """It waits for a segment's worth of old entries, or until the oldest is twice as old."""
+    """It waits for enough old entries, or until the oldest is twice as old."""
 
     def __init__(
         self,
@@ -116,9 +116,15 @@ class Archiving(Chore):
     def period(self) -> timedelta:
         return self._after
 
+    @property
+    def _step(self) -> int:
+        """Each cut reads and writes a whole state, so a larger one waits for more."""
+        state = self._journal.head
+        return max(SEGMENT_ENTRIES, len(state.allocations_by_id) + len(state.jobs))
+
     def _notice(self, touched: Touched) -> None:
         if (position := self._journal.head.position) >= self._look_at:
-            self._look_at = position + SEGMENT_ENTRIES
+            self._look_at = position + self._step
             self.ask()
 
     async def _work(self, horizon: datetime) -> datetime | None:
@@ -136,8 +142,8 @@ class Archiving(Chore):
         cut = (await self._store.cut_point()).position
         first, full = [
             [from_microseconds(e.time_us) for e in await self._store.read(after=at, limit=1)]
-            for at in (cut, cut + SEGMENT_ENTRIES)
+            for at in (cut, cut + self._step)
         ]
-        self._look_at = LARGEST_INTEGER if full else cut + 1 + SEGMENT_ENTRIES * len(first)
+        self._look_at = LARGEST_INTEGER if full else cut + 1 + self._step * len(first)
         self._notice(Touched())
         return min([first[0] + self._after, *full]) if first else None

@@ -122,14 +122,16 @@ async def test_a_dependent_and_a_child_keep_what_they_need_until_they_leave(engi
 
 
 async def test_a_retry_keeps_the_content_and_after_expiry_needs_a_spec(engine):
-    job = batch("job", payload="needed")
-    await run(engine, job, "failed")
+    await engine.submit(job := batch("job", payload="needed", count=2))
+    await engine.settle()
+    for each, status in zip(engine.state.allocations("job"), ("complete", "failed"), strict=True):
+        await engine.report(each.id, status, result="done" if status == "complete" else None)
     await engine.clock.advance(9 * HOUR)
     await engine.retry("job")
     await engine.clock.advance(2 * HOUR)
     await engine.report(engine.state.allocations("job")[-1].id, "failed")
     await engine.clock.advance(9 * HOUR)
-    assert await stored(engine) == ["needed"]
+    assert await stored(engine) == ["done", "needed"]
     await engine.clock.advance(2 * HOUR)
     with pytest.raises(ConflictError):
         await engine.retry("job")
