@@ -77,7 +77,8 @@ class Silences:
     def review(self, state: State, names: Iterable[str], now: datetime) -> None:
         """Watch the ready nodes that promise heartbeats, from now if they are new."""
         for name in names:
-            node = state.nodes.get(name)
+            if (node := state.nodes.get(name)) is None:  # a look drops what the store has noted
+                self.next_look = self.next_look or now
             if node is None or node.status is not NodeStatus.READY or not node.spec.heartbeat_ttl:
                 self._ttls.pop(name, None)
                 self._heard.pop(name, None)

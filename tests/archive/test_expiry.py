@@ -126,12 +126,14 @@ async def test_a_retry_keeps_the_content_and_after_expiry_needs_a_spec(engine):
     await engine.settle()
     for each, status in zip(engine.state.allocations("job"), ("complete", "failed"), strict=True):
         await engine.report(each.id, status, result="done" if status == "complete" else None)
+    await engine.send_output(each.id, OutputUpdate(text="why it failed"))
     await engine.clock.advance(9 * HOUR)
     await engine.retry("job")
     await engine.clock.advance(2 * HOUR)
     await engine.report(engine.state.allocations("job")[-1].id, "failed")
     await engine.clock.advance(9 * HOUR)
     assert await stored(engine) == ["done", "needed"]
+    assert await engine.history.output(each.id) == "why it failed"
     await engine.clock.advance(2 * HOUR)
     with pytest.raises(ConflictError):
         await engine.retry("job")
