@@ -78,9 +78,9 @@ def _report(page: Page, address: str, server: psutil.Process, jumps: int) -> Non
     for at in Random(0).sample(range(_STEPS + 1, end - _STEPS), jumps):
         times["Jump"].append(timed(at, to=at))
         for back in range(1, _STEPS + 1):
-            times["Step back"].append(timed(at - back, key="ArrowLeft"))
+            times["Step back"].append(timed(at - back, key=","))
         for on in range(1 - _STEPS, _STEPS + 1):
-            times["Step forward"].append(timed(at + on, key="ArrowRight"))
+            times["Step forward"].append(timed(at + on, key="."))
     print("| In ms | Count | Median | 95th percentile | Worst | Server's CPU | Browser's CPU |")
     print("| --- |" + " ---: |" * 6)
     for name, samples in times.items():

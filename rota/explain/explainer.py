@@ -14,7 +14,7 @@ from rota.explain.questions.projection import Projection
 from rota.explain.questions.runs import runs
 from rota.explain.questions.usage import usage
 from rota.explain.results import STEPS, Diff, Explanation, Run, Span, Usage
-from rota.explain.why.answer import state_to_ask, why
+from rota.explain.why.answer import why
 from rota.projections.errors import InvalidInputError
 from rota.projections.model.output import Output
 from rota.projections.reading.log_reader import LogReader, Progress, When
@@ -48,12 +48,12 @@ class Explainer(LogReader, OutputReader):
         """How a job, an allocation or a node stands, and the chain of causes that led there.
 
         An allocation goes by its id, or by a name like `web.app[0]` for the newest of that name.
-        With `not_on`, the answer is why the work did not go to that node.
+        With `not_on`, the answer is why the work did not go to that node. For a point inside a
+        commit, it is about the end of that commit, and says so.
         """
         if type(steps) is not int or not 1 <= steps <= MOST_STEPS:
             raise InvalidInputError(f"steps must be from 1 to {MOST_STEPS}, not {steps!r}")
-        state = await state_to_ask(self, name, await self.position_at(at))
-        return await why(self, self._narrator, state, name, not_on, steps)
+        return await why(self, self._narrator, await self.position_at(at), name, not_on, steps)
 
     async def runs(self, job: str, *, at: When = None) -> list[Run]:
         """Every run that the job had up to `at`, oldest first, under every use of its id.

@@ -95,11 +95,17 @@ def signed(text: str, record: Record) -> str:
     # The other events of a commit are what the engine made of the call.
     is_asked = (
         not record.causes
+        or is_submission(event)
         or isinstance(event, ev.NodeRemoved)
         or getattr(event, "verdict", None) is ev.Verdict.FORCED
         or (isinstance(event, ev.AllocationStopped) and event.reason is Reason.JOB_STOPPED)
     )
     return f"{text.removesuffix('.')} (by {printable(actor)})." if is_asked else text
+
+
+def is_submission(event: ev.Event) -> bool:
+    """A caller's own. In a `submit_all` its recorded cause is only the job that came first."""
+    return isinstance(event, ev.JobSubmitted) and event.origin is ev.Origin.SUBMIT
 
 
 def _mentioned(event: ev.Event) -> list[str]:

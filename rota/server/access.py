@@ -15,7 +15,7 @@ from rota.projections.errors import ConflictError, InvalidInputError
 from rota.scheduler.user_code import only_exceptions
 from rota.scheduler.validation import arguments as check
 from rota.server.ownership import Ownership
-from rota.server.tokens import Caller, Keyring, Role
+from rota.server.tokens import Caller, Keyring, Role, Token
 
 Connection: TypeAlias = ASGIConnection[Any, Any, Any, Any]
 Guard: TypeAlias = Callable[[MutableMapping[str, Any]], Awaitable[Caller | None]]
@@ -109,3 +109,17 @@ class Rights(Ownership):
             raise ConflictError(
                 f"node {node!r} was made ineligible by another; an admin can undo that"
             )
+
+
+def viewer_guard(secret: str, *, shows_output: bool) -> Guard:
+    """For one who has the store itself: a reader, who may see runs' output but no attachment."""
+    keyring = Keyring([Token("viewer", secret, role=Role.READ)])
+
+    async def guard(scope: MutableMapping[str, Any]) -> Caller | None:
+        given = dict(scope["headers"]).get(b"authorization", b"").decode("latin-1")
+        caller = keyring.find(given.partition(" ")[2].strip())
+        if caller is not None and shows_output and scope["path"] == "/v1/output":
+            return Caller(caller.name, role=Role.ADMIN)
+        return caller
+
+    return guard

@@ -11,8 +11,13 @@ import anyio
 
 from rota.explain.explainer import Explainer
 from rota.explain.lookup.records import type_names
+from rota.explain.why.allocations import was_cut_short
+from rota.explain.why.waiting import roomless
 from rota.projections import events as ev
-from rota.projections.model.allocations import Slot, TrackerAnnotation
+from rota.projections.model.allocations import Allocation, Slot, TrackerAnnotation
+from rota.projections.model.allocations import AllocationStatus as Status
+from rota.projections.model.state import State
+from rota.projections.observations import AllocationRevised
 from rota.projections.reading.records import Record
 
 # Each holds from its position until the next. None is a time of nothing.
@@ -23,6 +28,8 @@ _TYPES = type_names(
     *(ev.EvaluationCreated, ev.EvaluationWoken, ev.EvaluationBlocked),
     *(ev.EvaluationCompleted, ev.EvaluationCanceled, ev.EvaluationFailed),
 )
+_NOTHING = State()
+_OUTCOMES = {Status.COMPLETE: "completed", Status.FAILED: "failed", Status.LOST: "lost"}
 _MOST_SUBJECTS, _MOST_BARS = 1024, 200_000
 
 
@@ -42,6 +49,8 @@ class Bar:
     end: int | None = None
     outcome: str | None = None
     due_at: datetime | None = None
+    replaced_by: str | None = None
+    replaced_at: int | None = None
 
     @property
     def name(self) -> str:
@@ -65,6 +74,15 @@ class SubjectBars:
         self.bars: dict[str, Bar] = {}
         self.blocked: Phases = []
 
+    def adopt(self, allocation: Allocation, at: int) -> None:
+        """One that was placed before the log was cut begins at the cut, as it stood there."""
+        e, phase = allocation, standing(allocation)
+        bar = Bar(e.id, e.job, e.group, e.index, e.node, e.replaces, at, [(at, phase)])
+        self.bars[e.id], self.position = bar, at
+        if not e.is_live:
+            bar.end, bar.outcome = at, phase
+        self._owe(bar, e.slot is Slot.OWED, e.due_at, e.ended_at or e.placed_at)
+
     def take(self, record: Record) -> None:
         event, self.position = record.event, record.position
         if not isinstance(event, ev.JobEvent) or self._job not in (None, event.job):
@@ -72,8 +90,9 @@ class SubjectBars:
         if isinstance(event, ev.AllocationPlaced):
             self._place(event)
         elif isinstance(event, ev.AllocationEvent):
-            self._follow_run(self.bars[event.allocation], event)
-            self._follow_slot(self.bars[event.allocation], event, record.time)
+            if bar := self.bars.get(event.allocation):  # a retry may bring back an archived one
+                self._follow_run(bar, event)
+                self._follow_slot(bar, event, record.time)
         else:
             self._follow_job(event, record.time)
 
@@ -83,6 +102,7 @@ class SubjectBars:
             e.allocation, e.job, e.group, e.index, e.node, e.replaces, at, [(at, "pending")]
         )
         if (previous := self.bars.get(e.replaces or "")) is not None:
+            previous.replaced_by, previous.replaced_at = e.allocation, at
             self._wait(previous, None)
 
     def _follow_run(self, bar: Bar, event: ev.AllocationEvent) -> None:
@@ -100,6 +120,8 @@ class SubjectBars:
                 _enter(bar.phases, self.position, told or "stopping")
             case ev.AllocationEnded() | ev.AllocationLost():
                 bar.end, bar.outcome = self.position, _outcome(event, told)
+            case AllocationRevised() if event.status in _OUTCOMES:
+                bar.end, bar.outcome = self.position, _OUTCOMES[event.status]
 
     def _follow_slot(self, bar: Bar, event: ev.AllocationEvent, now: datetime) -> None:
         match event:
@@ -109,6 +131,8 @@ class SubjectBars:
                 self._owe(bar, event.slot is Slot.OWED, event.due_at, now)
             case ev.AllocationStopped():
                 self._owe(bar, event.slot is Slot.OWED, bar.due_at, now)
+            case ev.AllocationRetried():
+                self._owe(bar, True, None, now)
             case ev.AllocationReleased() | ev.AllocationReconnected(kept=True):
                 self._owe(bar, False, None, now)
             case ev.RescheduleAnnotated(annotation=TrackerAnnotation.NO_PLACEMENT):
@@ -123,8 +147,9 @@ class SubjectBars:
                         self._wait(bar, "due")
             case ev.EvaluationBlocked():
                 self._blocked_evaluation = event.evaluation
-                _enter(self.blocked, self.position, "blocked")
-                groups = {each.group for each in event.unplaced}
+                groups = {each.group for each in roomless(event.unplaced)}
+                is_turn = bool(event.unplaced) and not groups
+                _enter(self.blocked, self.position, "turn" if is_turn else "blocked")
                 for bar in due:
                     self._wait(bar, "blocked" if bar.group in groups else "due")
             case ev.JobFinished():
@@ -163,11 +188,16 @@ class BarCache:
         self._history, self._reading = history, anyio.Lock()
         self._kept: OrderedDict[tuple[str, str], SubjectBars] = OrderedDict()
 
-    async def of(self, kind: str, name: str, start: int, end: int) -> SubjectBars:
-        """It reaches at least to `end`. The job or node has no allocation up to `start`."""
+    async def of(
+        self, kind: str, name: str, start: int, end: int, base: State = _NOTHING
+    ) -> SubjectBars:
+        """It reaches at least to `end`. Up to `start`, the subject has only what is in `base`."""
         job, node = (name, None) if kind == "job" else (None, name)
         async with self._reading:
-            found = self._kept.pop((kind, name), None) or SubjectBars(job)
+            if (found := self._kept.pop((kind, name), None)) is None:
+                found = SubjectBars(job)
+                for each in base.allocations(job, node=node):
+                    found.adopt(each, base.position)
             if found.position < end:
                 async for record in self._history.records(
                     after=max(found.position, start), until=end, job=job, node=node, types=_TYPES
@@ -182,6 +212,16 @@ class BarCache:
         bars = sum(len(each.bars) for each in self._kept.values())
         while len(self._kept) >= _MOST_SUBJECTS or bars > _MOST_BARS:
             bars -= len(self._kept.popitem(last=False)[1].bars)
+
+
+def standing(allocation: Allocation) -> str:
+    """The timeline's word for it. Its status alone would call preempted work complete."""
+    status, is_live = allocation.status, allocation.is_live
+    if allocation.preempted_by is not None:
+        return "evicting" if is_live else "preempted"
+    if status is Status.COMPLETE:
+        return "stopped" if was_cut_short(allocation) else "completed"
+    return "stopping" if is_live and not allocation.is_active else status.value
 
 
 def _outcome(event: ev.AllocationEvent, told: str | None) -> str:

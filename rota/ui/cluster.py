@@ -1,29 +1,45 @@
 """The cluster at one point: its totals, a page of nodes, and a page of the jobs that wait."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
+from rota.explain.explainer import Explainer
+from rota.explain.lookup.commits import end_of_commit
 from rota.explain.views import Json
-from rota.explain.wording.codes import TRIGGERS
-from rota.explain.wording.sentences import shortfall_sentence
-from rota.explain.wording.words import moment
-from rota.projections.model.evaluations import Evaluation, EvaluationStatus
-from rota.projections.model.job_state import JobState
+from rota.explain.why import waits
+from rota.explain.why.waiting import Wait, wait_of
 from rota.projections.model.node_state import NodeState, NodeStatus
-from rota.projections.model.reasons import Trigger
 from rota.projections.model.resources import DIMENSIONS, Dimension, offered
 from rota.projections.model.state import State
 from rota.ui.paging import natural, page_of
 
 _NODES, _WAITING, _PORTS_IN_A_ROW, _REASONS = 20, 3, 4, 3
-_WAITS = ("blocked", "backoff", "due")
+_ORDER = {wait: rank for rank, wait in enumerate(Wait)}
 
 
-def cluster(
-    state: State, job: str | None, node: str | None, node_page: int, waiting_page: int
+class Page(NamedTuple):
+    """A page's number, unless the list has the name that is `sought`."""
+
+    number: int
+    sought: str
+
+
+async def cluster(
+    history: Explainer,
+    at: int,
+    jobs: Collection[str] | None,
+    node: str | None,
+    node_page: Page,
+    waiting_page: Page,
 ) -> Json:
-    nodes = _nodes(state, job, node)
-    shown, paging = page_of(nodes, node_page, _NODES)
-    waiting, waiting_paging = page_of(_waiting_jobs(state, job), waiting_page, _WAITING)
+    """What waits is told as `why` tells it, and so as of the end of the commit."""
+    state = await history.state_at(at)
+    nodes = _nodes(state, jobs, node)
+    shown, paging = page_of(nodes, node_page.number, _NODES, state.nodes.get(node_page.sought))
+    whole = await history.state_at(await end_of_commit(history, at))
+    kinds = _waits(whole, jobs)
+    ordered = sorted(kinds, key=lambda id: (_ORDER[kinds[id]], natural(id)))
+    waiting, waiting_paging = page_of(ordered, waiting_page.number, _WAITING, waiting_page.sought)
     return {
         "position": state.position,
         "totals": {
@@ -33,8 +49,9 @@ def cluster(
         },
         "nodes": [node_row(state, each, _PORTS_IN_A_ROW) for each in shown],
         "paging": paging,
-        "waiting": [_waiting_row(state, each) for each in waiting],
+        "waiting": [await _waiting_row(history, whole, id, kinds[id]) for id in waiting],
         "waiting_paging": waiting_paging,
+        "waiting_at": whole.position,
     }
 
 
@@ -68,12 +85,12 @@ def _standing(node: NodeState) -> str:
     return "ready" if node.eligible else "ineligible"
 
 
-def _nodes(state: State, job: str | None, node: str | None) -> list[NodeState]:
+def _nodes(state: State, jobs: Collection[str] | None, node: str | None) -> list[NodeState]:
     """Those that take no work come first."""
-    if node is None and job is None:
+    if node is None and jobs is None:
         nodes = list(state.nodes.values())
     else:
-        used = {each.node for each in state.allocations(job) if each.is_live} if job else set()
+        used = {e.node for job in jobs or () for e in state.open_allocations(job) if e.is_live}
         names = used if node is None else {node}
         nodes = [state.nodes[name] for name in names if name in state.nodes]
     return sorted(nodes, key=lambda each: (_standing(each) == "ready", natural(each.name)))
@@ -95,42 +112,12 @@ def resource_json(resource: Dimension, **amounts: int) -> Json:
     return {"name": resource.word, "unit": resource.unit, **scaled}
 
 
-def _waiting_jobs(state: State, only: str | None) -> list[JobState]:
-    jobs = state.jobs.values() if only is None else filter(None, [state.jobs.get(only)])
-    waiting = [job for job in jobs if job.evaluation or job.follow_ups]
-    return sorted(waiting, key=lambda job: (_WAITS.index(_wait(state, job)), natural(job.id)))
+def _waits(state: State, only: Collection[str] | None) -> dict[str, Wait]:
+    jobs = state.jobs.values() if only is None else filter(None, map(state.jobs.get, only))
+    return {job.id: wait for job in jobs if (wait := wait_of(state, job))}
 
 
-def _wait(state: State, job: JobState) -> str:
-    if job.evaluation is None:
-        return "backoff"
-    is_blocked = state.evaluations[job.evaluation].status is EvaluationStatus.BLOCKED
-    return "blocked" if is_blocked else "due"
-
-
-def _waiting_row(state: State, job: JobState) -> Json:
-    wait = _wait(state, job)
-    reasons = [shortfall_sentence(each) for each in job.shortfalls] if wait == "blocked" else []
-    if wait == "due":
-        paused = " Scheduling is paused." if state.config.paused else ""
-        reasons.append(_queued(state.evaluations[job.evaluation or ""]) + paused)
-    follow_ups = [state.evaluations[id] for id in job.follow_ups]
-    if timed := [(each.wait_until, each.trigger) for each in follow_ups if each.wait_until]:
-        time, cause = min(timed)
-        reasons.append(f"{_next(cause)} at {moment(time)}.")
-    # A blocked job is not tried again while that is hopeless, so its reasons may be old.
-    tried = state.evaluations[job.evaluation or ""].changed_position if wait == "blocked" else None
-    return {"job": job.id, "wait": wait, "reasons": reasons[:_REASONS], "evaluated": tried}
-
-
-def _queued(evaluation: Evaluation) -> str:
-    """The trigger is that of its creation, which is not what woke a blocked one."""
-    if evaluation.blocked_since is not None:
-        return "It waits for the scheduler to try again."
-    return f"It waits for the scheduler, as {TRIGGERS[evaluation.trigger]}."
-
-
-def _next(trigger: Trigger) -> str:
-    if trigger in (Trigger.ALLOC_FAILURE, Trigger.ALLOC_RESCHEDULE, Trigger.PREEMPTION):
-        return "A replacement is due"
-    return "It is evaluated again"
+async def _waiting_row(history: Explainer, state: State, id: str, wait: Wait) -> Json:
+    reasons = [each.sentence for each in await waits.reasons(history, state, state.jobs[id])]
+    hidden = max(0, len(reasons) - _REASONS)
+    return {"job": id, "wait": wait, "reasons": reasons[:_REASONS], "hidden_reasons": hidden}

@@ -1,55 +1,113 @@
 """The events around a point, and all about one of them, or about a job, allocation or node."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
-from heapq import heappop, heappush
-from typing import Any, cast
+from heapq import heappop, heappush, nsmallest
+from itertools import islice
+from typing import Any, cast, get_args
 
-from rota.explain.explainer import Explainer
-from rota.explain.lookup.children import records_with_children
-from rota.explain.lookup.records import first, name_of, placement_record
-from rota.explain.narrator import Narrator
+from rota.explain.explainer import MOST_STEPS, Explainer
+from rota.explain.lookup.commits import commits_away, end_of_commit
+from rota.explain.lookup.records import first, name_of, placement_of, placement_record
+from rota.explain.lookup.subjects import Subject
+from rota.explain.narrator import Narrator, is_submission
 from rota.explain.results import Change, FieldChange, SubjectKind
 from rota.explain.views import Json, spelt_out
-from rota.explain.why.allocations import was_cut_short
+from rota.explain.why.answer import last_state
 from rota.explain.why.choice_of_node import plan_of, planned
 from rota.projections import events as ev
 from rota.projections.errors import NotFoundError
-from rota.projections.model.allocations import Allocation, AllocationStatus, Slot
+from rota.projections.model.allocations import Allocation, Slot
+from rota.projections.model.reasons import Reason
 from rota.projections.model.resources import POOLED, claimed
 from rota.projections.model.state import State
+from rota.projections.reading.log_reader import store_of
 from rota.projections.reading.records import Record
+from rota.ui.array_map import array_map
+from rota.ui.bars import standing
 from rota.ui.cluster import node_row, resource_json
-from rota.ui.log_index import MARKS
+from rota.ui.log_index import MARKS, LogIndex
 
 _BEHIND, _AHEAD = 20, 2
 _STEPS, _ALLOCATIONS, _PORTS = 24, 24, 40
-_CAUSES, _CHANGES, _FIELDS, _ITEMS, _PLACEMENTS = 12, 20, 50, 20, 3
+_CAUSES, _CHANGES, _FIELDS, _ITEMS, _PLACEMENTS, _FELLOWS = 12, 20, 50, 20, 3, 12
+_REFUSALS = (Reason.PREEMPTION_RETRIES_EXHAUSTED, Reason.PREEMPTION_RETRY_DISABLED)
+_NAMING_A_CULPRIT = ("dependency_failed", "failed_by_rule", "not_replaced")
 
 
 async def events_around(
-    history: Explainer, at: int, job: str | None, node: str | None, type: str | None
+    history: Explainer,
+    log_index: LogIndex,
+    at: int,
+    job: str | None,
+    node: str | None,
+    type: str | None,
 ) -> Json:
     """The event `at` the point, and those that pass the filters around it, newest first."""
-    position = await history.position_at(at)
-    filters: Json = {"job": job, "node": node, "types": None if type is None else [type]}
-    records = partial(records_with_children, history, **filters)
-    behind = await first(records(until=at, newest_first=True), _BEHIND + 1)
-    ahead = await first(records(after=at), _AHEAD)
+    position, start = await history.position_at(at), await store_of(history).start()
+    read = partial(history.records, node=node, types=None if type is None else [type])
+    if job is None:
+        behind = await first(read(after=start, until=at, newest_first=True), _BEHIND + 1)
+        ahead = await first(read(after=at), _AHEAD)
+    else:
+        await log_index.catch_up()
+        lives = log_index.lives["job"]
+        family = {id: lives[id] for id in log_index.family(job) if id in lives}
+        until = {
+            id: life.last if life.end else at for id, life in family.items() if life.start <= at
+        }
+        back = partial(read, after=start, until=at, newest_first=True)
+        behind = await _nearest(back, until, _BEHIND + 1, -1)
+        since = {
+            id: life.start for id, life in family.items() if life.end is None or life.last > at
+        }
+        ahead = await _nearest(partial(read, after=at), since, _AHEAD, 1)
     here = await _lines(history, [await history.record(at)]) if position else [None]
     return {
         "position": position,
+        "commit_end": await end_of_commit(history, position),
         "here": here[0],
         "events": await _lines(history, [*reversed(ahead), *behind[:_BEHIND]]),
         "older": behind[_BEHIND].position if len(behind) > _BEHIND else None,
     }
 
 
-async def about_event(history: Explainer, position: int) -> Json:
+async def _nearest(
+    read: Callable[..., AsyncIterator[Record]], bounds: Mapping[str, int], most: int, way: int
+) -> list[Record]:
+    """The first records of several jobs, going one `way`. None of a job's is before its bound."""
+    found: list[Record] = []
+    for job in sorted(bounds, key=lambda id: way * bounds[id]):
+        if len(found) == most and way * bounds[job] > way * found[-1].position:
+            break
+        merged = {each.position: each for each in (*found, *await first(read(job=job), most))}
+        found = sorted(merged.values(), key=lambda each: way * each.position)[:most]
+    return found
+
+
+async def about_event(history: Explainer, position: int, more: int = 1) -> Json:
     """What led to it and what it changed."""
-    record = await history.record(position)
-    changes = (await history.diff(position - 1, position)).changes
-    causes, earlier = await _causes(history, record)
+    return await _about(history, await history.record(position), position - 1, position, more)
+
+
+async def about_commit(history: Explainer, at: int, more: int = 1) -> Json:
+    """All of the commit that ends `at` a point, under its first mark or else its first event."""
+    if (last := await history.record(at)).ends_commit:
+        before = min(at - 1, await commits_away(history, at, -1))
+    else:
+        return await about_event(history, at, more)
+    records = await first(history.records(after=before, until=at), _FELLOWS * more)
+    marked = await first(history.records(after=before, until=at, types=list(MARKS)), 1)
+    about = await _about(history, (marked or records or [last])[0], before, at, more)
+    fellows = await _lines(history, records) if len(records) > 1 else []
+    return about | {"commit": fellows, "hidden_events": at - before - len(records)}
+
+
+async def _about(history: Explainer, record: Record, before: int, after: int, more: int) -> Json:
+    before = max(before, await store_of(history).start())
+    changes = (await history.diff(before, after)).changes
+    causes, earlier = await _causes(history, record, _CAUSES * more)
     *steps, line = await _lines(history, [*causes, record])
     return {
         **line,
@@ -58,9 +116,9 @@ async def about_event(history: Explainer, position: int) -> Json:
         "steps": [*steps, line],
         "earlier": earlier,
         "choices": await _choices(history, record),
-        "changes": [_change_json(each) for each in changes[:_CHANGES]],
-        "hidden_changes": max(0, len(changes) - _CHANGES),
-        "fields": _abridged(spelt_out(record.event)),
+        "changes": [change_json(each, more) for each in changes[: _CHANGES * more]],
+        "hidden_changes": max(0, len(changes) - _CHANGES * more),
+        "fields": _abridged(spelt_out(record.event), _ITEMS * more),
     }
 
 
@@ -79,16 +137,21 @@ async def _lines(history: Explainer, records: Sequence[Record]) -> list[Json]:
     ]
 
 
-async def _causes(history: Explainer, record: Record) -> tuple[list[Record], bool]:
+async def _causes(history: Explainer, record: Record, most: int) -> tuple[list[Record], bool]:
     """Its nearest causes, direct or not, oldest first, and whether there are more."""
     found: dict[int, Record] = {}
-    unread = sorted(-cause for cause in record.causes)
-    while unread and len(found) < _CAUSES:
+    unread = sorted(-cause for cause in _causes_of(record))
+    start = await store_of(history).start()
+    while unread and len(found) < most and -unread[0] > start:
         if (position := -heappop(unread)) not in found:
             found[position] = await history.record(position)
-            for cause in found[position].causes:
+            for cause in _causes_of(found[position]):
                 heappush(unread, -cause)
     return [found[at] for at in sorted(found)], any(-at not in found for at in unread)
+
+
+def _causes_of(record: Record) -> tuple[int, ...]:
+    return () if is_submission(record.event) else record.causes
 
 
 async def _choices(history: Explainer, record: Record) -> list[Json]:
@@ -107,91 +170,135 @@ async def _choices(history: Explainer, record: Record) -> list[Json]:
     ]
 
 
-def _change_json(change: Change) -> Json:
-    return {"sentence": change.sentence, "fields": list(map(_field_json, change.fields[:_FIELDS]))}
+def change_json(change: Change, more: int = 1) -> Json:
+    return {
+        "subject": f"{change.kind}:{change.id}" if change.kind in get_args(SubjectKind) else None,
+        "change": change.change,
+        "sentence": change.sentence,
+        "fields": [_field_json(each, _ITEMS * more) for each in change.fields[: _FIELDS * more]],
+        "hidden_fields": max(0, len(change.fields) - _FIELDS * more),
+    }
 
 
-def _field_json(field: FieldChange) -> Any:
+def _field_json(field: FieldChange, most: int) -> Any:
     """Of a list of names or numbers, such as a node's allocations, it tells what came and went."""
     old, new = field.before, field.after
     if _is_plain_list(old) and _is_plain_list(new) and (differing := set(old) ^ set(new)):
         removed, added = ([each for each in side if each in differing] for side in (old, new))
-        return _abridged({"path": field.path, "removed": removed, "added": added})
-    return _abridged(spelt_out(field))
+        return _abridged({"path": field.path, "removed": removed, "added": added}, most)
+    return _abridged(spelt_out(field), most)
 
 
 def _is_plain_list(value: Any) -> bool:
     return isinstance(value, list) and all(isinstance(each, str | int) for each in value)
 
 
-def _abridged(value: Any) -> Any:
+def _abridged(value: Any, most: int) -> Any:
     """A plan may hold thousands of placements."""
     if isinstance(value, dict):
-        return {key: _abridged(each) for key, each in value.items()}
+        return {key: _abridged(each, most) for key, each in value.items()}
     if isinstance(value, list):
-        rest = [f"and {len(value) - _ITEMS:,} more"] if len(value) > _ITEMS else []
-        return [*map(_abridged, value[:_ITEMS]), *rest]
+        rest = [f"and {len(value) - most:,} more"] if len(value) > most else []
+        return [*(_abridged(each, most) for each in value[:most]), *rest]
     return value
 
 
-async def about_subject(history: Explainer, kind: SubjectKind, id: str, at: int) -> Json:
+@dataclass(frozen=True, slots=True)
+class Asked:
+    """`more` multiplies each list's length. `group` and `index` choose a part of an array."""
+
+    subject: Subject
+    at: int
+    more: int = 1
+    group: str = ""
+    index: int | None = None
+
+
+async def about_subject(history: Explainer, asked: Asked) -> Json:
     """One that comes later in the log has only `begins`, the position at which it does."""
-    await history.position_at(at)
+    (kind, id), at = asked.subject, await history.position_at(asked.at)
     about = await _identity(history, kind, id)
     if about["begins"] > at:
         return about
-    explanation = await history.why(f"{kind}:{id}", at=at, steps=_STEPS)
+    steps = min(MOST_STEPS, _STEPS * asked.more)
+    explanation = await history.why(f"{kind}:{id}", at=at, steps=steps)
     about |= spelt_out(explanation)
     for step in about["steps"]:
         step["mark"] = MARKS.get(step["code"])
-    return about | _holdings(await history.state_at(at), kind, id)
+    state = await history.state_at(explanation.position)
+    if kind != "node":
+        state = await last_state(history, state, asked.subject)
+    blaming = (
+        e.facts.get("allocation") for e in explanation.findings if e.code in _NAMING_A_CULPRIT
+    )
+    culprit = next(filter(None, blaming), None) if kind == "job" else None
+    return about | _holdings(state, asked) | {"asked_at": at, "culprit": culprit}
 
 
-def standing(allocation: Allocation) -> str:
-    """The timeline's word for it. Its status alone would call preempted work complete."""
-    status, is_live = allocation.status, allocation.is_live
-    if allocation.preempted_by is not None:
-        return "evicting" if is_live else "preempted"
-    if status is AllocationStatus.COMPLETE:
-        return "stopped" if was_cut_short(allocation) else "completed"
-    return "stopping" if is_live and not allocation.is_active else status.value
+async def job_of(history: Explainer, state: State, subject: str) -> str | None:
+    """The job that a subject is, or belongs to."""
+    kind, _, id = subject.partition(":")
+    if kind != "allocation":
+        return id if kind == "job" else None
+    known = state.allocations_by_id.get(id)
+    placed = known or await placement_of(history, id, await history.position_at())
+    return placed.job if placed else None
 
 
 async def _identity(history: Explainer, kind: SubjectKind, id: str) -> Json:
-    about = {"kind": kind, "id": id, "title": id, "subjects": []}
+    about, start = (
+        {"kind": kind, "id": id, "title": id, "subjects": []},
+        await store_of(history).start(),
+    )
+    base = await history.state_at(start)
     if kind != "allocation":
         job, node = (id, None) if kind == "job" else (None, id)
-        async for oldest in history.records(job=job, node=node):
-            return about | {"begins": oldest.position}
-    elif record := await placement_record(history, id, await history.position_at()):
-        placed = cast(ev.AllocationPlaced, record.event)
-        return about | {
-            "title": name_of(placed),
-            "subjects": [f"job:{placed.job}", f"node:{placed.node}"],
-            "replaces": placed.replaces,
-            "begins": record.position,
-        }
+        if id in (base.jobs if job else base.nodes):
+            return about | {"begins": start}
+        async for record in history.records(after=start, job=job, node=node):
+            return about | {"begins": record.position}
+    elif (old := base.allocations_by_id.get(id)) is not None:
+        return about | _placed(old, old.name, start)
+    elif (found := await placement_record(history, id, await history.position_at())) is not None:
+        event = cast(ev.AllocationPlaced, found.event)
+        return about | _placed(event, name_of(event), found.position)
     raise NotFoundError(f"there is no {kind} {id!r} in this log")
 
 
-def _holdings(state: State, kind: SubjectKind, id: str) -> Json:
+def _placed(placed: Allocation | ev.AllocationPlaced, name: str, position: int) -> Json:
+    subjects = [f"job:{placed.job}", f"node:{placed.node}"]
+    return {"title": name, "subjects": subjects, "replaces": placed.replaces, "begins": position}
+
+
+def _holdings(state: State, asked: Asked) -> Json:
+    (kind, id), most = asked.subject, _ALLOCATIONS * asked.more
     if kind == "job":
-        return _listed(
-            [e for e in state.allocations(id) if e.slot is not Slot.RELEASED or e.is_live]
-        )
+        seated = [e for e in state.allocations(id) if e.slot is not Slot.RELEASED or e.is_live]
+        if id not in state.arrays:
+            return _listed(seated, most)
+        array = array_map(state, state.jobs[id], asked.group, asked.index)
+        return _listed(seated, most) | {"array": array}
     if kind == "node" and id in state.nodes:
-        return {"node": node_row(state, state.nodes[id], _PORTS), **_listed(state.holders(id))}
+        row = node_row(state, state.nodes[id], _PORTS * asked.more)
+        return {"node": row, **_listed(state.holders(id), most)}
     if kind == "allocation" and (allocation := state.allocations_by_id.get(id)) is not None:
         claim = allocation.claim
         sizes = [resource_json(each, used=claimed(claim).of(each)) for each in POOLED]
-        return {"claim": {**spelt_out(claim), "resources": sizes}, "status": standing(allocation)}
+        return {
+            "claim": {**spelt_out(claim), "resources": sizes},
+            "status": standing(allocation),
+            "retries": allocation.preemptions - (allocation.reason in _REFUSALS),
+            "has_output": state.recording is None,
+        }
     return {}
 
 
-def _listed(allocations: Sequence[Allocation]) -> Json:
-    """Those in trouble come first."""
-    calm = ("running", "completed", "stopped")
-    shown = sorted(allocations, key=lambda each: standing(each) in calm)[:_ALLOCATIONS]
+def _listed(allocations: Sequence[Allocation], most: int) -> Json:
+    """Those in trouble come first, and those that are done last."""
+    ranks = {"failed": -1, "pending": 1, "running": 2, "stopped": 3}
+    undone = [each for each in allocations if not each.has_succeeded]
+    shown = nsmallest(most, undone, key=lambda each: ranks.get(standing(each), 0))
+    shown += islice((each for each in allocations if each.has_succeeded), most - len(shown))
     return {
         "allocations": [
             {"id": each.id, "name": each.name, "node": each.node, "status": standing(each)}

@@ -4,10 +4,8 @@ It reads only a few types of event, through the store's index, and each of them 
 """
 
 from bisect import bisect_left, bisect_right
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from heapq import nsmallest
 from itertools import pairwise, takewhile
 from sys import intern
 
@@ -15,35 +13,44 @@ import anyio
 
 from rota.eventstore import Entry
 from rota.explain.explainer import Explainer
-from rota.explain.lookup.records import name_of, placement_record, type_names
-from rota.explain.lookup.subjects import find_allocation
-from rota.explain.views import Json
-from rota.projections.events import Event
+from rota.explain.lookup.records import type_names
+from rota.projections import events as ev
+from rota.projections.model.state import State
 from rota.projections.reading.log_reader import store_of
-from rota.projections.reading.records import decode_event
+from rota.ui.job_lives import JobLives
+from rota.ui.search import SearchIndex
 
 MARKS = {
-    "AllocationFailed": "failure",
-    "AllocationLost": "failure",
-    "SchedulerFailed": "failure",
+    **dict.fromkeys(
+        type_names(ev.AllocationFailed, ev.AllocationLost, ev.SchedulerFailed), "failure"
+    ),
     "AllocationPreempted": "preemption",
     "PlanRejected": "refusal",
     "PortCollisionDetected": "collision",
+    "GapFound": "gap",
 }
 # An evaluation may take a finished job up again.
 _BEGINNINGS = ("JobSubmitted", "EvaluationCreated", "NodeRegistered")
-_ENDS = ("JobFinished", "NodeRemoved")
-_MOST_MESSAGES, _MESSAGE_LENGTH = 10_000, 200
-TYPE_NAMES = sorted(type_names(Event))
-_OF_EACH_KIND = 8  # hits of a search
+_ENDS = ("JobFinished", "JobRetired", "NodeRemoved")
+_RUNS = {
+    "AllocationPlaced": 1,
+    **dict.fromkeys(type_names(ev.AllocationEnded, ev.AllocationLost), -1),
+}
+_TYPES = list({*MARKS, *_BEGINNINGS, *_ENDS, *_RUNS, *JobLives.TYPES})
 
 
 @dataclass(slots=True)
 class Lifespan:
-    """From the first use of a name until the end of its last, if that has come."""
+    """From the first use of a name until its last is over, and all its allocations have ended.
+
+    `last` is its latest event in the index, which may be its retirement.
+    """
 
     start: int
     end: int | None = None
+    last: int = 0
+    live: int = 0
+    is_over: bool = False
 
     def overlaps(self, low: int, high: int) -> bool:
         return self.start <= high and (self.end is None or self.end >= low)
@@ -56,26 +63,35 @@ class _Marks:
 
 
 class LogIndex:
-    """Call `catch_up` before asking."""
+    """Call `catch_up` before asking. Of a log that was cut, it knows what is past its `base`."""
 
     def __init__(self, history: Explainer) -> None:
         self._history, self._reading, self._position = history, anyio.Lock(), 0
         self._marks = {kind: _Marks() for kind in MARKS.values()}
+        self._children: defaultdict[str, dict[str, None]] = defaultdict(dict)
         self.lives: dict[str, dict[str, Lifespan]] = {"job": {}, "node": {}}
-        self.messages: dict[str, int] = {}  # of failures, each with its latest position
+        self.jobs, self.texts, self.base = JobLives(), SearchIndex(), State()
 
     async def catch_up(self) -> int:
         """Read to the end of the log, and return that position."""
         async with self._reading:
-            end, types = await self._history.position_at(), [*MARKS, *_BEGINNINGS, *_ENDS]
-            # Raw entries, as their subjects say enough, and decoding every job is slow.
-            pages = store_of(self._history).scan(after=self._position, until=end, types=types)
-            async for page in pages:
+            store, end = store_of(self._history), await self._history.position_at()
+            if self._position < end and self._position < (start := await store.start()):
+                self._adopt(await self._history.state_at(start))
+            # Raw entries, as their subjects mostly say enough, and decoding every job is slow.
+            async for page in store.scan(after=self._position, until=end, types=_TYPES):
                 for entry in page:
                     self._take(entry)
                     self._position = entry.position
             self._position = end
             return end
+
+    def family(self, job: str) -> list[str]:
+        """The job, and all that it launched, directly or not."""
+        found = [job]
+        for each in found:  # it grows as it is walked
+            found += self._children.get(each, ())
+        return found
 
     def clusters(self, end: int, buckets: int) -> dict[str, list[tuple[int, int]]]:
         """For each kind of mark, the first position and the count in each bucket that has any."""
@@ -103,53 +119,47 @@ class LogIndex:
             counts.update(each for subjects in marks.subjects[first:last] for each in subjects)
         return counts
 
+    def _adopt(self, base: State) -> None:
+        self.base, self._position = base, (at := base.position)
+        for name in base.nodes:
+            self.lives["node"].setdefault(name, Lifespan(at))
+        for id, job in base.jobs.items():
+            is_over = job.outcome is not None
+            end = at if is_over and not job.live else None
+            self.lives["job"][id] = Lifespan(at, end, at, job.live, is_over)
+            if job.parent is not None:
+                self._children[job.parent][id] = None
+        self.jobs.adopt(base)
+        self.texts.adopt(base)
+
     def _take(self, entry: Entry) -> None:
+        self.jobs.take(entry)
+        if entry.type == "AllocationPlaced":
+            self.texts.take_placement(entry)
         if entry.type in MARKS:
             self._mark(entry)
-            return
+        if entry.type in _RUNS or entry.type in _BEGINNINGS or entry.type in _ENDS:
+            self._follow_life(entry)
+
+    def _follow_life(self, entry: Entry) -> None:
         kind, _, name = entry.subjects[0].partition(":")
         life = self.lives[kind].setdefault(name, Lifespan(entry.position))
-        life.end = entry.position if entry.type in _ENDS else None
+        if entry.type in _RUNS:
+            life.live += _RUNS[entry.type]
+        else:
+            life.is_over = entry.type in _ENDS
+        if entry.type == "JobRetired":
+            life.live = 0
+        elif entry.type == "JobSubmitted" and len(entry.subjects) > 1:
+            self._children[entry.subjects[1].removeprefix("job:")][name] = None
+        life.last = entry.position
+        life.end = (life.end or entry.position) if life.is_over and life.live <= 0 else None
 
     def _mark(self, entry: Entry) -> None:
-        if message := getattr(decode_event(entry), "message", "")[:_MESSAGE_LENGTH]:
-            self.messages.pop(message, None)
-            self.messages[message] = entry.position
-            if len(self.messages) > _MOST_MESSAGES:
-                del self.messages[next(iter(self.messages))]
         marks = self._marks[MARKS[entry.type]]
+        if MARKS[entry.type] == "failure":
+            self.texts.take_failure(entry)
         # The job and the node that suffered it. A preempting job is named after the allocation.
         owners = takewhile(lambda each: not each.startswith("allocation:"), entry.subjects)
         marks.positions.append(entry.position)
         marks.subjects.append(tuple(map(intern, owners)))
-
-
-async def search(history: Explainer, log_index: LogIndex, text: str, at: int) -> list[Json]:
-    """Find things by a part of their name, and failures by their message.
-
-    A hit's `position` is where it begins. An allocation's name means its holder `at` a point.
-    """
-    end, hits = await log_index.catch_up(), []
-    placed = await find_allocation(history, text, min(at, end))
-    if (placed := placed or await find_allocation(history, text, end)) is not None:
-        id = placed.allocation
-        record = await placement_record(history, id, end)
-        hits.append(
-            _hit("allocation", id, record.position if record else 0, f"{name_of(placed)} ({id})")
-        )
-    for kind, lives in log_index.lives.items():
-        hits += [_hit(kind, name, lives[name].start) for name in _matching(lives, text)]
-    messages = log_index.messages
-    hits += [_hit("message", each, messages[each]) for each in _matching(messages, text)]
-    return hits + [_hit("type", name, 0) for name in _matching(TYPE_NAMES, text)]
-
-
-def _matching(names: Iterable[str], text: str) -> list[str]:
-    """The shortest come first, and so an exact match does."""
-    wanted = text.casefold()
-    found = (name for name in names if wanted in name.casefold())
-    return nsmallest(_OF_EACH_KIND, found, key=lambda name: (len(name), name))
-
-
-def _hit(kind: str, id: str, position: int, label: str | None = None) -> Json:
-    return {"kind": kind, "id": id, "label": label or id, "position": position}

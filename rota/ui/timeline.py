@@ -4,8 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from heapq import heappop, heappush
-from typing import Literal
+from operator import attrgetter
+from typing import Literal, NamedTuple
 
+from rota.eventstore import ArchivedError
 from rota.explain.explainer import Explainer
 from rota.explain.lookup.records import placement_of
 from rota.explain.views import Json
@@ -25,38 +27,52 @@ _TROUBLES = ("failed", "lost", "preempted")
 
 @dataclass(frozen=True)
 class Window:
-    """The positions from `low` to `high`, and which work to show in them."""
+    """The positions from `low` to `high`, and which work to show in them.
+
+    The `selected` subject is drawn whatever else is cut.
+    """
 
     low: int
     high: int
     by: Grouping
     job: str | None = None
     node: str | None = None
+    selected: str = ""
 
     def __post_init__(self) -> None:
         if self.low > self.high:
             raise InvalidInputError(f"the window runs backwards, from {self.low} to {self.high}")
 
     def shows(self, bar: Bar) -> bool:
-        wanted = self.job in (None, bar.job) and self.node in (None, bar.node)
-        return wanted and bar.start <= self.high and bar.last >= self.low
+        return self.node in (None, bar.node) and bar.start <= self.high and bar.last >= self.low
+
+
+class _Selection(NamedTuple):
+    group: str
+    allocation: str | None
+    start: int
+    end: int | None
+    is_filtered: bool
 
 
 class Timeline:
     def __init__(self, history: Explainer, log_index: LogIndex) -> None:
         self._history, self._index, self._cache = history, log_index, BarCache(history)
 
-    async def page(self, window: Window, page: int, sought: str = "") -> Json:
+    async def page(self, window: Window, page: int, *, seek: bool = False) -> Json:
         """It pages through groups, or through lanes where there is only one group.
 
-        If the window holds the subject that is `sought`, it turns to that one's page instead.
+        With `seek` it turns to the page of the selection instead, if the window holds that.
         """
-        end = min(window.high, await self._index.catch_up())
+        log_end = await self._index.catch_up()
+        end = min(window.high, log_end)
         names = await self._group_names(window, end)
-        group, allocation = await self._whereabouts(sought, window, end)
+        selection = await self._selection(window, log_end)
+        group = selection.group if selection and seek else None
+        allocation = selection and selection.allocation
         if len(names) == 1:
             lanes = await self._lanes(window, names[0], end, _LANES_ALONE)
-            shown, paging = page_of(lanes, page, _LANES_ALONE, _lane_of(allocation, lanes))
+            shown, paging = page_of(lanes, page, _LANES_ALONE, _lane_of(allocation, lanes * seek))
             groups = [await self._group(window, names[0], end, shown, 0)]
         else:
             chosen, paging = page_of(names, page, _GROUPS, group)
@@ -74,23 +90,47 @@ class Timeline:
             "groups": groups,
             "paging": paging,
             "unit": "lanes" if len(names) == 1 else f"{window.by}s",
-            "ticks": await ticks(self._history, window.low, end),
+            "ticks": await ticks(self._history, max(window.low, self._index.base.position), end),
+            "selection": selection and selection._asdict() | {"subject": window.selected},
         }
 
-    async def _whereabouts(
-        self, subject: str, window: Window, end: int
-    ) -> tuple[str | None, str | None]:
-        """The group that a subject belongs to, and its id if it is an allocation."""
-        kind, _, id = subject.partition(":")
-        if kind == "allocation" and (placed := await placement_of(self._history, id, end)):
-            return getattr(placed, window.by), id
-        return id if kind == window.by else None, None
+    async def _selection(self, window: Window, end: int) -> _Selection | None:
+        kind, _, id = window.selected.partition(":")
+        if kind == window.by and (life := self._index.lives[kind].get(id)):
+            is_filtered = not self._passes(window, **{kind: id})
+            return _Selection(id, None, life.start, life.end, is_filtered)
+        if kind != "allocation":
+            return None
+        known = self._index.base.allocations_by_id.get(id)
+        try:
+            placed = known or await placement_of(self._history, id, end)
+        except ArchivedError:
+            placed = None
+        if placed is None:
+            return None
+        bar = (await self._bars_of("job", placed.job, end)).bars[id]
+        is_filtered = not self._passes(window, job=bar.job, node=bar.node)
+        return _Selection(getattr(bar, window.by), id, bar.start, bar.end, is_filtered)
+
+    def _passes(self, window: Window, job: str | None = None, node: str | None = None) -> bool:
+        in_family = job is None or window.job is None or job in self._index.family(window.job)
+        return in_family and (node is None or window.node in (None, node))
+
+    def _jobs_in(self, window: Window) -> list[str]:
+        """Those that pass its filter. A job that launches children stands for them."""
+        lives, family = self._index.lives["job"], self._index.family(window.job or "")
+        present = [id for id in family if id in lives]
+        return [id for id in present[1:] if lives[id].overlaps(window.low, window.high)] or present[
+            :1
+        ]
 
     async def _group_names(self, window: Window, end: int) -> list[str]:
         """Those with the most marks come first, if they do not all fit."""
         lives = self._index.lives[window.by]
-        if (only := getattr(window, window.by)) is not None:
-            names = [only] if only in lives else []
+        if window.by == "job" and window.job is not None:
+            names = self._jobs_in(window)
+        elif window.by == "node" and window.node is not None:
+            names = [window.node] if window.node in lives else []
         elif window.job is not None or window.node is not None:
             names = list({getattr(bar, window.by) for bar in await self._bars(window, end)})
         else:
@@ -103,8 +143,9 @@ class Timeline:
 
     async def _bars(self, window: Window, end: int) -> list[Bar]:
         if window.job is not None:
-            bars = list((await self._bars_of("job", window.job, end)).bars.values())
-            return list(filter(window.shows, bars))
+            jobs = [await self._bars_of("job", id, end) for id in self._jobs_in(window)]
+            shown = (bar for each in jobs for bar in each.bars.values() if window.shows(bar))
+            return sorted(shown, key=attrgetter("start"))
         bars = list((await self._bars_of("node", window.node or "", end)).bars.values())
         whole = [await self._with_waits(bar, end) for bar in bars if self._may_show(window, bar)]
         return list(filter(window.shows, whole))
@@ -116,10 +157,9 @@ class Timeline:
         return window.shows(bar) and not (is_over and job_is_over)
 
     async def _bars_of(self, kind: str, name: str, end: int) -> SubjectBars:
-        life = self._index.lives[kind].get(name)
-        return (
-            SubjectBars(None) if life is None else await self._cache.of(kind, name, life.start, end)
-        )
+        if (life := self._index.lives[kind].get(name)) is None:
+            return SubjectBars(None)
+        return await self._cache.of(kind, name, life.start, end, self._index.base)
 
     async def _with_waits(self, bar: Bar, end: int) -> Bar:
         return (await self._bars_of("job", bar.job, end)).bars[bar.id] if bar.waits else bar
@@ -136,9 +176,11 @@ class Timeline:
         self, window: Window, name: str, end: int, lanes: Sequence[Lane], hidden: int
     ) -> Json:
         blocked = (await self._bars_of("job", name, end)).blocked if window.by == "job" else []
+        spans = _spans(blocked, window)
         return {
             "name": name,
-            "blocked": _spans(blocked, window)[-_BARS_IN_A_LANE:],
+            "blocked": spans[-_BARS_IN_A_LANE:],
+            "earlier": _left_out([each["start"] for each in spans[:-_BARS_IN_A_LANE]]),
             "lanes": [_lane_json(lane, window) for lane in lanes],
             "hidden_lanes": hidden,
         }
@@ -187,16 +229,33 @@ def _is_troubled(bar: Bar, window: Window) -> bool:
 
 
 def _lane_json(lane: Lane, window: Window) -> Json:
+    """Of too many bars it has the newest, or those around the selection."""
+    first = max(0, len(lane) - _BARS_IN_A_LANE)
+    for at, bar in enumerate(lane[:first]):
+        if window.selected == f"allocation:{bar.id}":
+            first = max(0, at - _BARS_IN_A_LANE // 2)
+    last = first + _BARS_IN_A_LANE
     return {
         "label": f"{lane[0].group}[{lane[0].index}]" if window.by == "job" else "",
-        "bars": [_bar_json(bar, window) for bar in lane[-_BARS_IN_A_LANE:]],
-        "hidden_bars": max(0, len(lane) - _BARS_IN_A_LANE),
+        "bars": [_bar_json(bar, window) for bar in lane[first:last]],
+        "earlier": _left_out([bar.start for bar in lane[:first]]),
+        "later": _left_out(
+            [bar.start for bar in lane[last : last + _BARS_IN_A_LANE - 1]], len(lane) - last
+        ),
     }
 
 
+def _left_out(starts: Sequence[int], count: int | None = None) -> Json | None:
+    """How many there are, and the stretch in which a lane's worth of them would be drawn."""
+    if not starts:
+        return None
+    nearest = starts[-_BARS_IN_A_LANE + 1 :]
+    return {"count": count or len(starts), "low": nearest[0], "high": nearest[-1]}
+
+
 def _bar_json(bar: Bar, window: Window) -> Json:
-    fields = ("id", "name", "node", "replaces", "start", "end", "outcome")
-    return {name: getattr(bar, name) for name in fields} | {
+    fields = "id name node replaces replaced_by replaced_at start end outcome"
+    return {name: getattr(bar, name) for name in fields.split()} | {
         "phases": list(bar.phases),
         "waits": _spans(bar.waits, window),
     }

@@ -333,3 +333,11 @@ async def test_a_job_ends_once_nothing_of_it_can_start(cluster, how):
     elif how == "sysbatch failed":
         await cluster.report("job", "failed")
     assert cluster.state.job("job").outcome in ("failed", "stopped")
+
+
+async def test_a_job_is_not_put_down_to_the_first_of_its_submit_all(cluster):
+    engine = await cluster.start("n1")
+    await engine.submit_all([batch("first"), batch("second")], actor="ci")
+    step = (await engine.history.why("second")).steps[0]
+    assert step.sentence.startswith("The batch job second was submitted")
+    assert step.sentence.endswith("(by ci).")

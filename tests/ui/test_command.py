@@ -4,10 +4,17 @@ import subprocess
 import sys
 
 import httpx
+import pytest
 
+from rota import History
 from rota.cli import main
+from rota.server import create_app
+from rota.server.access import viewer_guard
+from tests.server.harness import SECRETS, http_for
+from tests.ui.stores import played
 
 
+@pytest.mark.slow
 def test_it_prints_and_opens_an_address_whose_token_only_reads(tmp_path):
     store, browser = tmp_path / "example.db", tmp_path / "browser"
     assert main(["simulate", "--example", "--store", str(store)]) == 0
@@ -24,9 +31,24 @@ def test_it_prints_and_opens_an_address_whose_token_only_reads(tmp_path):
             with httpx.Client(base_url=url, headers=headers, trust_env=False, timeout=30) as http:
                 found = http.get("ui/data/search", params={"at": 0, "text": "web"}).json()
                 assert [hit["id"] for hit in found] == ["web"]
+                assert http.get("v1/output", params={"allocation": "a7"}).status_code == 200
+                assert http.get("v1/attachment", params={"digest": "0"}).status_code == 403
         finally:
             process.terminate()
     assert (process.returncode, store.read_bytes()) == (0, before)
+
+
+@pytest.mark.parametrize(
+    ("shows_output", "secret", "status"),
+    [(True, SECRETS["viewer"], 200), (False, SECRETS["viewer"], 403), (True, "wrong", 401)],
+)
+async def test_output_can_be_withheld(shows_output, secret, status):
+    async with History(await played()) as history:
+        guard = viewer_guard(SECRETS["viewer"], shows_output=shows_output)
+        async with http_for(create_app(history, guard=guard)) as http:
+            headers = {"Authorization": f"Bearer {secret}"}
+            answer = await http.get("/v1/output?allocation=a7", headers=headers)
+    assert answer.status_code == status
 
 
 def test_a_missing_store_is_an_error_and_is_not_created(tmp_path, capsys):

@@ -1,55 +1,20 @@
 """The routes that feed the page."""
 
 import re
-from contextlib import AsyncExitStack
 
 import httpx
 import pytest
 
-from rota import Config, History, Job, Node
-from rota.server import create_app
-from tests.server.harness import TOKENS, http_for
-from tests.support import Cluster, batch, seconds
+from rota import Config, Job, Node
+from tests.server.harness import http_for
+from tests.support import batch, seconds
 from tests.ui.stores import MARKUP, eventful, played, position_of
+from tests.ui.viewer import bars
 
-DATA = ("position", "outline", "mark", "timeline", "search", "cluster", "events", "event", "why")
-
-
-class Viewer:
-    def __init__(self, history, app, http):
-        self.history, self.app, self.http = history, app, http
-
-    async def __call__(self, route, **query):
-        response = await self.http.get(f"/ui/data/{route}", params=query)
-        assert response.status_code == 200, response.text
-        return response.json()
-
-    async def timeline(self, **query):
-        return await self("timeline", **{"low": 0, "high": 10**6, **query})
-
-
-@pytest.fixture
-async def view():
-    async with AsyncExitStack() as exits:
-
-        async def view(source):
-            if not isinstance(source, History):
-                source = await exits.enter_async_context(History(source))
-            app = create_app(source, tokens=TOKENS)
-            return Viewer(source, app, await exits.enter_async_context(http_for(app, "viewer")))
-
-        yield view
-
-
-@pytest.fixture
-async def cluster():
-    cluster = Cluster()
-    yield cluster
-    await cluster.stop()
-
-
-def bars(timeline):
-    return [bar for group in timeline["groups"] for lane in group["lanes"] for bar in lane["bars"]]
+DATA = """
+    position step mark outline timeline search diff cluster attention pipeline
+    events event commit why
+"""
 
 
 async def test_the_page_needs_no_token_and_its_data_a_readers(view):
@@ -61,7 +26,7 @@ async def test_the_page_needs_no_token_and_its_data_a_readers(view):
         for file in re.findall(r'(?:href|src)="(.*?)"', page.text):
             assert (await nobody.get(f"/{file}")).status_code == 200
         assert (await nobody.get("/ui/static/routes.py")).status_code == 404
-        for route in DATA:
+        for route in DATA.split():
             assert (await nobody.get(f"/ui/data/{route}")).status_code == 401
             assert (await agent.get(f"/ui/data/{route}")).status_code == 403
             assert (await ask.http.post(f"/ui/data/{route}")).status_code == 405
@@ -103,8 +68,10 @@ async def test_marks_are_found_and_stepped_between(view):
         "collision": "PortCollisionDetected",
     }
     found = {kind: await position_of(ask.history, type) for kind, type in types.items()}
-    assert (await ask("outline"))["marks"] == {kind: [[at, 1]] for kind, at in found.items()}
-    ordered = [None, *found.values(), None]
+    marks = {kind: [[at, 1]] for kind, at in found.items()}
+    assert (await ask("outline"))["marks"] == {**marks, "gap": []}
+    ends = [each.position async for each in ask.history.records() if each.ends_commit]
+    ordered = [None, *(min(e for e in ends if e >= at) for at in found.values()), None]
     for before, at, after in zip(ordered, ordered[1:], ordered[2:], strict=False):
         assert await ask("mark", at=at, forward=False) == {"position": before}
         assert await ask("mark", at=at, forward=True) == {"position": after}
@@ -138,9 +105,8 @@ async def test_a_woken_job_is_not_said_to_wait_for_its_first_cause(view):
     for number in (0, 1):
         at = await position_of(ask.history, "EvaluationWoken", number)
         (waiting,) = (await ask("cluster", at=at))["waiting"]
-        told += waiting["reasons"]
-    assert told[0].startswith("It waits for the scheduler, as ")
-    assert told[1:] == ["It waits for the scheduler to try again."]
+        told += [each.partition(", as ")[2] for each in waiting["reasons"] if "its turn" in each]
+    assert told == ["an allocation failed.", "it was woken."]
 
 
 async def test_search_finds_what_was_retired_and_what_comes_later(view, cluster):

@@ -14,6 +14,7 @@ def register(commands: Commands) -> None:
     parser = add_command(commands, "ui", _ui)
     parser.add_argument("--port", type=int, default=0, help="default: any free one")
     parser.add_argument("--no-open", action="store_true", help="only print the address")
+    parser.add_argument("--no-output", action="store_true", help="hide runs' output and tracebacks")
 
 
 async def _ui(options: Namespace) -> None:
@@ -21,14 +22,15 @@ async def _ui(options: Namespace) -> None:
 
     rota ui cluster.db
     """
-    from rota.server import Role, Token, create_app
+    from rota.server import create_app
+    from rota.server.access import viewer_guard
     from rota.server.running import listen, serve, url_of
     from rota.server.tokens import new_secret
 
     secret = new_secret()
     async with open_history(options) as history:
-        tokens = [Token("viewer", secret, role=Role.READ)]
-        app = create_app(history, tokens=tokens, stream_seconds=None)
+        guard = viewer_guard(secret, shows_output=not options.no_output)
+        app = create_app(history, guard=guard, stream_seconds=None)
         with listen("127.0.0.1", options.port) as listener:
             address = f"{url_of(listener)}/#token={secret}"
             if options.json:

@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime, time, timedelta
+from typing import cast
 
 from rota.explain.lookup.recording import position_of_index
 from rota.explain.wording.words import quoted
@@ -24,8 +25,9 @@ _UNITS = {
 }
 _PART = r"([0-9]+(?:\.[0-9]+)?) ?([a-z]+) ?"
 _POSITION = re.compile(r"-?(?:[0-9]+|[0-9]{1,3}(?:,[0-9]{3})+)")
-_TIME_OF_DAY = re.compile(r"[0-9]{2}:[0-9]{2}(?::[0-9]{2})?z?")
-_AS_PRINTED = re.compile(r"[0-9-]{10}T[0-9:]{8}Z|(?:[0-9-]{10} )?[0-9]{2}:[0-9]{2}:[0-9]{2}")
+_ZONE = r"(?: ?(?:z|utc|\(utc\)|[+-][0-9]{2}(?::?[0-9]{2})?))?"
+_TIME_OF_DAY = re.compile(rf"[0-9]{{2}}:[0-9]{{2}}(?::[0-9]{{2}}(?:\.[0-9]+)?)?{_ZONE}")
+_TO_THE_SECOND = re.compile(rf"(?:[0-9-]{{10}}[t ])?[0-9]{{2}}:[0-9]{{2}}:[0-9]{{2}}{_ZONE}")
 _INDEX = re.compile(r"index: ?([0-9]{1,20})", re.IGNORECASE)  # in a recording of Nomad
 _LONGEST = 100
 
@@ -40,6 +42,15 @@ async def point_of(log: LogReader, at: When) -> int | datetime | None:
     if isinstance(point, time):
         point = await _on_last_day(log, point)
     return point + rounded_off(at) if isinstance(point, datetime) else point
+
+
+async def on_day_of(log: LogReader, text: str, position: int) -> str:
+    """A time of day is put on the date of the event at `position`. Other text stays as it is."""
+    if not (position and _TIME_OF_DAY.fullmatch(_normal(text))):
+        return text
+    of_day = cast(time, parse_when(text))
+    day = (await log.record(position)).time.astimezone(of_day.tzinfo or UTC).date()
+    return f"{day} {_normal(text)}"
 
 
 async def bound(log: LogReader, at: When) -> int:
@@ -62,11 +73,11 @@ async def range_of(log: LogReader, after: When, until: When) -> tuple[int, int]:
 
 
 def parse_when(text: str, *, now: datetime | None = None) -> int | datetime | time | None:
-    """A position, an aware time, a time of day in UTC, or None for the end of the log.
+    """A position, an aware time, a time of day, or None for the end of the log.
 
     `ago` counts back from `now`.
     """
-    words = " ".join(text.lower().split())
+    words = _normal(text)
     try:
         if len(words) > _LONGEST:
             raise ValueError("too long")
@@ -87,7 +98,13 @@ def parse_when(text: str, *, now: datetime | None = None) -> int | datetime | ti
 
 def rounded_off(text: str) -> timedelta:
     """How much later than `text` an event may be that Rota prints with this time."""
-    return timedelta(microseconds=999_999 if _AS_PRINTED.fullmatch(text.strip()) else 0)
+    return timedelta(microseconds=999_999 if _TO_THE_SECOND.fullmatch(_normal(text)) else 0)
+
+
+def _normal(text: str) -> str:
+    """In small letters and single spaces, with two digits to an hour and no space before a zone."""
+    words = re.sub(r"^(?=[0-9]:)", "0", " ".join(text.lower().split()))
+    return re.sub(r"(?<=:[0-9]{2}) (?=[z+-])", "", words)
 
 
 def _length(words: str) -> timedelta:
@@ -103,7 +120,8 @@ async def _on_last_day(log: LogReader, time_of_day: time) -> datetime:
         raise NotFoundError(f"{time_of_day.isoformat()} is outside the log, which is empty")
     start = await store_of(log).start() or 1
     first, last = [(await log.record(position)).time for position in (start, end)]
-    point = datetime.combine(last.date(), time_of_day, UTC)
+    zone = time_of_day.tzinfo or UTC
+    point = datetime.combine(last.astimezone(zone).date(), time_of_day, zone)
     earlier = point - timedelta(days=1)
     return earlier if point > last and earlier >= first.replace(microsecond=0) else point
 

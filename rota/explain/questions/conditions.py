@@ -9,6 +9,7 @@ from inspect import iscoroutinefunction
 from anyio.lowlevel import checkpoint
 from msgspec.structs import replace
 
+from rota.explain.lookup.commits import end_of_commit
 from rota.explain.results import Span
 from rota.projections.errors import InvalidInputError, NotFoundError
 from rota.projections.fold import fold
@@ -33,7 +34,7 @@ async def bisect(
         nonlocal done
         if progress is not None:
             progress(done := min(done + 1, rounds), rounds)
-        return await holds_at(await _end_of_commit(log, position, high))
+        return await holds_at(min(high, await end_of_commit(log, position)))
 
     if not await holds_at(high):
         return None
@@ -42,7 +43,8 @@ async def bisect(
     snapshots = await store_of(log).snapshot_positions()
     before = await _last_false(holds_once_committed, low, high, snapshots)
     # The next commit made it true. Which of its events?
-    return 1 + await _last_false(holds_at, before, await _end_of_commit(log, before + 1, high), ())
+    committed = min(high, await end_of_commit(log, before + 1))
+    return 1 + await _last_false(holds_at, before, committed, ())
 
 
 async def scan(
@@ -76,13 +78,6 @@ async def _last_false(
         probe = within[len(within) // 2] if within else (low + high) // 2
         low, high = (low, probe) if await holds(probe) else (probe, high)
     return low
-
-
-async def _end_of_commit(log: LogReader, position: int, limit: int) -> int:
-    async for record in log.records(after=position - 1, until=limit):
-        if record.ends_commit:
-            return record.position
-    return limit
 
 
 def _holds(predicate: Predicate, state: State) -> bool:

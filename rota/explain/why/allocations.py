@@ -89,11 +89,11 @@ async def findings(
 async def budgets(log: LogReader, state: State, allocation: Allocation) -> list[Finding]:
     """What its line has used of the two budgets.
 
-    Once a verdict on it is final, the policy is the one that gave it, whatever has changed since.
+    Once there is a verdict on it, the policy is the one that gave it, whatever has changed since.
     """
     job = state.jobs[allocation.job]
     policy = retry_policy(job.spec, state.config)
-    if allocation.preemptions and allocation.slot in (Slot.DENIED, Slot.RELEASED):
+    if allocation.preemptions and allocation.slot is not Slot.HELD:
         kind = ev.PreemptionRetryDecided
         if found := await anext(
             backwards(log, state.position, kind, allocation=allocation.id), None

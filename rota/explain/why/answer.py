@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from rota.eventstore import ArchivedError
+from rota.explain.lookup.commits import end_of_commit
 from rota.explain.lookup.recording import is_recording
 from rota.explain.lookup.records import last_position, latest, position_of
 from rota.explain.lookup.subjects import Subject, resolve
@@ -37,7 +38,7 @@ class _SubjectState:
     job_retired: bool
 
 
-async def state_to_ask(log: LogReader, name: str, position: int) -> State:
+async def _state_to_ask(log: LogReader, name: str, position: int) -> State:
     """A retired job is told from the state that it left, so of this one the position will do."""
     id = name.removeprefix("job:") if isinstance(name, str) and name.isprintable() else ""
     with suppress(ArchivedError):
@@ -51,8 +52,9 @@ async def state_to_ask(log: LogReader, name: str, position: int) -> State:
 
 
 async def why(
-    log: LogReader, narrator: Narrator, state: State, name: str, node: str | None, limit: int
+    log: LogReader, narrator: Narrator, at: int, name: str, node: str | None, limit: int
 ) -> Explanation:
+    state = await _state_to_ask(log, name, await end_of_commit(log, at))
     subject = await resolve(log, name, state)
     if state.recording is not None:
         if node is not None:
@@ -78,6 +80,9 @@ async def why(
                 log, about.state, about.job, gate, steps, retired=about.job_retired
             )
         findings += await _redaction(log, about, state.position) + about.retired
+    if state.position != at:
+        text = f"Position {at} is inside a commit. This is how things stood at its end."
+        findings.append(Finding("inside_commit", text, state.position, {"asked": at}))
     told, earlier = await steps.finish(narrator)
     return Explanation(
         kind=subject.kind,
@@ -106,6 +111,11 @@ async def _recorded(
         until = state if allocation.is_live else about.state
         findings += await recorded.doubts_about(log, until, allocation)
     return steps, summary, findings + about.retired
+
+
+async def last_state(log: LogReader, state: State, subject: Subject) -> State:
+    """`state`, or one from before the job or allocation was retired."""
+    return (await _find(log, state, subject)).state
 
 
 async def _find(log: LogReader, state: State, subject: Subject) -> _SubjectState:

@@ -115,6 +115,11 @@ async def add_waiting(state: State, job: JobState, steps: StepCollector) -> None
         await steps.add_positions(evaluation.requested_position, evaluation.changed_position)
 
 
+def examples(state: State, job: JobState) -> list[Allocation]:
+    """The allocations that `findings` tells of."""
+    return [alike[-1] for alike in _situations(state, job)[:_MOST_SITUATIONS]]
+
+
 def _situations(state: State, job: JobState) -> list[list[Allocation]]:
     """The allocations that matter now, grouped by how they stand, the most troubled first."""
     everything = state.allocations(job.id)
@@ -133,6 +138,7 @@ def _trouble(state: State, allocation: Allocation) -> tuple[bool, ...]:
     return (
         allocation.slot is Slot.DENIED,
         allocation.slot is Slot.OWED,
+        allocation.is_active and not state.may_start(allocation),
         allocation.status not in (AllocationStatus.RUNNING, AllocationStatus.COMPLETE),
         allocation.healthy is False,
         allocation.is_active and allocation.node in state.draining,

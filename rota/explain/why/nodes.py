@@ -79,11 +79,18 @@ async def _barriers(log: LogReader, state: State, node: NodeState) -> list[Findi
         position = await last_position(log, until, [ev.PortCollisionDetected], node=name)
         ports = listed(node.colliding_ports, most=8)
         taken = f"Ports {ports} are" if len(node.colliding_ports) > 1 else f"Port {ports} is"
-        text = f"{taken} taken twice; it gets no work until that ends."
+        holding = dict.fromkeys(each.holder for each in node.collisions)
+        who = listed(_holder(state, id) for id in holding)
+        text = f"{taken} taken twice, by {who}; it gets no work until that ends."
         found.append(
             Finding("port_collision", text, position, {"ports": list(node.colliding_ports)})
         )
     return found
+
+
+def _holder(state: State, id: str | None) -> str:
+    known = state.allocations_by_id.get(id or "")
+    return title(known) if known else id or "its own reservation"
 
 
 def _excess(state: State, node: NodeState) -> list[str]:

@@ -41,7 +41,7 @@ _STOPS = (ev.AllocationStopped, ev.AllocationPreempted, ev.AllocationLost)
 async def about_job(
     log: LogReader, state: State, job: JobState, steps: StepCollector
 ) -> tuple[str, list[Finding]]:
-    found = [*await _unplaced(log, state, job), *await _deployment(log, state, job)]
+    found = [*await unplaced(log, state, job), *await _deployment(log, state, job)]
     situations = _situations(state, job)
     for alike in situations[:_MOST_SITUATIONS]:
         found += (await about_allocation(log, state, alike[-1], steps))[1]
@@ -74,7 +74,7 @@ async def about_allocation(
         *await _choice(log, allocation),
         *await _task_events(log, state, allocation),
         *(_told("stopped", each) for each in stops),
-        *_succession(state, allocation),
+        *succession(state, allocation),
     ]
     if stops and isinstance(stops[0].event, seen.AllocationVanished):
         return sentence(stops[0].event), found
@@ -142,6 +142,11 @@ def _standing(allocation: Allocation) -> str:
     return "stopped" if allocations.was_cut_short(allocation) else allocation.status.value
 
 
+def examples(state: State, job: JobState) -> list[Allocation]:
+    """The allocations that `about_job` tells of."""
+    return [alike[-1] for alike in _situations(state, job)[:_MOST_SITUATIONS]]
+
+
 def _situations(state: State, job: JobState) -> list[list[Allocation]]:
     """The live allocations and the last of each name, grouped by how they stand, worst first."""
     everything = state.allocations(job.id)
@@ -170,7 +175,7 @@ async def _last_collected(
     return []
 
 
-async def _unplaced(log: LogReader, state: State, job: JobState) -> list[Finding]:
+async def unplaced(log: LogReader, state: State, job: JobState) -> list[Finding]:
     found = []
     searched = backwards(log, state.position, seen.NodesSearched, job=job.id, after=job.life)
     wanted = {each.group: each for each in job.shortfalls}
@@ -245,7 +250,7 @@ async def _task_events(log: LogReader, state: State, allocation: Allocation) -> 
     return found[:_MOST_TASK_EVENTS][::-1]
 
 
-def _succession(state: State, allocation: Allocation) -> Sequence[Finding]:
+def succession(state: State, allocation: Allocation) -> Sequence[Finding]:
     id, tracker, found = allocation.id, allocation.tracker, []
     facts = {"allocation": id, "replaces": allocation.replaces, "tracker": spelt_out(tracker)}
     if allocation.replaces is not None:

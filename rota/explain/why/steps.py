@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from rota.explain.lookup.records import latest, placement_record
-from rota.explain.narrator import Narrator, signed
+from rota.explain.narrator import Narrator, is_submission, signed
 from rota.explain.results import Step
 from rota.projections import events as ev
 from rota.projections.model.reasons import Reason
@@ -44,7 +44,7 @@ class StepCollector:
             if self._reach.get(record.position, -1) >= reach:
                 continue
             self._records[record.position], self._reach[record.position] = record, reach
-            if reach and self._is_own(record.event):
+            if reach and self._is_own(record.event) and not is_submission(record.event):
                 await self.add([await self._at(cause) for cause in record.causes], reach=reach - 1)
 
     async def add_positions(self, *positions: int | None, pin: bool = False) -> None:

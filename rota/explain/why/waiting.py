@@ -55,10 +55,12 @@ class Wait(StrEnum):
     """What a job waits for. Those that are likeliest to need somebody come first."""
 
     BLOCKED = "blocked"  # for a node
+    NOWHERE = "nowhere"  # a job for every node suits none
     KEY = "key"
     BACKOFF = "backoff"
     TIME = "time"
     DUE = "due"  # for the scheduler
+    VICTIM = "victim"  # for the end of the work whose room it was given
     TURN = "turn"  # for its own runs to end, under `max_running`
     DEPENDENCY = "dependency"
 
@@ -67,12 +69,35 @@ def wait_of(state: State, job: JobState) -> Wait | None:
     if job.is_gated:
         return Wait.DEPENDENCY if job.unmet else Wait.TIME
     if (evaluation := state.evaluations.get(job.evaluation or "")) is None:
-        return Wait.BACKOFF if job.follow_ups else None
+        return Wait.BACKOFF if job.follow_ups else _wait_unplanned(state, job)
     if lacks_key(state, job):
         return Wait.KEY
     if evaluation.status is not EvaluationStatus.BLOCKED:
         return Wait.DUE
     return Wait.TURN if job.shortfalls and not roomless(job.shortfalls) else Wait.BLOCKED
+
+
+def _wait_unplanned(state: State, job: JobState) -> Wait | None:
+    """No evaluation stands for these."""
+    if job.active and any(
+        e.waits_for and _awaits_room(state, e) for e in state.open_allocations(job.id)
+    ):
+        return Wait.VICTIM
+    if job.outcome or job.stopped or state.recording or not _is_for_nodes(job):
+        return None
+    return (
+        Wait.NOWHERE
+        if any(_unsuited(state, job, e) is not None for e in _nowhere(state, job))
+        else None
+    )
+
+
+def _awaits_room(state: State, allocation: Allocation) -> bool:
+    return allocation.is_active and not state.may_start(allocation)
+
+
+def _is_for_nodes(job: JobState) -> bool:
+    return runs_on_every_node(job.spec) and not is_template(job.spec)
 
 
 def roomless(shortfalls: Sequence[Shortfall]) -> list[Shortfall]:
@@ -129,7 +154,7 @@ async def _without_node(log: LogReader, state: State, job: JobState) -> list[Fin
     if job.stopped:
         return []
     found = await _shortfalls(log, state, job) if job.shortfalls else []
-    if runs_on_every_node(job.spec) and not is_template(job.spec):
+    if _is_for_nodes(job):
         # A job that is over is not tried on the nodes that came later.
         then = await log.state_at(job.finished_position) if job.outcome else state
         for group in _nowhere(state, job)[:_MOST_GROUPS]:
@@ -187,15 +212,21 @@ def _nowhere(state: State, job: JobState) -> list[Group]:
     return [group for group in job.spec.groups if group.count and group.name not in placed]
 
 
-def _no_suitable_node(state: State, job: JobState, group: Group) -> Iterator[Finding]:
-    """Such a job wants one on each node that suits it, so with none it records no shortfall."""
+def _unsuited(state: State, job: JobState, group: Group) -> list[Rejection] | None:
+    """Why each node is turned away, or None if one is not."""
     needs, counts = requirements_of(job.spec, group), Counter[tuple[Check, str]]()
     for node in state.nodes.values():
         if (misfit := unavailable(node) or unsuitable(needs, node.spec)) is None:
-            return
+            return None
         counts[misfit.check, misfit.detail] += 1
     ranked = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
-    rejections = [Rejection(check, nodes, detail) for (check, detail), nodes in ranked]
+    return [Rejection(check, nodes, detail) for (check, detail), nodes in ranked]
+
+
+def _no_suitable_node(state: State, job: JobState, group: Group) -> Iterator[Finding]:
+    """Such a job wants one on each node that suits it, so with none it records no shortfall."""
+    if (rejections := _unsuited(state, job, group)) is None:
+        return
     position = job.finished_position if job.outcome else None
     text = f"No node {'suited' if position else 'suits'} group {group.name}{if_empty(state)}."
     yield Finding("no_suitable_node", text, position, {"group": group.name})

@@ -32,7 +32,7 @@ CHECKS: Mapping[Check, str] = {
     Check.UNIFORM_LABEL: "the gang's nodes must agree on {}",
     Check.DISTINCT_HOSTS: "the job is there already and wants distinct hosts",
     Check.DISTINCT_PROPERTY: "the job wants distinct values of {}",
-    Check.PORT_COLLISION: "its ports collide",
+    Check.PORT_COLLISION: "the node has a port that is taken twice",
     **{each.misfit.check: f"not enough free {each.word}" for each in POOLED},
     Check.PORT: "port {} is taken",
     Check.DYNAMIC_PORTS: "no dynamic port is free",

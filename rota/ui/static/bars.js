@@ -2,8 +2,9 @@
 
 import { button, h } from "./dom.js";
 import { number, percent } from "./format.js";
+import { land } from "./moves.js";
 import { SIGNS, WAITS } from "./signs.js";
-import { jump, select, view } from "./view.js";
+import { select, view } from "./view.js";
 
 /** Where a position lies across the window, from 0 to 1. */
 export const across = ({ low, high }, position) =>
@@ -32,7 +33,7 @@ export function waitElement(range, wait, subject, name, after = 0) {
   const [start, end] = [Math.max(wait.start, after ?? Infinity), wait.end ?? Infinity];
   if (start > view.at || start >= end) return null;
   const label = `${name}: ${WAITS[wait.kind]} from event ${number(wait.start)}`;
-  const look = () => (end > view.at ? select(subject) : jump(wait.start, { select: subject }));
+  const look = () => (end > view.at ? select(subject) : land(wait.start, { select: subject }));
   return button(
     ".wait",
     `${subject} ${wait.start}`,
@@ -55,7 +56,7 @@ function barElement(range, bar) {
   const label =
     `${bar.name} (${bar.id}) on ${bar.node}${replacing}: ` +
     (isLater ? `placed later, at event ${number(bar.start)}` : tone);
-  const look = () => (isLater ? jump(bar.start, { select: subject }) : select(subject));
+  const look = () => (isLater ? land(bar.start, { select: subject }) : select(subject));
   return button(
     ".bar",
     subject,

@@ -1,23 +1,39 @@
-// What an event changed, field by field.
+// What changed, field by field.
 
-import { h } from "./dom.js";
+import { button, h } from "./dom.js";
+import { number } from "./format.js";
 import { rest, section } from "./sections.js";
+import { select } from "./view.js";
 
 const LONGEST_VALUE = 160;
+const SIGNS = { added: "+", removed: "−", changed: "~" };
 
 export function changes({ changes, hidden_changes: hidden }) {
   return section(
     "What it changed",
     !changes.length && h("p.faint", {}, "Nothing in the state; it only goes on record."),
-    changes.map(({ sentence, fields }) =>
-      h(
-        "div.change",
-        {},
-        h("p", {}, sentence),
-        fields.length > 0 && h("dl", {}, fields.map(fieldChange)),
-      ),
-    ),
+    changeList(changes),
     rest(hidden, "more changes"),
+  );
+}
+
+/** `factor` is the part of the view that lengthens what is cut. */
+export function changeList(changes, factor) {
+  return changes.map(({ subject, change, sentence, fields, hidden_fields: hidden }) =>
+    h(
+      "div.change",
+      {},
+      h(
+        "p",
+        {},
+        h("b", {}, SIGNS[change]),
+        sentence,
+        " ",
+        subject && button(".link", `why ${subject}`, () => select(subject), {}, "why"),
+      ),
+      fields.length > 0 && h("dl", {}, fields.map(fieldChange)),
+      rest(hidden, "more fields", factor),
+    ),
   );
 }
 
@@ -32,7 +48,9 @@ function fieldChange(field) {
 
 function shown(value) {
   const text = plainly(value);
-  return text.length > LONGEST_VALUE ? `${text.slice(0, LONGEST_VALUE)}…` : text;
+  if (text.length <= LONGEST_VALUE) return text;
+  const label = `${text.slice(0, LONGEST_VALUE)}… (${number(text.length - LONGEST_VALUE)} more characters)`;
+  return h("details", {}, h("summary", {}, label), text);
 }
 
 /** Like JSON, but with no quotes and no empty fields, and with spaces at which a line can break. */

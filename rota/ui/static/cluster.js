@@ -2,8 +2,8 @@
 
 import { address } from "./api.js";
 import { button, fill, h } from "./dom.js";
-import { counted, number } from "./format.js";
-import { Panel, note, pager } from "./panel.js";
+import { counted, number, split } from "./format.js";
+import { Pages, Panel, note, pager } from "./panel.js";
 import { meters, ports } from "./resources.js";
 import { WAITS, badge } from "./signs.js";
 import { onChange, select, view } from "./view.js";
@@ -11,19 +11,24 @@ import { onChange, select, view } from "./view.js";
 const SHORT_NAME = 11;
 
 const panel = new Panel("cluster", draw, { looks: () => view.select });
-const pages = { page: 0, waiting: 0 };
+const [nodePages, jobPages] = ["nodes", "waiting"].map((name) => new Pages(name, ["job", "node"]));
 
 function update() {
   const { at, job, node } = view;
-  panel.show(address("cluster", { at, job, node, ...pages }));
+  const [kind, id] = split(view.select);
+  const pages = { page: nodePages.number, waiting: jobPages.number };
+  const sought = { job: jobPages, node: nodePages }[kind]?.seeks && { [`seek_${kind}`]: id };
+  panel.show(address("cluster", { at, job, node, ...pages, ...sought }));
 }
 
-const turn = (list) => (next) => {
-  pages[list] = next;
-  update();
-};
-
-function draw({ totals, nodes, paging, waiting, waiting_paging: waitingPaging }) {
+function draw(cluster) {
+  const { totals, nodes, paging, waiting, waiting_paging: waitingPaging } = cluster;
+  if (panel.isCurrent) {
+    nodePages.settle(paging);
+    jobPages.settle(waitingPaging);
+  }
+  const later =
+    cluster.waiting_at !== cluster.position && `, as of event ${number(cluster.waiting_at)}`;
   fill(
     panel.aside,
     `${counted(totals.nodes, "node")} · ${counted(totals.allocations, "allocation")}`,
@@ -32,12 +37,12 @@ function draw({ totals, nodes, paging, waiting, waiting_paging: waitingPaging })
   fill(
     panel.body,
     waiting.length > 0 && [
-      h("h3", {}, "Waiting", pager(waitingPaging, "jobs", turn("waiting"))),
+      h("h3", {}, `Waiting${later || ""}`, pager(waitingPaging, "jobs", jobPages.turn)),
       h("ul.waiting", {}, waiting.map(waitingRow)),
     ],
     nodes.length
       ? [
-          h("h3", {}, "Nodes", pager(paging, "nodes", turn("page"))),
+          h("h3", {}, "Nodes", pager(paging, "nodes", nodePages.turn)),
           h(
             "ul.nodes",
             {},
@@ -55,7 +60,7 @@ function name(kind, id) {
   return button(".plain", subject, () => select(subject), attributes, id);
 }
 
-function waitingRow({ job, wait, reasons, evaluated }) {
+function waitingRow({ job, wait, reasons, hidden_reasons: hidden }) {
   return h(
     "li",
     {},
@@ -64,7 +69,14 @@ function waitingRow({ job, wait, reasons, evaluated }) {
       {},
       name("job", job),
       badge(wait, WAITS[wait]),
-      evaluated && h("span.faint", {}, `as last evaluated, at event ${number(evaluated)}`),
+      hidden > 0 &&
+        button(
+          ".link",
+          `reasons ${job}`,
+          () => select(`job:${job}`),
+          {},
+          counted(hidden, "more reason"),
+        ),
     ),
     reasons.map((reason) => h("p", {}, reason)),
   );

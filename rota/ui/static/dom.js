@@ -24,6 +24,13 @@ export function button(selector, key, onclick, attributes, ...children) {
   return h(`button${selector}`, { "data-key": key, onclick, ...attributes }, ...children);
 }
 
+export function shape(tag, attributes, ...children) {
+  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  element.append(...nodes(children));
+  return element;
+}
+
 /** Make `parent` show these children. The keyboard's focus stays with the same `data-key`. */
 export function fill(parent, ...children) {
   const key = parent.contains(document.activeElement) && document.activeElement.dataset.key;

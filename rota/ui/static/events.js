@@ -10,8 +10,8 @@ import { jump, onChange, showEvent, view } from "./view.js";
 const panel = new Panel("events", draw, { onFailure: () => drawTime(null) });
 let drawnAt;
 
-function draw({ position, here, events, older }) {
-  drawTime(here);
+function draw({ position, commit_end: commitEnd, here, events, older }) {
+  drawTime(here, commitEnd);
   const isFiltered = view.job || view.node || view.type;
   fill(panel.aside, isFiltered ? "filtered, newest first" : "newest first");
   fill(
@@ -19,7 +19,7 @@ function draw({ position, here, events, older }) {
     h(
       "ol.lines",
       {},
-      events.map((each) => eventLine(each, () => showEvent(each.position))),
+      events.map((each) => eventLine(each, here?.time, () => showEvent(each.position))),
     ),
     !events.length &&
       note(isFiltered ? "No event passes the filters." : "There are no events yet."),

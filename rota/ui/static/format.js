@@ -11,6 +11,10 @@ export const day = (time) => time.slice(0, 10);
 export const clock = (time) => time.slice(11, 19);
 export const moment = (time) => `${day(time)} ${clock(time)}`;
 
+/** The jump box puts a time of day on the point's date, so any other date must be shown. */
+export const stamp = (time, today) =>
+  today && day(time) === day(today) ? clock(time) : moment(time);
+
 /** `PT1M30S` as `1m30s`. */
 export const duration = (iso) => iso.replace(/[PT]/g, "").toLowerCase().replace(/^0d$/, "0s");
 

@@ -1,10 +1,10 @@
 // The lines that join each replacement to its predecessor.
 
 import { across } from "./bars.js";
+import { shape } from "./dom.js";
 import { view } from "./view.js";
 
-const SVG = "http://www.w3.org/2000/svg";
-const HALF_BAR = 10;
+const [HALF_BAR, STUB] = [10, 22];
 
 /** It measures the lanes, so `chart` must be on the page already. */
 export function drawJoins(chart, range) {
@@ -26,14 +26,27 @@ export function drawJoins(chart, range) {
     return [x - origin.left, box.top + box.height / 2 - origin.top];
   };
   const svg = shape("svg", { class: "joins", "aria-hidden": true });
-  for (const bar of bars.values()) {
-    if (!lanes.has(bar.id) || !lanes.has(bar.replaces) || bar.start > view.at) continue;
-    const left = Math.min(bars.get(bar.replaces).end ?? Infinity, bar.start);
-    const isSelected = [bar.id, bar.replaces].some((id) => view.select === `allocation:${id}`);
-    const line = join(point(bar.replaces, left), point(bar.id, bar.start));
-    line.setAttribute("data-join", `${bar.replaces} ${bar.id}`);
-    line.classList.toggle("selected", isSelected);
+  const add = (from, to, line) => {
+    line.setAttribute("data-join", `${from} ${to}`);
+    line.classList.toggle(
+      "selected",
+      [from, to].some((id) => view.select === `allocation:${id}`),
+    );
     svg.append(line);
+  };
+  for (const bar of bars.values()) {
+    if (!lanes.has(bar.id) || bar.start > view.at) continue;
+    const start = point(bar.id, bar.start);
+    if (lanes.has(bar.replaces)) {
+      const left = Math.min(bars.get(bar.replaces).end ?? Infinity, bar.start);
+      add(bar.replaces, bar.id, join(point(bar.replaces, left), start));
+    } else if (bar.replaces && bar.start >= range.low) {
+      add(bar.replaces, bar.id, stub(join([start[0] - STUB, start[1]], start)));
+    }
+    if (bar.replaced_by && !lanes.has(bar.replaced_by) && bar.replaced_at <= view.at) {
+      const end = point(bar.id, Math.min(bar.end ?? Infinity, bar.replaced_at));
+      add(bar.id, bar.replaced_by, stub(join(end, [end[0] + STUB, end[1]])));
+    }
   }
   chart.append(svg);
 }
@@ -48,8 +61,8 @@ function join([x1, y1], [x2, y2]) {
   return group;
 }
 
-function shape(tag, attributes) {
-  const element = document.createElementNS(SVG, tag);
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
-  return element;
+/** Its other end is on another page, or outside the window. */
+function stub(line) {
+  line.classList.add("stub");
+  return line;
 }

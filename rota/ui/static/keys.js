@@ -1,28 +1,37 @@
 // The keyboard. One table serves both the shortcuts and their list.
 
+import { compareFromHere } from "./compare.js";
 import { byId, fill, h } from "./dom.js";
 import { focusJump } from "./jump.js";
-import { stepToMark } from "./marks.js";
-import { step, toggleLive } from "./scrubber.js";
+import { land, step, stepToMark } from "./moves.js";
 import { focusSearch } from "./search.js";
+import { showTab } from "./tabs.js";
 import { toggleGrouping, zoom } from "./timeline.js";
-import { scrub, select, view } from "./view.js";
+import { scrub, select, toggleLive, view } from "./view.js";
 
 const help = () => byId("keys").showModal();
 const stride = (event) => (event.shiftKey ? 10 : 1);
 
 /** A timeline has hundreds of bars, which Tab alone would have to pass. */
-const PANELS = ["timeline", "cluster", "events", "why"];
-const goToPanel = (id) => () => byId(id).querySelector(".body").focus();
+const PANELS = ["attention", null, "cluster", "events", "why"];
+const goToPanel = (id) => () =>
+  byId(id ?? view.show)
+    .querySelector(".body")
+    .focus();
 
 const SHORTCUTS = [
   [
     ["←", "→"],
-    "Step by one event, or by ten with Shift",
+    "Step by one commit, or by ten with Shift",
     {
       ArrowLeft: (event) => step(-stride(event)),
       ArrowRight: (event) => step(stride(event)),
     },
+  ],
+  [
+    [",", "."],
+    "Step by one event",
+    { ",": () => scrub(view.at - 1), ".": () => scrub(view.at + 1) },
   ],
   [
     ["[", "]"],
@@ -32,10 +41,20 @@ const SHORTCUTS = [
       "]": () => stepToMark(true),
     },
   ],
-  [["Home", "End"], "First or last event", { Home: () => scrub(1), End: () => scrub(view.end) }],
+  [
+    ["Home", "End"],
+    "First or last event",
+    { Home: () => land(view.start || 1), End: () => scrub(view.end) },
+  ],
   [["J"], "Jump to a time or position", { j: focusJump }],
   [["L"], "Follow live", { l: toggleLive }],
   [["/"], "Search", { "/": focusSearch }],
+  [
+    ["T", "P"],
+    "Show the timeline or the pipeline",
+    { t: () => showTab("timeline"), p: () => showTab("pipeline") },
+  ],
+  [["C"], "Compare with this point", { c: compareFromHere }],
   [["G"], "Group by job or by node", { g: toggleGrouping }],
   [
     ["+", "-"],
@@ -47,9 +66,9 @@ const SHORTCUTS = [
     },
   ],
   [
-    ["1", "2", "3", "4"],
-    "Go to the timeline, cluster, events or why",
-    Object.fromEntries(PANELS.map((id, index) => [index + 1, goToPanel(id)])),
+    ["0", "1", "2", "3", "4"],
+    "Go to attention, the view, cluster, events or why",
+    Object.fromEntries(PANELS.map((id, index) => [index, goToPanel(id)])),
   ],
   [["Esc"], "Clear the selection", { Escape: () => select("") }],
   [["?"], "This list", { "?": help }],

@@ -1,12 +1,13 @@
 // An event as one line, in the log or in a chain of causes.
 
 import { button, h } from "./dom.js";
-import { clock, moment, number, words } from "./format.js";
+import { moment, number, stamp, words } from "./format.js";
 import { markSign } from "./signs.js";
 import { view } from "./view.js";
 
-/** Those past the point are set back. */
-export function eventLine({ position, time, code, mark, sentence }, onclick) {
+/** Those past the point, whose time is `now`, are set back. */
+export function eventLine({ position, time, code, mark, sentence }, now, onclick) {
+  const when = stamp(time, now);
   return h(
     "li",
     { class: position > view.at && "ahead" },
@@ -20,7 +21,12 @@ export function eventLine({ position, time, code, mark, sentence }, onclick) {
       },
       h("span.node", {}, mark ? markSign(mark) : h("i.dot")),
       h("span.sentence", {}, sentence),
-      h("span.when", {}, h("b", {}, number(position)), clock(time)),
+      h(
+        "span.when",
+        { class: when.includes(" ") && "dated" },
+        h("b", {}, number(position)),
+        h("time", {}, when),
+      ),
     ),
   );
 }

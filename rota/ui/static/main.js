@@ -1,6 +1,8 @@
 // Start the page, and keep it up with the log.
 
-import { ask, useToken, whenRefused } from "./api.js";
+import { ask, pulse, useToken, whenRefused } from "./api.js";
+import "./tabs.js"; // first, since a panel measures itself only once it is shown
+import "./attention.js";
 import "./cluster.js";
 import { byId, fill } from "./dom.js";
 import "./events.js";
@@ -9,34 +11,51 @@ import "./jump.js";
 import "./keys.js";
 import { drawMarks } from "./marks.js";
 import { notify } from "./notice.js";
+import { readOutputAgain } from "./output.js";
 import { retryPanels } from "./panel.js";
-import { drawEnds } from "./scrubber.js";
+import "./pipeline.js";
+import { drawEnds, drawSilence } from "./scrubber.js";
 import { drawTypes } from "./search.js";
 import "./timeline.js";
 import "./tools.js";
 import { change, readAddress, view } from "./view.js";
 import "./why.js";
 
-const POLL_MS = 1000;
+const [POLL_MS, SILENT_MS] = [1000, 4000];
 const [signIn, banner] = [byId("sign-in"), byId("banner")];
 
 let linked = readAddress(); // it is shown once the log's end is known
 let outlined = null;
-let isBroken = false;
+let [isBroken, isOutlining] = [false, false];
 
 /** The log may grow by thousands of events a second, so the page asks only where it ends. */
 async function catchUp() {
-  const { position: end } = await ask("position");
-  if (linked || end !== view.end) change({ ...linked, end });
+  const { position: end, start } = await pulse(SILENT_MS);
+  if (linked || end !== view.end || start !== view.start) change({ ...linked, start, end });
   if (linked?.at > end) notify(`This link points past the log, which ends at ${number(end)}.`);
+  if (linked && !linked.live && linked.at < start) notify("This link points into the archive.");
   linked = null;
-  if (isBroken) retryPanels();
-  if (end === outlined) return;
-  const outline = await ask("outline");
-  if (outlined === null) drawTypes(outline.types);
-  drawMarks(outline);
-  drawEnds(outline.times);
-  outlined = end;
+  if (isBroken) retry();
+  if (end !== outlined && !isOutlining) drawOutline(); // which may take long, so it is not awaited
+}
+
+async function drawOutline() {
+  isOutlining = true;
+  try {
+    const outline = await ask("outline");
+    if (outlined === null) drawTypes(outline.types);
+    drawMarks(outline);
+    drawEnds(outline);
+    outlined = outline.end;
+  } catch (error) {
+    fill(byId("mark-legend"), `The marks are unknown. ${error.message}`);
+  }
+  isOutlining = false;
+}
+
+function retry() {
+  retryPanels();
+  readOutputAgain();
 }
 
 async function poll() {
@@ -48,6 +67,7 @@ async function poll() {
     fill(banner, `${error.message} The page keeps trying.`);
   }
   banner.hidden = !isBroken || signIn.open;
+  drawSilence(!banner.hidden);
 }
 
 async function follow() {
@@ -67,7 +87,7 @@ signIn.addEventListener("submit", (event) => {
   useToken(typed.replace(/[^!-~]/g, ""));
   event.target.reset();
   signIn.close();
-  poll().then(retryPanels);
+  poll().then(retry);
 });
 
 addEventListener("popstate", () => {

@@ -1,24 +1,9 @@
 // The marks on the rail, where something went wrong, and stepping between them.
 
-import { ask } from "./api.js";
 import { byId, fill, h } from "./dom.js";
 import { counted, number, percent } from "./format.js";
-import { notify } from "./notice.js";
+import { land, stepToMark } from "./moves.js";
 import { MARKS, markSign } from "./signs.js";
-import { showEvent, view } from "./view.js";
-
-let stepping = Promise.resolve();
-
-/** Each step starts where the last ended, so that quick presses all count. */
-export function stepToMark(forward) {
-  stepping = stepping
-    .then(() => ask("mark", { at: view.at, forward }))
-    .then(({ position }) => {
-      if (position === null) notify(`There is no ${forward ? "later" : "earlier"} mark.`);
-      else showEvent(position);
-    })
-    .catch((error) => notify(error.message));
-}
 
 export function drawMarks({ end, marks }) {
   const kinds = Object.entries(marks).filter(([, clusters]) => clusters.length);
@@ -32,11 +17,14 @@ export function drawMarks({ end, marks }) {
   );
   fill(
     byId("mark-legend"),
-    Object.entries(MARKS).map(([kind, name]) => {
-      const total = marks[kind].reduce((sum, [, count]) => sum + count, 0);
-      const text = counted(total, name.toLowerCase());
-      return h("li", { class: !total && "none" }, h(`i.sign.${kind}`), text);
-    }),
+    // Only a recording can have gaps.
+    Object.entries(MARKS)
+      .filter(([kind]) => kind !== "gap" || marks.gap.length)
+      .map(([kind, name]) => {
+        const total = marks[kind].reduce((sum, [, count]) => sum + count, 0);
+        const text = counted(total, name.toLowerCase());
+        return h("li", { class: !total && "none" }, h(`i.sign.${kind}`), text);
+      }),
   );
 }
 
@@ -66,7 +54,7 @@ function mark(kind, [position, count], most, end) {
       "aria-label": title,
       tabindex: -1,
       style: { left: percent(position / end) },
-      onclick: () => showEvent(position),
+      onclick: () => land(position, { select: `event:${position}` }),
     },
     sign,
   );

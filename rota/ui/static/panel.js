@@ -3,8 +3,8 @@
 import { fetchJson } from "./api.js";
 import { button, byId, fill, h } from "./dom.js";
 import { number } from "./format.js";
+import { change, onChange, view } from "./view.js";
 
-const NOTICEABLE_MS = 400;
 const GATHER_MS = 80;
 const panels = [];
 const undrawn = new Set();
@@ -16,13 +16,15 @@ export class Panel {
   #failed = null;
   isLoading = false;
   #drawnLooks;
-  #slowTimer;
+  #drawn = null;
+  #sign = h("span.behind");
 
   /** `draw(data)` fills `body` and `aside`. It runs again whenever `looks(data)` changes. */
   constructor(id, draw, { looks = () => null, onFailure = () => {} } = {}) {
     this.element = byId(id);
     this.body = this.element.querySelector(".body");
     this.aside = this.element.querySelector(".aside");
+    this.aside.before(this.#sign);
     this.draw = draw;
     this.looks = looks;
     this.onFailure = onFailure;
@@ -34,13 +36,15 @@ export class Panel {
   /** One request is out at a time, and the next is for the newest address: dragging is cheap. */
   show(url) {
     this.#wanted = url;
+    this.#markIfBehind();
     if (url !== this.#shown) this.#load();
     else if (this.#drawnLooks !== JSON.stringify(this.looks(this.data))) drawSoon(this);
   }
 
   /** Show a note in place of data. */
   say(...text) {
-    this.#wanted = this.#shown = this.#failed = this.data = null;
+    this.#wanted = this.#shown = this.#drawn = this.#failed = this.data = null;
+    this.#markIfBehind();
     fill(this.aside);
     fill(this.body, note(...text));
   }
@@ -48,17 +52,25 @@ export class Panel {
   redraw() {
     if (!this.data) return;
     this.#drawnLooks = JSON.stringify(this.looks(this.data));
+    this.#drawn = this.#shown;
+    this.#markIfBehind();
     this.draw(this.data);
+  }
+
+  /** Whether what it shows is the answer to the latest question. */
+  get isCurrent() {
+    return this.#wanted === (this.#drawn ?? this.#failed);
   }
 
   retry() {
     this.#failed = null;
+    this.#markIfBehind();
     this.#load();
   }
 
   async #load() {
     if (this.isLoading) return;
-    this.#setLoading(true);
+    this.isLoading = true;
     while (this.#wanted && this.#wanted !== this.#shown && this.#wanted !== this.#failed) {
       const url = this.#wanted;
       const [data, error] = await fetchJson(url).then(
@@ -67,24 +79,22 @@ export class Panel {
       );
       if (!this.#wanted) break;
       [this.data, this.#shown, this.#failed] = error ? [null, null, url] : [data, url, null];
-      this.#setLoading(true); // an answer came, so a long drag is no long wait
       if (error) this.#fail(error);
       else drawSoon(this);
     }
-    this.#setLoading(false);
+    this.isLoading = false;
     drawIfAllHaveAnswered();
   }
 
-  #setLoading(loading) {
-    this.isLoading = loading;
-    this.element.setAttribute("aria-busy", loading);
-    this.element.classList.remove("slow");
-    clearTimeout(this.#slowTimer);
-    if (loading)
-      this.#slowTimer = setTimeout(() => this.element.classList.add("slow"), NOTICEABLE_MS);
+  /** The mark lasts through a drag, whatever answers come on the way. */
+  #markIfBehind() {
+    this.element.setAttribute("aria-busy", !this.isCurrent);
+    fill(this.#sign, !this.isCurrent && "Loading…");
   }
 
   #fail(error) {
+    this.#drawn = null;
+    this.#markIfBehind();
     this.onFailure();
     const again = button("", "retry", () => this.retry(), {}, "Try again");
     const mayPass = error.status !== 400 && error.status !== 404;
@@ -117,6 +127,33 @@ export function retryPanels() {
   for (const panel of panels) panel.retry();
 }
 
+/** A list's page, which is `view[name]`. It turns to each new selection, until the user turns it. */
+export class Pages {
+  seeks = true;
+
+  /** The list is another once one of `resetBy` changes in the view. */
+  constructor(name, resetBy) {
+    this.name = name;
+    onChange((given, before) => {
+      const isOther = resetBy.some((each) => view[each] !== before[each]);
+      if (name in given) this.seeks = given[name] === null;
+      else if (isOther) [view[name], this.seeks] = [null, true];
+      else if (view.select !== before.select) this.seeks = true;
+    });
+  }
+
+  get number() {
+    return view[this.name] ?? 0;
+  }
+
+  turn = (page) => change({ [this.name]: page });
+
+  /** Keep the page on which the server found the selection. */
+  settle({ page }) {
+    if (this.seeks && page !== this.number) queueMicrotask(() => this.turn(page));
+  }
+}
+
 export const note = (text, ...more) => h("div.note", {}, h("p", {}, text), more);
 
 /** Nothing if one page holds it all. */
@@ -127,7 +164,7 @@ export function pager({ page, first, shown, total }, noun, turn) {
       `${noun} ${by}`,
       () => isLast || turn(page + by),
       {
-        "aria-label": `${label} ${noun}`,
+        "aria-label": `${label} ${noun || "page"}`,
         "aria-disabled": String(isLast),
       },
       sign,

@@ -2,11 +2,13 @@
 
 import { ask } from "./api.js";
 import { byId, fill, h } from "./dom.js";
-import { jump, onChange, select, showEvent, view, visit } from "./view.js";
+import { moment, number } from "./format.js";
+import { land } from "./moves.js";
+import { onChange, select, view, visit } from "./view.js";
 
 const [box, list, form] = [byId("search"), byId("hits"), byId("filters")];
-const KINDS = { message: "failure", type: "event type" };
-let [hits, active, searching] = [[], 0, Promise.resolve()];
+const KINDS = { message: "failure", type: "event type", more: "", remark: "" };
+let [hits, active, factor, searching] = [[], 0, 1, Promise.resolve()];
 
 export const focusSearch = () => box.select();
 
@@ -16,17 +18,18 @@ export function drawTypes(types) {
   form.elements.type.value = view.type;
 }
 
-async function search() {
+/** `more` multiplies the hits of each kind, and `from` is the one to be on. */
+async function search(more = 1, from = 0) {
   const text = box.value.trim();
   if (!text) return close();
   let [found, remark] = [[], `Nothing in the log matches “${text}”.`];
   try {
-    found = await ask("search", { text, at: view.at });
+    found = await ask("search", { text, at: view.at, more });
   } catch (error) {
     remark = error.message;
   }
   if (text !== box.value.trim() || document.activeElement !== box) return;
-  [hits, active] = [found, 0];
+  [hits, active, factor] = [found, Math.max(0, Math.min(from, found.length - 1)), more];
   fill(list, hits.length ? hits.map(option) : h("li.faint", {}, remark));
   setOpen(true);
   highlight();
@@ -35,10 +38,16 @@ async function search() {
 function option(hit, index) {
   return h(
     "li",
-    { id: `hit-${index}`, role: "option", onclick: () => choose(hit) },
+    { id: `hit-${index}`, role: "option", class: hit.kind, onclick: () => choose(hit) },
     h("span", {}, hit.label),
     h("small", {}, KINDS[hit.kind] ?? hit.kind),
+    hit.time && h("p.faint", {}, whereabouts(hit)),
   );
+}
+
+function whereabouts({ job, time, position, times }) {
+  const latest = times > 1 ? `${number(times)} times, last in ` : "";
+  return `${latest}${job} · ${moment(time)} · event ${number(position)}`;
 }
 
 function highlight() {
@@ -47,12 +56,15 @@ function highlight() {
   list.children[active].scrollIntoView({ block: "nearest" });
 }
 
-function choose({ kind, id, position }) {
+function choose(hit) {
+  const { kind, id, position } = hit;
+  if (kind === "remark") return;
+  if (kind === "more") return (searching = search(Math.min(1000, factor * 4), hits.indexOf(hit)));
   box.value = "";
   byId("slider").focus();
   if (kind === "type") visit({ type: id });
-  else if (kind === "message") showEvent(position);
-  else if (position > view.at) jump(position, { select: `${kind}:${id}` });
+  else if (kind === "message") land(position, { select: `event:${position}` });
+  else if (position > view.at) land(position, { select: `${kind}:${id}` });
   else select(`${kind}:${id}`);
 }
 

@@ -1,19 +1,27 @@
 // The parts of an answer to "why". Each is nothing if it has nothing to show.
 
 import { button, h } from "./dom.js";
-import { clock, duration, moment, number } from "./format.js";
+import { duration, moment, number, stamp } from "./format.js";
 import { eventLine } from "./lines.js";
-import { gauge } from "./resources.js";
-import { spelt } from "./resources.js";
+import { gauge, spelt } from "./resources.js";
 import { badge } from "./signs.js";
-import { jump, select } from "./view.js";
+import { jump, select, showMore } from "./view.js";
 
 const BUDGETS = { reschedule_budget: "Reschedules", preemption_budget: "Preemptions" };
 
 export const section = (title, ...content) =>
   h("section", { "aria-label": title }, h("h3", {}, title), content);
 
-export const rest = (count, noun) => count > 0 && h("p.faint", {}, `and ${number(count)} ${noun}`);
+/** How much is cut, and the way to it. */
+export const rest = (count, noun, factor = "more") =>
+  count > 0 && offer(`and ${number(count)} ${noun}`, noun, factor);
+
+const offer = (text, key, factor = "more") =>
+  h(
+    "p.faint",
+    {},
+    button(".link", `more ${key}`, () => showMore(factor), {}, text),
+  );
 
 export const isBudget = (finding) => finding.code in BUDGETS;
 const isLimited = (budget) => budget.facts.limit !== "unlimited";
@@ -44,22 +52,23 @@ export function findings(found) {
   );
 }
 
-export function chain({ steps, earlier }) {
+export function chain({ steps, earlier }, now) {
   return (
     steps.length > 0 &&
     section(
       "Chain of causes",
-      earlier && h("p.faint", {}, "Earlier causes are left out. The first step leads on to them."),
+      earlier && offer("Some causes are left out. Show more", "causes"),
       h(
         "ol.lines.chain",
         {},
-        steps.map((step) => eventLine(step, () => jump(step.position))),
+        steps.map((step) => eventLine(step, now, () => jump(step.position))),
       ),
     )
   );
 }
 
-export function budgets(found) {
+/** A preemption whose retry was refused is not among the `retries`. */
+export function budgets(found, retries) {
   return (
     found.length > 0 &&
     section(
@@ -68,7 +77,8 @@ export function budgets(found) {
         "div.budgets",
         {},
         found.map((finding) => {
-          const { used, limit } = finding.facts;
+          const inRetries = finding.code === "preemption_budget" && isLimited(finding);
+          const [used, limit] = [inRetries ? retries : finding.facts.used, finding.facts.limit];
           return h(
             "div.budget",
             { title: finding.sentence },
@@ -77,7 +87,7 @@ export function budgets(found) {
               "strong",
               {},
               number(used),
-              h("small", {}, isLimited(finding) ? ` of ${limit}` : " (no limit)"),
+              h("small", {}, outOf(used, limit, inRetries ? " retries" : "")),
             ),
             isLimited(finding) && gauge(limit ? used / limit : 1),
           );
@@ -88,12 +98,18 @@ export function budgets(found) {
   );
 }
 
-export function tracker({ attempts, total, annotation }) {
+/** A reschedule that was forced, or a limit that was lowered, leaves more used than is allowed. */
+function outOf(used, limit, noun) {
+  if (limit === "unlimited") return " (no limit)";
+  return used > limit ? `${noun}, past the limit of ${limit}` : ` of ${limit}${noun}`;
+}
+
+export function tracker({ attempts, total, annotation }, now) {
   const rows = attempts.map(({ time, allocation, node, delay }) =>
     h(
       "tr",
       {},
-      h("td", { title: moment(time) }, clock(time)),
+      h("td", { title: moment(time) }, stamp(time, now)),
       h("td", {}, subjectLink("allocation", allocation)),
       h("td", {}, subjectLink("node", node)),
       h("td", {}, duration(delay)),
@@ -104,7 +120,12 @@ export function tracker({ attempts, total, annotation }) {
     rows.length
       ? table(["Rescheduled", "Replacing", "From", "Delay"], rows)
       : h("p.faint", {}, "No reschedule is on record."),
-    rest(total - attempts.length, "earlier, which the policy no longer needs"),
+    total > attempts.length &&
+      h(
+        "p.faint",
+        {},
+        `and ${number(total - attempts.length)} earlier; “replaces” above leads to them`,
+      ),
     annotation && h("p", {}, "Annotation: ", h("code", {}, annotation)),
   );
 }

@@ -7,6 +7,7 @@ export const MARKS = {
   preemption: "Preemption",
   refusal: "Refused plan",
   collision: "Port collision",
+  gap: "Gap",
 };
 
 export const SIGNS = {
@@ -20,9 +21,23 @@ export const SIGNS = {
   failed: "✕",
   lost: "⊘",
   preempted: "▼",
+  succeeded: "✓",
+  "let down": "↳",
+  skipped: "–",
+  waiting: "○",
 };
 
-export const WAITS = { backoff: "backoff", due: "queued", blocked: "blocked" };
+export const WAITS = {
+  backoff: "backoff",
+  due: "queued",
+  blocked: "blocked",
+  turn: "max running",
+  nowhere: "no node suits",
+  key: "key",
+  time: "start time",
+  victim: "preempting",
+  dependency: "dependency",
+};
 
 export const markSign = (kind) => h(`i.sign.${kind}`, { role: "img", "aria-label": MARKS[kind] });
 

@@ -5,10 +5,11 @@ import { across, laneElements, standing, waitElement } from "./bars.js";
 import { button, byId, fill, h } from "./dom.js";
 import { clamp, clock, counted, day, moment, number, percent } from "./format.js";
 import { drawJoins } from "./joins.js";
-import { Panel, note, pager } from "./panel.js";
+import { land } from "./moves.js";
+import { Pages, Panel, note, pager } from "./panel.js";
 import { drawWindow } from "./scrubber.js";
 import { SIGNS, WAITS } from "./signs.js";
-import { change, onChange, scrub, select, view, visit } from "./view.js";
+import { change, onChange, select, view, visit } from "./view.js";
 
 const DEFAULT_SPAN = 20_000;
 const NARROWEST = 10;
@@ -17,8 +18,8 @@ const WHOLE_LOG = 999_999_999_999;
 const LEGEND = ["pending", "running", "completed", "stopped", "failed", "lost", "preempted"];
 
 const panel = new Panel("timeline", draw, { looks: appearance });
-let [low, width, page, listed] = [0, 0, 0, ""];
-let [selected, seek] = ["", ""];
+const pages = new Pages("page", ["by", "job", "node"]);
+let [low, width, reveals] = [0, 0, false];
 let scrolledFor = {};
 
 export function zoom(factor) {
@@ -30,22 +31,23 @@ const showAll = () => change({ span: WHOLE_LOG });
 
 export const toggleGrouping = () => visit({ by: view.by === "job" ? "node" : "job" });
 
-function update() {
-  moveWindow();
-  const { by, job, node } = view;
-  const listing = JSON.stringify([by, job, node]);
-  // A new selection is sought on whatever page it lies, until the user turns to another.
-  if (view.select !== selected) {
-    [page, selected, seek] = [panel.data?.paging.page ?? 0, view.select, view.select];
-  }
-  if (listing !== listed) [page, listed, seek] = [0, listing, view.select];
+/** The positions that the timeline and the queues show. */
+export const shownRange = () => ({ low, high: low + width });
+
+function update(given, before) {
+  moveWindow(given, before);
+  const { by, job, node, select } = view;
+  if (select !== before.select) reveals = (given.from ?? null) === null;
   byId("by-job").setAttribute("aria-pressed", by === "job");
   byId("by-node").setAttribute("aria-pressed", by === "node");
-  drawWindow(low, low + width);
-  // `end` makes the address new whenever the log has grown inside the window.
   const high = low + width;
-  const query = { low, high, by, job, node, page, seek, end: Math.min(view.end, high) };
-  panel.show(address("timeline", query));
+  drawWindow(low, high);
+  if (view.show !== "timeline") return;
+  // `end` makes the address new whenever the log has grown inside the window.
+  const query = { low, high, by, job, node, select, end: Math.min(view.end, high) };
+  panel.show(
+    address("timeline", { ...query, page: pages.number, seek: pages.seeks ? select : "" }),
+  );
 }
 
 /** In a wide window most steps pass no change, and move the point by less than a pixel. */
@@ -59,25 +61,50 @@ function appearance(range) {
   return [view.select, Math.round(across(range, view.at) * PIXELS), passed, bars.map(standing)];
 }
 
-/** The window stays still until the point leaves it. It has some room past the log's end. */
-function moveWindow() {
-  const whole = view.end + Math.max(1, Math.round(view.end / 12));
+/** The window stays still until the point moves out of it. It has some room past the log's end. */
+function moveWindow({ from = null }, before) {
+  const length = view.end - view.start;
+  const whole = length + Math.max(1, Math.round(length / 12));
   const span = clamp(view.span || DEFAULT_SPAN, Math.min(NARROWEST, whole), whole);
-  if (span !== width || view.at < low || view.at > low + width) {
-    const last = view.end + Math.ceil(span / 12) - span;
-    [low, width] = [span === whole ? 0 : clamp(view.at - Math.round(span / 2), 0, last), span];
+  const hasLeft = view.at !== before.at && (view.at < low || view.at > low + width);
+  if (from !== null || span !== width || hasLeft || low < view.start) {
+    const last = span === whole ? view.start : view.end + Math.ceil(span / 12) - span;
+    [low, width] = [clamp(from ?? view.at - Math.round(span / 2), view.start, last), span];
   }
+  view.from = span === whole ? null : low;
 }
 
+const isOutside = ({ start, end }, range) => start > range.high || (end ?? Infinity) < range.low;
+
+/** The point stays where it is. */
+function reveal({ start }) {
+  change({ from: Math.max(0, start - Math.round(width / 4)), page: null });
+}
+
+/** A selection that cannot be drawn says so, and how it can. */
+function missingSelection({ selection, ...range }) {
+  if (selection?.is_filtered) {
+    return hint("The filters hide the selection. ", "Clear them", () =>
+      visit({ job: "", node: "" }),
+    );
+  }
+  if (!selection || !isOutside(selection, range)) return null;
+  return hint("The selection is outside this window. ", "Show it", () => reveal(selection));
+}
+
+const hint = (text, action, onclick) =>
+  h("p.hint", {}, text, button(".link", "selection", onclick, {}, action));
+
 function draw(range) {
-  fill(
-    panel.aside,
-    pager(range.paging, range.unit, (next) => {
-      [page, seek] = [next, ""];
-      update();
-    }),
-  );
-  if (!range.groups.length) return fill(panel.body, emptiness(range));
+  const { selection, paging } = range;
+  if (panel.isCurrent) {
+    if (reveals && selection && isOutside(selection, range))
+      queueMicrotask(() => reveal(selection));
+    else pages.settle(paging);
+    reveals = false;
+  }
+  fill(panel.aside, pager(paging, range.unit, pages.turn));
+  if (!range.groups.length) return fill(panel.body, emptiness(range), missingSelection(range));
   const isInside = range.low <= view.at && view.at <= range.high;
   const chart = h(
     "div.chart",
@@ -91,7 +118,7 @@ function draw(range) {
       isInside && h("i.playhead", { style: leftAt(range, view.at) }),
     ),
   );
-  fill(panel.body, chart);
+  fill(panel.body, chart, missingSelection(range));
   drawJoins(panel.body.firstChild, range);
   scroll(range);
 }
@@ -100,7 +127,7 @@ const leftAt = (range, position) => ({ left: percent(across(range, position)) })
 
 function emptiness({ by, low, high }) {
   if (!view.end) return note("The log is empty. Work appears here as soon as it is submitted.");
-  const isWhole = low === 0 && high >= view.end;
+  const isWhole = low <= view.start && high >= view.end;
   const where = isWhole ? "the log" : "this part of the log";
   const isFiltered = view.job || view.node;
   return note(
@@ -112,7 +139,10 @@ function emptiness({ by, low, high }) {
 /** Bring a new selection into sight, and the top of a new page. */
 function scroll({ by, paging }) {
   const pressed = panel.body.querySelector("[aria-pressed=true]");
-  const now = { list: JSON.stringify([by, paging.page, listed]), select: pressed?.dataset.key };
+  const now = {
+    list: JSON.stringify([by, paging.page, view.job, view.node]),
+    select: pressed?.dataset.key,
+  };
   if (now.list !== scrolledFor.list) panel.body.scrollTop = 0;
   if (now.list !== scrolledFor.list || now.select !== scrolledFor.select) {
     pressed?.scrollIntoView({ block: "nearest" });
@@ -120,17 +150,23 @@ function scroll({ by, paging }) {
   scrolledFor = now;
 }
 
-function axis(range) {
+/** Ticks that need a date are twice as far apart. */
+export function axis(range) {
   const goThere = ({ clientX, currentTarget }) => {
     const box = currentTarget.getBoundingClientRect();
-    scrub(Math.round(range.low + ((range.high - range.low) * (clientX - box.left)) / box.width));
+    const position = range.low + ((range.high - range.low) * (clientX - box.left)) / box.width;
+    land(clamp(Math.round(position), view.start, view.end));
   };
-  const spansDays = new Set(range.ticks.map(({ time }) => day(time))).size > 1;
-  const ticks = range.ticks.filter(({ position }) => across(range, position) < 0.95);
+  const days = new Set(range.ticks.map(({ time }) => day(time)));
+  const [spansDays, [onlyDay]] = [days.size > 1, days];
+  const ticks = range.ticks.filter(
+    ({ position }, index) =>
+      across(range, position) < (spansDays ? 0.85 : 0.95) && !(spansDays && index % 2),
+  );
   return h(
     "div.row.axis",
     {},
-    h("span.label", {}, "Event · time"),
+    h("span.label", {}, h("b", {}, "Event"), spansDays ? "Time" : onlyDay),
     h(
       "div.lane",
       { onclick: goThere },
@@ -139,14 +175,14 @@ function axis(range) {
           "span.tick",
           { style: leftAt(range, position), title: moment(time) },
           h("b", {}, number(position)),
-          h("time", {}, spansDays ? moment(time).slice(5, 16) : clock(time)),
+          h("time", {}, spansDays ? moment(time) : clock(time)),
         ),
       ),
     ),
   );
 }
 
-function group(range, { name, blocked, lanes, hidden_lanes: hidden }) {
+function group(range, { name, blocked, earlier, lanes, hidden_lanes: hidden }) {
   const subject = `${range.by}:${name}`;
   const more = counted(hidden, "more lane");
   return h(
@@ -169,6 +205,7 @@ function group(range, { name, blocked, lanes, hidden_lanes: hidden }) {
         "div.lane",
         {},
         blocked.map((span) => waitElement(range, span, subject, name)),
+        omitted(earlier, "earlier", subject),
       ),
     ),
     lanes.map((lane) =>
@@ -180,8 +217,7 @@ function group(range, { name, blocked, lanes, hidden_lanes: hidden }) {
           "div.lane",
           {},
           laneElements(range, lane),
-          lane.hidden_bars > 0 &&
-            h("span.omitted", {}, `${number(lane.hidden_bars)} earlier; zoom in`),
+          ["earlier", "later"].map((side) => omitted(lane[side], side, lane.bars[0].id)),
         ),
       ),
     ),
@@ -194,11 +230,20 @@ function group(range, { name, blocked, lanes, hidden_lanes: hidden }) {
   );
 }
 
+/** What a lane has no room for, and the way to it. */
+function omitted(cut, side, key) {
+  const show = () => visit({ from: cut.low, span: Math.max(NARROWEST, cut.high - cut.low + 1) });
+  return (
+    cut &&
+    button(`.link.omitted.${side}`, `${side} ${key}`, show, {}, `${number(cut.count)} ${side}`)
+  );
+}
+
 fill(
   byId("bar-legend"),
   LEGEND.map((tone) => h("li", {}, h("i.swatch", { "data-tone": tone }, SIGNS[tone]), tone)),
-  Object.entries(WAITS).map(([wait, name]) =>
-    h("li", {}, h("i.swatch", { "data-wait": wait }), name),
+  ["backoff", "due", "blocked"].map((wait) =>
+    h("li", {}, h("i.swatch", { "data-wait": wait }), WAITS[wait]),
   ),
   h("li", {}, h("i.swatch", { "data-tone": "later" }), "later"),
 );

@@ -1,0 +1,181 @@
+"""Pipelines, arrays, comparisons, recordings and archives, and what needs attention in each."""
+
+import pytest
+
+from rota import After, Config, Job, Node, Reschedule
+from rota.eventstore import MemoryStore
+from rota.recorder.record import record
+from tests.recorder.fake_nomad import FakeNomad
+from tests.support import Cluster, batch
+from tests.ui.stores import MARKUP, failed_last_night, position_of
+from tests.ui.viewer import bars
+
+NEVER = Reschedule(attempts=0)
+
+
+def standings(graph):
+    return [{job["job"]: job["standing"] for job in stage["jobs"]} for stage in graph["stages"]]
+
+
+def failed_path(graph):
+    names = {job["key"]: job["job"] for stage in graph["stages"] for job in stage["jobs"]}
+    return [(names[each["from"]], names[each["to"]]) for each in graph["edges"] if each["failed"]]
+
+
+async def needs(ask, at=None):
+    found = await ask("attention", at=await ask.history.position_at(at))
+    return [(each["tone"], each["title"]) for each in found["items"]]
+
+
+async def test_a_retired_pipeline_at_any_point(view):
+    store, run = await failed_last_night()
+    ask = await view(store)
+    graph = await ask.now("pipeline", select=f"allocation:{run}")
+    assert standings(graph) == [
+        {"fetch": "succeeded"},
+        {"extract": "failed"},
+        {MARKUP: "let down", "page": "succeeded"},
+        {"report": "let down"},
+    ]
+    assert sorted(failed_path(graph)) == [(MARKUP, "report"), ("extract", MARKUP)]
+    before = await position_of(ask.history, "AllocationFailed") - 1
+    earlier = await ask("pipeline", at=before)
+    assert earlier["summary"] == "1 running, 3 waiting and 1 succeeded"
+    assert earlier["stages"][1]["jobs"][0]["detail"] == "2 done and 1 pending"
+    assert (await needs(ask), await needs(ask, before)) == ([("failed", "extract")], [])
+    for job in ("report", "extract"):
+        assert (await ask.now("why", kind="job", id=job))["culprit"] == run
+
+
+async def test_a_retry_ends_the_need_for_attention_and_a_backlog_is_one_item(view, cluster):
+    engine = await cluster.start(Node("n1", cpu=100), "n2")
+    await engine.mark_down("n2")
+    await engine.submit_all([batch("a", reschedule=NEVER), batch("b", after=["a"])])
+    await cluster.submit(*(batch(f"queued{number}") for number in range(5)))
+    await cluster.report("a", "failed")
+    ask = await view(engine.history)
+    assert await needs(ask) == [("failed", "a"), ("blocked", "queued1"), ("down", "n2")]
+    await engine.retry("a")
+    await engine.settle()
+    assert [tone for tone, _ in await needs(ask)] == ["blocked", "down"]
+
+
+async def test_a_large_pipeline_is_cut_around_its_trouble(view, cluster):
+    engine = await cluster.start("n1", config=Config(paused=True))
+    fan = [batch(f"f{number}", after=["c59"]) for number in range(30)]
+    chain = [batch(f"c{n}", after=[f"c{n - 1}"] * bool(n)) for n in range(60)]
+    await engine.submit_all([*chain, *fan, batch("end", after=[each.id for each in fan])])
+    await engine.stop_job("f17")
+    ask = await view(engine.history)
+    graph = await ask.now("pipeline", select="job:end")
+    assert (graph["total"], graph["earlier_stages"], len(graph["stages"])) == (91, 22, 40)
+    assert graph["stages"][-2]["rest"]["count"] == 24
+    assert failed_path(graph) == [("f17", "end")]
+    whole = await ask.now("pipeline", select="job:end", more=5)
+    assert sum(len(stage["jobs"]) for stage in whole["stages"]) == 91
+
+
+async def test_jobs_that_waited_for_each_other_in_turn(view, cluster):
+    engine = await cluster.start("n1")
+    await engine.submit_all([batch("a"), batch("b", after=["a"])])
+    await engine.settle()
+    await cluster.report("a", "complete")
+    await cluster.submit(batch("a", after=[After("b", when="ended")]))
+    assert (await (await view(engine.history)).now("pipeline"))["total"] == 2
+
+
+async def test_an_array_of_100000_is_a_thousand_cells(view, cluster):
+    engine = await cluster.start("n1")
+    await cluster.submit(batch("map", count=100_000, max_running=2, reschedule=NEVER))
+    await cluster.report("map", "complete")
+    failed = await cluster.report("map", "failed")
+    ask = await view(engine.history)
+    whole = (await ask.now("why", kind="job", id="map"))["array"]
+    assert (whole["size"], len(whole["cells"])) == (100, 1000)
+    assert whole["cells"][0] == ["failed", "1 failed, 2 pending, 96 waiting and 1 done"]
+    part = (await ask.now("why", kind="job", id="map", index=0))["array"]
+    assert [cell for cell, _ in part["cells"][:5]] == [
+        "done",
+        "failed",
+        *["pending"] * 2,
+        "waiting",
+    ]
+    assert part["runs"]["1"] == failed.id
+    assert (await ask.timeline())["groups"][0]["blocked"][-1]["kind"] == "turn"
+
+
+async def test_a_comparison_is_the_diff_in_pages(view, cluster):
+    engine = await cluster.start("n1")
+    await cluster.submit(
+        Job.single(
+            "web",
+            count=50,
+            cpu=1,
+            memory_mb=1,
+        ),
+        batch("other"),
+    )
+    ask = await view(engine.history)
+    pages = [await ask.now("diff", before=1, job="web", page=page) for page in (0, 1)]
+    diff = await engine.history.diff(1, job="web")
+    shown = [change["sentence"] for page in pages for change in page["changes"]]
+    assert shown == [each.sentence for each in diff.changes]
+    assert pages[0]["summary"] == "1 job added, 50 allocations added and 1 evaluation added"
+
+
+async def recording(folder, store):
+    """With a gap, and after it two allocations of one name."""
+    nomad, stream = FakeNomad(), folder / "stream"
+    node, job = nomad.node("n1"), nomad.job("web")
+    old = nomad.run(job, node)
+    for part in range(2):
+        stream.write_bytes(nomad.stream())
+        await record(stream, store)
+        if not part:
+            nomad.report(old, "complete")
+            nomad.frames.clear()
+            for _ in range(2):
+                twin = nomad.run(job, node, 1)
+    return twin["ID"]
+
+
+async def test_a_recording_shows_its_gaps_and_anomalies(view, tmp_path):
+    twin = await recording(tmp_path, store := MemoryStore())
+    ask = await view(store)
+    gap = await position_of(ask.history, "GapFound")
+    assert (await ask("outline"))["marks"]["gap"] == [[gap, 1]]
+    assert await needs(ask) == [("anomaly", "web"), ("gap", "The recording")]
+    assert twin in [bar["id"] for bar in bars(await ask.timeline(seek=f"allocation:{twin}"))]
+    assert "gap" in [e["code"] for e in (await ask.now("why", kind="job", id="web"))["findings"]]
+    assert (await ask.now("why", kind="allocation", id=twin))["title"] == "web.app[1]"
+    assert (await ask.now("search", text=twin[:8]))[0]["id"] == twin
+    for at in range(1, await ask.history.position_at() + 1):
+        for route in ("cluster", "commit", "events"):
+            await ask(route, at=at)
+
+
+@pytest.mark.parametrize("has_archive", [False, True])
+async def test_a_log_that_was_cut(view, tmp_path, has_archive):
+    cluster, folder = Cluster(), tmp_path / "archive"
+    engine = await cluster.start("n1", archive=folder)
+    await engine.submit_all([batch("a", reschedule=NEVER), batch("b", after=["a"])])
+    await cluster.submit(Job.single("web"), Job.single("big", cpu=10**6))
+    await cluster.report("a", "failed")
+    old, cut = cluster.newest("web").id, cluster.state.position
+    await engine.archive(cut)
+    await cluster.report("web", "failed")
+    await cluster.advance(60)
+    await cluster.submit(batch("new"))
+    await cluster.stop()
+    ask = await view(cluster.store, archive=folder if has_archive else None)
+    outline, start = await ask("outline"), 0 if has_archive else cut
+    assert (outline["archived"], outline["start"]) == (cut, start)
+    assert (await ask("step", at=cut + 1, by=-500))["position"] == start
+    drawn = bars(await ask.timeline(low=start, job="web", seek=f"allocation:{old}"))
+    assert [bar["outcome"] for bar in drawn] == ["failed", None]
+    assert failed_path(await ask.now("pipeline", select="job:b")) == [("a", "b")]
+    assert await needs(ask) == [("failed", "a"), ("blocked", "big")]
+    assert (await ask.now("why", kind="job", id="new"))["findings"]
+    for at in range(cut, outline["end"] + 1):
+        for route in ("cluster", "events", *["commit"] * (at > cut)):
+            await ask(route, at=at)
