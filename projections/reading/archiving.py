@@ -46,7 +46,7 @@ async def archive_log(
     store: EventStore, folder: Path, until: int, now: State, progress: Progress | None = None
 ) -> Archived:
     """Cut the log at the last commit that is whole at `until`. `now` is a state no older."""
-    archiver = _Archiver(store, folder, await _endings_needed(now), progress)
+    archiver = _Archiver(store, folder, now, progress)
     while True:
         cut = await store.cut_point()
         try:
@@ -58,9 +58,9 @@ async def archive_log(
 
 class _Archiver:
     def __init__(
-        self, store: EventStore, folder: Path, needed: Collection[int], progress: Progress | None
+        self, store: EventStore, folder: Path, now: State, progress: Progress | None
     ) -> None:
-        self._store, self._needed, self._progress = store, needed, progress
+        self._store, self._now, self._progress = store, now, progress
         self._reader = ArchiveReader(folder)
         self._folder = self._reader.folder
         self._entries = self._segments = 0
@@ -72,9 +72,7 @@ class _Archiver:
         if start:  # or the archive would end up in two folders
             await in_thread(self._check_last_segment, catalogue)
         if (goal := await self._goal(start, until)) > start:
-            state = (
-                await load_base(self._store, start, after=start - 1) if start else None
-            ) or State()
+            state = await load_base(self._store, start) or State()
             while state.position < goal:
                 catalogue, state = await self._step(catalogue, state, goal)
                 if self._progress is not None:
@@ -122,7 +120,9 @@ class _Archiver:
             added = (part, entries, kept, is_name)
             catalogue = await in_thread(extended, self._folder, catalogue, *added)
             segments += 1
-        catalogue = await in_thread(self._with_endings, catalogue)
+        # A segment that was taken over may end past what this run knew of.
+        needed = await _endings_needed(max(self._now, state, key=lambda each: each.position))
+        catalogue = await in_thread(self._with_endings, catalogue, needed)
         await note_leftovers(self._store, state.position)
         new = Base(entries[-1], str(self._folder.path), catalogue.encode(), base)
         await self._store.cut(new, after=after)
@@ -163,12 +163,12 @@ class _Archiver:
                 raise self._folder.not_ours(name)
         return found
 
-    def _with_endings(self, catalogue: Catalogue) -> Catalogue:
+    def _with_endings(self, catalogue: Catalogue, needed: Collection[int]) -> Catalogue:
         """The last entry goes along too, since no hash in the store vouches for its copy."""
         known, cut = {each.position: each for each in catalogue.kept}, catalogue.tip.position
         kept = (
             known.get(at) or self._reader.read(catalogue, at - 1, at)[0]
-            for at in (*(each for each in self._needed if each < cut), cut)
+            for at in (*(each for each in needed if each < cut), cut)
         )
         return replace(catalogue, kept=tuple(kept))
 
