@@ -44,6 +44,7 @@ CHUNK_ROWS = 250
 _HEADER_BYTES = 64
 SNAPSHOT_EVERY = 15_000
 _RECENT_TIME, _RECENT_GAPS, _WIDENING = timedelta(days=3), 100, 4
+_WIDEST = 10  # in gaps, so that reaching any past state takes a bounded replay
 _VERSION = 3  # raise it when the fold fills the same fields differently, or the encoding changes
 
 
@@ -143,7 +144,7 @@ async def thin_snapshots(store: EventStore, state: State) -> None:
             age = max(age, (state.time - from_microseconds(entry.time_us)) / _RECENT_TIME)
         if age < 1:
             return
-        if following - kept <= _WIDENING * gap * age:
+        if following - kept <= gap * min(_WIDENING * age, _WIDEST):
             await store.drop_snapshot(position)
         else:
             kept = position

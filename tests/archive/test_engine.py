@@ -2,6 +2,7 @@
 
 import asyncio
 from datetime import timedelta
+from itertools import pairwise
 
 import pytest
 
@@ -180,7 +181,8 @@ async def test_snapshots_are_thinned_with_age(engine, monkeypatch):
         await engine.clock.advance(12 * HOUR)
     kept, end = await engine._store.snapshot_positions(), engine.state.position
     assert kept[-6:] == list(range(end - 5, end + 1))
-    assert len(kept) < 20 and kept[0] < end - 30
+    assert len(kept) < 25
+    assert max(later - earlier for earlier, later in pairwise([0, *kept])) <= 10
 
 
 async def test_the_heartbeat_of_the_last_node_goes_with_it(engine):
