@@ -20,18 +20,19 @@ from rota.scheduler.builtin.reconcile.changes import Changes, Gaps, Want, listed
 from rota.scheduler.builtin.reconcile.job import reconcile
 from rota.scheduler.builtin.reconcile.lineup import line_up
 from rota.scheduler.builtin.single import as_single, place_single
+from rota.scheduler.changes import ChangeLog
 from rota.scheduler.contract import PlanRequest, Scheduler
 from rota.scheduler.rules.feasibility import may_stay, requirements_of
-from rota.scheduler.rules.versions import rules_in_force
+from rota.scheduler.rules.versions import LATEST, VERSIONS, rules_in_force
 from rota.scheduler.rules.victims import may_preempt
 from rota.scheduler.validation import arguments as check
 
 NAME = "rota"
 VERSION = "1"  # for good: what changes is `Rules`, whose version the log gives
 
-# A plan is cut so that the host's loop stays free. Reconciling costs time for each allocation,
-# so a very large job gets larger plans, which keeps the whole job's cost linear.
-PLAN_SIZE = 100
+PLAN_SIZE = VERSIONS[LATEST].plan_size  # a leader plans under the latest rules
+# Reconciling costs time for each allocation that is listed, so very many of those make for larger
+# plans, which keeps the whole job's cost linear.
 _GROWTH = 8
 
 
@@ -50,15 +51,19 @@ class BuiltinScheduler:
         self._idle_caches: list[ColumnCache] = []
 
     async def plan(self, request: PlanRequest) -> Plan:
-        try:  # each plan has a cache to itself, so that threads can share one scheduler
-            cache = self._idle_caches.pop()
-        except IndexError:
-            cache = ColumnCache()
+        cache = self._take_cache()
         load = cache.load(request.state, request.changes)
         try:
             return self._plan(request, load)
         finally:
             self._idle_caches.append(cache)
+
+    def _take_cache(self) -> ColumnCache:
+        """Each plan has a cache to itself, so that threads can share one scheduler."""
+        try:
+            return self._idle_caches.pop()
+        except IndexError:
+            return ColumnCache()
 
     def _plan(self, request: PlanRequest, load: UseColumns) -> Plan:
         single = as_single(request) if self.name == NAME else None
@@ -98,7 +103,7 @@ class BuiltinScheduler:
         self, request: PlanRequest, draft: DraftCluster, wants: Sequence[Want | Gaps], size: int
     ) -> Placed:
         spec = request.job.spec
-        limit = max(PLAN_SIZE, size // _GROWTH)
+        limit = max(rules_in_force(request.state).plan_size, size // _GROWTH)
         placer = Placer(
             draft,
             self._extensions,
@@ -133,6 +138,13 @@ class BuiltinScheduler:
             return False
         trial = place_gang(lambda: emptied(new_draft()), wants, self._extensions, preempt=False)
         return not trial.unplaced
+
+
+def keep_up(scheduler: Scheduler, changes: ChangeLog) -> None:
+    """Let a built-in scheduler read what has changed now, so that its next plan need not."""
+    if type(scheduler) is BuiltinScheduler:
+        (cache := scheduler._take_cache()).load(changes.state, changes)  # noqa: SLF001
+        scheduler._idle_caches.append(cache)  # noqa: SLF001
 
 
 def is_plain(scheduler: Scheduler) -> bool:

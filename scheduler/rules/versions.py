@@ -27,6 +27,8 @@ class Rules(Struct, frozen=True, kw_only=True):
     skips_erased_versions: bool = False
     # The plans of an array grow with what is under way, and not with what has finished too.
     sizes_plans_by_open_work: bool = False
+    # The placements after which a plan is cut, so that the host's loop stays free.
+    plan_size: int = 100
 
 
 VERSIONS = {
@@ -38,6 +40,7 @@ VERSIONS = {
         awaits_returned_nodes=True,
         skips_erased_versions=True,
         sizes_plans_by_open_work=True,
+        plan_size=48,
     ),
 }
 LATEST = max(VERSIONS)

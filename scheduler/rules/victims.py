@@ -1,6 +1,6 @@
 """Which allocations to evict from one node so that another fits."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from math import sqrt
 
 from rota.projections.model.allocations import Allocation, AllocationStatus
@@ -69,6 +69,14 @@ def choose_victims(
         else:
             use = spared
     return sorted(victims, key=lambda each: each.position)
+
+
+def standing(state: State, holder: Allocation) -> Hashable:
+    """All that makes one that is in no gang more or less of a victim, but for its age and ports."""
+    job = state.jobs[holder.job].spec
+    group = job.group(holder.group) if traits(job).migrates else None
+    rank = job.priority, job.preemptible, group and group.migrate.max_parallel
+    return claimed(holder.claim), holder.is_active, holder.status is AllocationStatus.UNKNOWN, rank
 
 
 def net_priority(state: State, victims: Sequence[Allocation]) -> float:

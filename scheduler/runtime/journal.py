@@ -106,6 +106,17 @@ class Journal:
         self._decide(decide, actor)
         self._next.burst += self.head.position - before
 
+    async def let_the_host_in(self) -> None:
+        """End the engine's burst, after work that has made no events."""
+        if self._has_work():
+            self._next.burst = _BURST
+            self._work.notify()
+        else:
+            for _ in range(3):
+                await checkpoint()
+        while not (self.takes_proposals or self.is_resting or self.is_closed):
+            await self.changed.wait()
+
     async def drain(self) -> None:
         """Refuse new calls, and finish those that were made."""
         self._closed = self._closed or ClosedError("the engine was closed")

@@ -15,7 +15,7 @@ from rota.projections.model.plans import Plan
 from rota.projections.model.reasons import Trigger
 from rota.scheduler.applier.conclusion import block
 from rota.scheduler.applier.plans import apply_plan, record_failure
-from rota.scheduler.builtin.scheduler import PLAN_SIZE, BuiltinScheduler, is_plain
+from rota.scheduler.builtin.scheduler import PLAN_SIZE, BuiltinScheduler, is_plain, keep_up
 from rota.scheduler.builtin.single import as_single
 from rota.scheduler.changes import Touched
 from rota.scheduler.clock import Clock
@@ -30,6 +30,7 @@ ACTOR = "scheduler"
 _MOST_FRUITLESS_PLANS = 200
 _LONGEST_ERROR = 500
 _WORKERS = 4
+_MOST_UNREAD = 100  # changed nodes and specs, that are left for the next plan to read
 
 logger = logging.getLogger("rota")
 
@@ -48,7 +49,7 @@ class Workers:
         self._journal, self._leadership, self._broker = journal, leadership, broker
         self._clock, self._schedulers = clock, schedulers
         self._fruitless = Counter[str]()
-        self._fruitless_since = 0
+        self._fruitless_since = self._unread = 0
         self.restless_job: str | None = None
         # The jobs that found no room since the cluster last changed, and what they lacked.
         self._dead_ends: dict[Hashable, tuple[str, tuple[Shortfall, ...]]] = {}
@@ -69,6 +70,8 @@ class Workers:
         while True:
             may_work = journal.takes_proposals and self._leadership.leads
             if not may_work or (turn := self._broker.peek(journal.head)) is None:
+                if may_work and self._unread > _MOST_UNREAD:
+                    self._keep_up()
                 await journal.changed.wait()
                 continue
             self._broker.take(turn.job)
@@ -84,7 +87,7 @@ class Workers:
         if turn.opening is not None:
             self._leadership.propose(partial(_wake, turn=turn), ACTOR)
         state, generation = journal.head, journal.generation
-        job, reach = state.jobs[turn.job], journal.within_reach(PLAN_SIZE)
+        job, reach, self._unread = state.jobs[turn.job], journal.within_reach(PLAN_SIZE), 0
         request = PlanRequest(
             state=state,
             evaluation=state.evaluations[str(job.evaluation)],
@@ -108,11 +111,19 @@ class Workers:
             command = partial(apply_plan, plan=plan)
             if likeness and plan == Plan(position=state.position, unplaced=plan.unplaced):
                 self._dead_ends[likeness] = (job.id, plan.unplaced)
+            if len(plan.placements) >= PLAN_SIZE // 2:
+                await journal.let_the_host_in()
         if journal.has_kept(state.position, generation):
             self._leadership.propose(partial(command, request=request, scheduler=scheduler), ACTOR)
             self._watch_for_loops(request)
 
+    def _keep_up(self) -> None:
+        self._unread = 0
+        for scheduler in {id(each): each for each in self._schedulers.values()}.values():
+            keep_up(scheduler, self._journal.changes)
+
     def observe(self, touched: Touched) -> None:
+        self._unread += len(touched.nodes) + len(touched.specs)
         opened = self._journal.head.opened_position
         if touched.nodes or touched.placed_on or touched.rewound_to or opened != self._opened:
             self._dead_ends, self._opened = {}, opened

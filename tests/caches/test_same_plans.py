@@ -194,3 +194,25 @@ async def test_victims_found_for_another_plan_give_way_to_what_this_one_has_evic
     _, second = await plan(group("first", 900, **on_a), group("second", 800, **on_b))
     victims = [engine.state.allocation(each.evicts[0]).job for each in (alone, second)]
     assert victims == ["pair", "lone"]
+
+
+@pytest.mark.parametrize("seed", range(2))
+async def test_nodes_that_are_alike_share_the_victims_that_each_would_have(seed, monkeypatch):
+    chance, scheduler = random.Random(seed), WarmAndCold()
+    config = Config(preemption=Preemption(service=True))
+    async with Engine(":memory:", config=config, clock=ManualClock(), schedulers=scheduler) as rota:
+        for number in range(60):
+            await rota.register_node(Node(name := f"n{number}", cpu=chance.choice([1000, 1100])))
+            there = [Constraint("${node.unique.name}", value=name)]
+            for at, cpu in enumerate(chance.sample([400, 600], 2)):
+                priority = chance.choice([10, 20, 20])
+                own = [group("app", cpu, constraints=there)]
+                await rota.submit(Job(f"{name}-{at}", priority=priority, groups=own))
+            await rota.settle()
+        for cpu in (300, 450, 650, 1050):
+            await rota.submit(Job(f"high{cpu}", priority=90, groups=[group("app", cpu, count=9)]))
+            await rota.settle()
+    monkeypatch.setattr("rota.scheduler.builtin.placement.evictions._outline", lambda *_: None)
+    for request, warm, _ in scheduler.pairs[-4:]:
+        assert all(each.evicts for each in warm.placements)
+        assert warm == await BuiltinScheduler().plan(request)

@@ -1,6 +1,6 @@
 """Blocked jobs of different sizes share a line, and are woken as if each had its own."""
 
-from rota import Config, Engine, Job, ManualClock, Node, Queue
+from rota import Config, Device, DeviceRequest, Engine, Job, ManualClock, Node, Queue
 from rota.scheduler.runtime.queueing import needs
 
 
@@ -54,3 +54,12 @@ async def test_an_opening_is_looked_at_once_however_many_sizes_wait(monkeypatch)
         await engine.register_node(Node("n1", memory_mb=999))
         assert await woken_after(engine, start) == []
         assert looks == ["n1"]
+
+
+async def test_a_node_that_has_lost_devices_in_use_still_wakes_jobs_that_need_none():
+    async with Engine(":memory:", clock=ManualClock()) as engine:
+        await engine.register_node(Node("n1", memory_mb=100, devices=[Device("nvidia/gpu/t4")]))
+        await engine.submit(Job.single("gpu", memory_mb=100, devices=[DeviceRequest("gpu")]))
+        start = await block(engine, {"small": 200, **{f"job{n}": 1000 + n for n in range(9)}})
+        await engine.register_node(Node("n1", memory_mb=300))
+        assert await woken_after(engine, start) == ["small"]

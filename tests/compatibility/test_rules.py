@@ -57,7 +57,7 @@ async def test_an_old_log_verifies_takes_new_work_under_the_new_rules_and_verifi
 @pytest.mark.parametrize(
     ("log", "module", "name", "value"),
     [
-        ("large", builtin, "PLAN_SIZE", 99),
+        ("large", versions, "VERSIONS", {1: versions.Rules(plan_size=99)}),
         ("large", builtin, "_GROWTH", 7),
         ("preemption", victims, "PRIORITY_GAP", 9),
         ("gangs", versions, "VERSIONS", {1: versions.VERSIONS[2]}),

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rota.projections.model.jobs import WHOLE_DEVICE, DeviceRequest
-from rota.projections.model.node_state import NodeState, NodeUse
+from rota.projections.model.node_state import NodeState, NodeStatus, NodeUse
 from rota.projections.model.nodes import Node
 from rota.projections.model.reasons import Misfit
 from rota.projections.model.resources import CPU, MEMORY, POOLED
@@ -33,6 +33,7 @@ class Memo:
         self.stamps = np.full(size, UNSTAMPED)
         self.numbers: Floats = np.zeros((width, size))
         self.objects: NDArray[np.object_] = np.empty(size, object)
+        self.codes: dict[Hashable, int] = {}  # for findings that are to be compared as numbers
 
     def copy_from(self, other: "Memo", rows: Mask) -> None:
         np.copyto(self.numbers, other.numbers, where=rows)
@@ -76,6 +77,7 @@ class UseColumns:
     held: Floats
     free_devices: Floats
     takes_work: Mask
+    is_ready: Mask
     colliding: Mask
     device_mix: DeviceMix = field(default=NO_DEVICES, kw_only=True)
     cpu: Floats = field(init=False)
@@ -88,7 +90,7 @@ class UseColumns:
     def empty(cls, specs: SpecColumns, memos: Memos) -> "UseColumns":
         size = len(specs)
         held, devices = np.zeros((len(POOLED), size)), np.zeros((size, specs.device_slots))
-        flags = (np.zeros(size, bool), np.zeros(size, bool))
+        flags = np.zeros((3, size), bool)
         return cls(specs, memos, np.full(size, UNSTAMPED), held, devices, *flags)
 
     def copy(self) -> "UseColumns":
@@ -134,7 +136,14 @@ class UseColumns:
             self.free_devices[row, : len(free)] = free
 
     def arrays(self) -> tuple[NDArray[Any], ...]:
-        return (self.stamps, self.held, self.free_devices, self.takes_work, self.colliding)
+        return (
+            self.stamps,
+            self.held,
+            self.free_devices,
+            self.takes_work,
+            self.is_ready,
+            self.colliding,
+        )
 
 
 class ColumnCache:
@@ -159,6 +168,7 @@ class ColumnCache:
             if node is not None:
                 load.set_use(row := load.specs.rows[name], state.use(name), next(self._stamps))
                 load.takes_work[row] = node.takes_work
+                load.is_ready[row] = node.status is NodeStatus.READY
                 load.colliding[row] = bool(node.colliding_ports)
         load.device_mix = self._mix.at(state, steps)
         self._load, self._mark = load, changes.mark

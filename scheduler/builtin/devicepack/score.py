@@ -59,20 +59,40 @@ def _distinct(*columns: Floats | Integers) -> tuple[Integers, Integers]:
 _COST_OF_EMPTINESS = 0.1
 
 
-def pack_devices(index: DeviceMix, candidates: Candidates) -> DeviceScores:
-    """0.5 where a placement costs just the devices that it asks for, less where it strands more.
+class DevicePacking:
+    """The score for one group in one plan. It values again only the nodes that have changed.
 
-    The term is absent on nodes without room, and everywhere while no job asks for a device.
+    It is 0.5 where a placement costs just the devices that it asks for, and less where it strands
+    more. It is absent on nodes without room, and everywhere while no job asks for a device.
     """
+
+    def __init__(self, index: DeviceMix, nodes: int) -> None:
+        self._index, self._seen = index, list[Floats]()
+        self._terms, self._chosen = np.full(nodes, np.nan), np.full(nodes, -1)
+
+    def __call__(self, candidates: Candidates) -> DeviceScores:
+        free = [candidates.free_cpu, candidates.free_memory_mb, candidates.free_devices]
+        changed = np.ones(len(self._terms), bool)
+        if self._seen:
+            cpu, memory, devices = map(np.not_equal, free, self._seen)
+            changed = cpu | memory | devices.any(axis=1)
+        self._seen = free
+        if self._index and changed.any():
+            _score(self._index, candidates, changed, self._terms, self._chosen)
+        return DeviceScores(terms=self._terms, devices=self._chosen)
+
+
+def _score(
+    index: DeviceMix, candidates: Candidates, changed: Mask, terms: Floats, chosen: Integers
+) -> None:
+    """Fill `terms` and `chosen` in for the nodes that have `changed`."""
     nodes = candidates.nodes
-    terms, chosen = np.full(len(nodes), np.nan), np.full(len(nodes), -1)
-    if not index:
-        return DeviceScores(terms=terms, devices=chosen)
+    terms[changed], chosen[changed] = np.nan, -1
     forecast = candidates.remembered(Forecast, lambda: Forecast(nodes))
     mix, demand = forecast.mix(index), demand_of(candidates.group)
     cpu = candidates.free_cpu - _cpu_needed(candidates, demand)
     memory_mb = candidates.free_memory_mb - demand.size.memory_mb
-    rows = np.flatnonzero((cpu >= 0) & (memory_mb >= 0))
+    rows = np.flatnonzero(changed & (cpu >= 0) & (memory_mb >= 0))
     before = candidates.free_devices[rows].clip(0).astype(np.int64)
     after, served = before.copy(), np.ones(len(rows), dtype=bool)
     for request in sorted((each for _, each in demand.devices), key=lambda each: -each.share):
@@ -89,7 +109,6 @@ def pack_devices(index: DeviceMix, candidates: Candidates) -> DeviceScores:
         cost += _COST_OF_EMPTINESS * (idle_devices + free_cpu / candidates.cpu[rows])
         stranded = (cost - demand.size.devices) / WHOLE_DEVICE
         terms[rows] = (1 - stranded / (1 + np.abs(stranded))) / 2
-    return DeviceScores(terms=terms, devices=chosen)
 
 
 def _cpu_needed(candidates: Candidates, demand: Demand) -> Floats | int:

@@ -1,23 +1,30 @@
 """Whom one allocation of a group would evict on each node, and at what cost."""
 
+from collections.abc import Hashable
+
 import numpy as np
 
 from rota.projections.model.allocations import Allocation
+from rota.projections.model.resources import node_limit
 from rota.scheduler.builtin.columns.specs import Floats, Mask
-from rota.scheduler.builtin.columns.use import Memo
+from rota.scheduler.builtin.columns.use import UNSTAMPED, Memo
 from rota.scheduler.builtin.placement.draft import DraftCluster
 from rota.scheduler.builtin.placement.terms import preemption_term
-from rota.scheduler.rules.fit import Demand
-from rota.scheduler.rules.victims import choose_victims, net_priority, removable
+from rota.scheduler.rules.fit import Demand, core_cpu
+from rota.scheduler.rules.victims import choose_victims, net_priority, removable, standing
 
 _NUMBERS = 5
+_BARREN, _UNIQUE = -1, -2  # in place of a node's kind: nothing there yields, or none is like it
+_PLENTY_OF_PORTS = 1000
 
 
 class Evictions:
     """The columns hold for the nodes that `possible` has named, until `forget` is called.
 
     Choosing victims is slow, so earlier plans' findings are used where they must come out the
-    same: on a node that has not changed, for the same priority and demand.
+    same: on a node that has not changed, for the same priority and demand. And nodes of one kind,
+    which differ in nothing that the choice reads, share one. Victims are kept as their places among
+    the node's holders.
     """
 
     def __init__(self, draft: DraftCluster, demand: Demand) -> None:
@@ -27,7 +34,8 @@ class Evictions:
         self._count, self.cost, self.term, self.freed_cpu, self.freed_memory_mb = self._own.numbers
 
     def victims(self, row: int) -> list[Allocation]:
-        return [self._draft.state.allocations_by_id[id] for id in self._own.objects[row]]
+        holders = self._draft.holders(self._draft.specs.names[row])
+        return [holders[at] for at in self._own.objects[row]]
 
     def forget(self, row: int) -> None:
         self._known[row] = False
@@ -43,37 +51,82 @@ class Evictions:
     def _find(self, unknown: Mask) -> None:
         draft, load = self._draft, self._draft.load
         priority, stamps = draft.job.spec.priority, load.stamps
-        barren = load.memos.get(priority, stamps, 0)  # nothing there yields to this priority
+        kinds, lasting = self._kinds(unknown)
         self._count[unknown] = 0
-        unknown = unknown & (barren.stamps != stamps)
-        # What the plan has evicted so far sways the choice, so then it is no other plan's.
-        shared = None
-        if unknown.any() and not any(draft.evicted.values()):
-            shared = load.memos.get((priority, self._demand), stamps, _NUMBERS)
-            self._own.copy_from(shared, unknown & (shared.stamps == stamps))
-            unknown &= shared.stamps != stamps
-        lasting = np.zeros_like(unknown)
-        for row in np.flatnonzero(unknown).tolist():
-            holders = draft.holders(draft.specs.names[row])
-            if candidates := removable(draft.state, draft.job.spec, holders):
-                self._choose(row, candidates)
-                # A gang's cost changes with its members on other nodes.
-                lasting[row] = not any(draft.state.jobs[e.job].spec.gang for e in candidates)
-            else:
-                barren.stamps[row] = stamps[row]
-        if shared is not None:
-            shared.copy_from(self._own, lasting)
-            shared.stamps[lasting] = stamps[lasting]
+        unknown = unknown & (kinds != _BARREN)
+        # What the plan has evicted so far sways the choice, so then it is not shared.
+        if not unknown.any() or any(draft.evicted.values()):
+            self._choose_on_each(unknown)
+            return
+        shared = load.memos.get((priority, self._demand), stamps, _NUMBERS)
+        self._own.copy_from(shared, unknown & (shared.stamps == stamps))
+        unknown &= shared.stamps != stamps
+        alike = unknown & (kinds >= 0) & _goes_by_size(self._demand)
+        self._choose_on_each(unknown & ~alike)
+        rows = np.flatnonzero(alike)
+        _, firsts, own_first = np.unique(kinds[rows], return_index=True, return_inverse=True)
+        for row in rows[firsts].tolist():
+            self._choose(row)
+        models = rows[firsts][own_first]
+        self._own.numbers[:, rows] = self._own.numbers[:, models]
+        self._own.objects[rows] = self._own.objects[models]
+        shared.copy_from(self._own, kept := unknown & (lasting > 0))
+        shared.stamps[kept] = stamps[kept]
 
-    def _choose(self, row: int, candidates: list[Allocation]) -> None:
+    def _kinds(self, wanted: Mask) -> Floats:
+        """Each node's kind, and whether a choice there holds for as long as the node stays so."""
+        draft, load = self._draft, self._draft.load
+        memo = load.memos.get(draft.job.spec.priority, load.stamps, 2)
+        if len(memo.codes) > 4 * len(load.stamps):
+            memo.codes.clear()
+            memo.stamps[:] = UNSTAMPED
+        for row in np.flatnonzero(wanted & (memo.stamps != load.stamps)).tolist():
+            holders = draft.holders(name := draft.specs.names[row])
+            candidates = removable(draft.state, draft.job.spec, holders)
+            if not candidates:
+                memo.numbers[:, row] = _BARREN, True
+            elif any(draft.state.jobs[each.job].spec.gang for each in candidates):
+                memo.numbers[:, row] = _UNIQUE, False  # the cost follows its members elsewhere
+            elif (outline := _outline(draft, name, holders)) is None:
+                memo.numbers[:, row] = _UNIQUE, True
+            else:
+                memo.numbers[:, row] = memo.codes.setdefault(outline, len(memo.codes)), True
+            memo.stamps[row] = load.stamps[row]
+        return memo.numbers
+
+    def _choose_on_each(self, rows: Mask) -> None:
+        for row in np.flatnonzero(rows).tolist():
+            self._choose(row)
+
+    def _choose(self, row: int) -> None:
         draft, state, name = self._draft, self._draft.state, self._draft.specs.names[row]
-        node, use = state.nodes[name], draft.use(name)
+        node, use, holders = state.nodes[name], draft.use(name), draft.holders(name)
+        candidates = removable(state, draft.job.spec, holders)
         if victims := choose_victims(state, node, use, self._demand, candidates, draft.evicted):
             cost = net_priority(state, victims)
             cpu = sum([each.claim.cpu for each in victims])
             memory_mb = sum([each.claim.memory_mb for each in victims])
             self._own.numbers[:, row] = len(victims), cost, preemption_term(cost), cpu, memory_mb
-            self._own.objects[row] = tuple([each.id for each in victims])
+            places = {each.id: at for at, each in enumerate(holders)}
+            self._own.objects[row] = tuple([places[each.id] for each in victims])
+
+
+def _goes_by_size(demand: Demand) -> bool:
+    """Whether it fits wherever the pooled resources do, on a node that has an outline."""
+    easy = all(port.static is None and port.host_network == "default" for port in demand.ports)
+    return easy and len(demand.ports) <= _PLENTY_OF_PORTS and not demand.devices
+
+
+def _outline(draft: DraftCluster, name: str, holders: list[Allocation]) -> Hashable:
+    """All that the choice of victims reads of the node, or None if its ports could matter."""
+    state, use = draft.state, draft.use(name)
+    node = state.nodes[name]
+    low, high = node.spec.dynamic_ports
+    spare_ports = high - low - len(use.ports) - len(node.spec.reserved_ports)
+    if node.colliding_ports or node.spec.host_networks or spare_ports < _PLENTY_OF_PORTS:
+        return None
+    held = [standing(state, each) for each in holders]
+    return node_limit(node.spec), core_cpu(node.spec), use.held, *held
 
 
 def lowest_first(rows: Mask, keys: list[Floats], most: int) -> list[int]:

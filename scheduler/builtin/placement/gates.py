@@ -12,7 +12,7 @@ from rota.scheduler.builtin.columns.specs import Mask
 from rota.scheduler.builtin.extensions import Extensions
 from rota.scheduler.builtin.placement.draft import DraftCluster
 from rota.scheduler.rules.distinct import DistinctRule, distinct_rules
-from rota.scheduler.rules.feasibility import requirements_of, unavailable
+from rota.scheduler.rules.feasibility import requirements_of
 from rota.scheduler.rules.queues import gangs_ahead_of
 from rota.scheduler.rules.versions import rules_in_force
 
@@ -88,8 +88,8 @@ class Gates:
 
     def count_rejections(self, rejected: RejectionCount) -> None:
         """Put the nodes through each check in turn."""
-        nodes, names = self._draft.state.nodes, self._draft.specs.names
-        rejected.judge(~self._draft.load.takes_work, lambda row: unavailable(nodes[names[row]]))
+        rejected.keep(self._draft.load.is_ready, Misfit(Check.NOT_READY))
+        rejected.keep(self._draft.load.takes_work, Misfit(Check.INELIGIBLE))
         for code, misfit in enumerate(self._suitability.verdicts):
             if misfit is not None:
                 rejected.keep(self._suitability.codes != code, misfit)

@@ -1,7 +1,6 @@
 """The scores of all nodes for one group, kept up to date as a plan grows."""
 
 from collections.abc import Collection, Iterator
-from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +9,7 @@ from rota.projections.model.config import Algorithm
 from rota.projections.model.jobs import Group, Job
 from rota.projections.model.plans import NodeScore
 from rota.scheduler.builtin.columns.specs import Floats, Mask
-from rota.scheduler.builtin.devicepack.score import pack_devices
+from rota.scheduler.builtin.devicepack.score import DevicePacking
 from rota.scheduler.builtin.extensions import FIT, Candidates, DeviceScores, Extensions
 from rota.scheduler.builtin.placement.draft import DraftCluster
 from rota.scheduler.builtin.placement.evictions import Evictions
@@ -38,7 +37,10 @@ class Ranking:
         self._scores = extensions.scores
         self._algorithm = draft.state.config.algorithm
         if self._algorithm is Algorithm.DEVICEPACK and draft.specs.device_slots:
-            self._scores = {FIT: partial(pack_devices, draft.load.device_mix), **self._scores}
+            self._scores = {
+                FIT: DevicePacking(draft.load.device_mix, len(draft.specs)),
+                **self._scores,
+            }
         self._given_fit: Floats | None = None
         self._devices: NDArray[np.intp] | None = None
         self._spreads = (*job.spreads, *group.spreads)

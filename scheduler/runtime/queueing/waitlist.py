@@ -41,18 +41,25 @@ class Waitlist:
 
     def reopen(self, state: State) -> None:
         """Read every node's opening afresh."""
-        self._everywhere = state.opened_position
+        self._note_shapes(state, {*self._shapes, *state.nodes})
+        self._open_all(state, self._shapes)
+
+    def _open_all(self, state: State, changed: Iterable[str]) -> None:
+        """Only the nodes that have `changed` can have opened since everything did."""
+        self._everywhere = everywhere = state.opened_position
         self._opened: dict[str, int] = {}
         self._openings: list[tuple[int, str, int]] = []
-        self._note_shapes(state, {*self._shapes, *state.nodes})
-        self._open((max(n.opened_position, self._everywhere), n.name) for n in state.nodes.values())
+        positions = dict.fromkeys(self._shapes, everywhere)
+        for name in filter(positions.__contains__, changed):
+            positions[name] = max(state.nodes[name].opened_position, everywhere)
+        self._open(zip(positions.values(), positions, strict=True))
         # For each node, the number of the last opening that was more than room coming free.
         self._reshaped = {name: number for _, name, number in self._openings}
 
     def note_nodes(self, state: State, names: Iterable[str]) -> None:
-        if state.opened_position != self._everywhere:
-            self.reopen(state)
         reshaped, fresh = self._note_shapes(state, names), []
+        if state.opened_position != self._everywhere:
+            self._open_all(state, names)
         for name in names:
             if (node := state.nodes.get(name)) is None:
                 self._opened.pop(name, None)
@@ -161,7 +168,9 @@ class Waitlist:
         checked = lines.checked[rows]
         hopeless = np.full(len(rows), not state.nodes[node].takes_work)
         room = needs.room_beside(state, node, needs.use_beside(state, job, node, own=False))
-        too_large = (lines.size[:, rows] > np.array(room.amounts())[:, None]).any(axis=0)
+        too_large = (lines.size[:, rows] > np.array(room.amounts()).clip(min=0)[:, None]).any(
+            axis=0
+        )
         hopeless |= too_large & (lines.reach[rows] <= lines.reach[line.row])
         # Room of its own that a job gives up is not in that sum.
         own = [
