@@ -10,11 +10,13 @@ import pytest
 from rota import ArchivedError, Engine, History, NotFoundError, StoreError
 from rota.client.address import Address
 from rota.client.remote_store import RemoteStore
-from rota.eventstore import MemoryStore, StoreFormatError, open_store
+from rota.eventstore import EventStore, MemoryStore, StoreFormatError, open_store
 from rota.eventstore.archive.folder import Folder
 from rota.eventstore.archive.segments import decode_segment, encode_segment
+from rota.eventstore.contract import ReadOnlyStore
 from rota.eventstore.entry import Tip
 from rota.eventstore.merkle import Tree
+from rota.projections.reading.whole_log import WholeLog
 from rota.server import create_app
 from tests.archive.logs import batch, run, write_past
 from tests.eventstore.logs import commit, sql
@@ -227,3 +229,11 @@ async def test_a_history_on_a_url_reads_across_the_cut(cut, folder, who_has_it):
                 assert "succeeded" in (await history.why("job-4")).summary
                 found = await history.verify(strict=True)
                 assert (found.ok, found.since) == (True, 0)
+
+
+def test_the_whole_log_passes_on_every_way_to_read_a_store():
+    """One that it inherited would answer as a store with nothing in it."""
+    inherited = {name for name in vars(EventStore) if not name.startswith("_")}
+    inherited -= {*vars(WholeLog), *vars(ReadOnlyStore)}
+    of_the_engine = {"ask_for_turn", "turn_asked_at", "probe_write", "forget_heartbeats"}
+    assert inherited == {"scan", "subscribe", *of_the_engine}
