@@ -24,11 +24,17 @@ def is_url(store: str) -> bool:
     return store.lower().startswith(("http://", "https://"))
 
 
+def server_urls(store: str) -> list[str]:
+    from rota.client.address import Address
+
+    return Address([each.strip() for each in store.split(",")]).urls
+
+
 def server_settings(store: str, ca_cert: str | None = None) -> dict[str, Any]:
     """The arguments of a `Client` for a URL, or for several that are joined by commas."""
     from rota.client.address import Address, PlainTokenWarning
 
-    urls = Address([each.strip() for each in store.split(",")]).urls
+    urls = server_urls(store)
     token = os.environ.get(TOKEN, "").strip() or None
     if token is None and (found := _local_server(urls[0])):
         urls, token = [found[0]], found[1]  # no other server would know it

@@ -24,6 +24,7 @@ class RemoteStore(ReadOnlyStore):
     async def open(self) -> None:
         self._connection.open()
         try:
+            await self.tip()  # so that a wrong address shows now, as a missing file does
             self._salt = await self._get("salt", bytes) if self._secrets else None
         except BaseException:
             await self.close()

@@ -130,3 +130,16 @@ def test_watching_shows_each_change_once(rota, monkeypatch):
     with serving(":memory:") as server:
         status, output, _ = rota("nodes", server.url, "--watch", "--json")
     assert (status, [len(json.loads(line)) for line in output.splitlines()]) == (130, [1, 2])
+
+
+@pytest.mark.slow
+def test_a_file_needs_no_extra(rota):
+    code = """if True:
+        import sys, rota.cli
+        sys.modules["httpx"] = sys.modules["litestar"] = None
+        lines = ["run c.db --name a --detach -- true", "jobs c.db", "stop c.db a", "logs c.db a"]
+        lines += ["config c.db paused=true", "completion bash", "jobs http://rota.invalid"]
+        print(*[rota.cli.main(line.split()) for line in lines])
+    """
+    ran = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert (ran.stdout.splitlines()[-1], "extra `server`" in ran.stderr) == ("0 0 0 0 0 0 2", True)

@@ -67,7 +67,7 @@ def test_an_ended_job_runs_again_and_one_that_has_not_is_left_alone(rota):
     assert json.loads(rota("logs", "again", "--json")[1])["text"] == "\x1b[1mraw"
     assert rota("run", "--name", "huge", "--cpu", 10**6, "--detach", "--", "true")[1] == "huge\n"
     assert "has not ended" in rota("run", "--name", "huge", "--", "true")[2]
-    assert rota("wait", "huge", "--timeout", "0.01")[0] == 124
+    assert rota("wait", "huge", "--timeout", 0)[0] == 124
     rota("stop", "huge")
     status, _, messages = rota("run", "--after", "huge", "--", "true")  # it ends as it is submitted
     assert (status, "dependency_failed" in messages) == (1, True)

@@ -12,7 +12,9 @@ import pytest
 from rota import History, Job
 from rota.cli import main
 from rota.cli.servers import leaving_token, server_settings
-from rota.client import Client, PlainTokenWarning
+from rota.client import Client, PlainTokenWarning, UnreachableError
+from rota.client.address import Address
+from rota.client.remote_store import RemoteStore
 from rota.projections.reading.snapshots import save_snapshot
 from tests.cli.servers import certificates, serving
 from tests.server.harness import SECRETS
@@ -87,9 +89,6 @@ def test_a_backup_from_a_url_is_whole(rota, example):
 
 
 async def test_a_snapshot_crosses_the_wire(example):
-    from rota.client.address import Address
-    from rota.client.remote_store import RemoteStore
-
     remote = RemoteStore(Address(example[1], SECRETS["viewer"]), secrets=False)
     async with remote, History(example[0]) as history:
         (position,) = await remote.snapshot_positions()
@@ -165,6 +164,7 @@ def test_each_way_to_miss_a_server_gets_one_line(rota, example, nowhere, monkeyp
         assert [each for each in causes(url, *options) if cause not in each] == []
 
     check("Connection refused", nowhere)
+    assert "Connection refused" in refusal(rota("ui", nowhere, "--no-open"))
     check("is the path wrong", f"{example[1]}/nope")
     check("looks like http://HOST:PORT", "http://127.0.0.1:port")
     check("write http://localhost:4747", "localhost:4747")
@@ -242,3 +242,11 @@ def test_a_token_that_a_server_left_goes_to_that_server_alone(monkeypatch, tmp_p
         monkeypatch.setattr(os, "getuid", lambda: -1)
         assert found("http://127.0.0.1:4747") is None
     assert not list(tmp_path.iterdir())
+
+
+async def test_a_frozen_server_is_said_to_be_silent():
+    with socket.create_server(("127.0.0.1", 0)) as frozen:
+        url = f"http://127.0.0.1:{frozen.getsockname()[1]}"
+        async with Client(url, timeout=0.05) as client:
+            with pytest.raises(UnreachableError, match="stayed silent"):
+                await client.config()

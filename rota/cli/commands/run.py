@@ -18,7 +18,7 @@ from rota.cli.commands.logs import Tail
 from rota.cli.opening import Cluster, open_cluster, reader_of
 from rota.cli.options import ADDRESS, Commands, add_caller, add_command, duration, positive
 from rota.cli.output import complain, print_json, progress, say
-from rota.cli.servers import is_url
+from rota.cli.servers import is_url, server_urls
 from rota.cli.watching import (
     Row,
     outcome_lines,
@@ -154,13 +154,17 @@ def _job(options: Namespace) -> Job:
 
 
 def _folder(options: Namespace) -> str:
-    from rota.client.address import is_loopback
-
     if options.workdir is not None:
         return str(options.workdir.absolute())
-    store = options.store.partition(",")[0]
-    is_near = is_loopback(store) if is_url(store) else "://" not in store
-    return os.getcwd() if is_near and not options.scratch else ""
+    return os.getcwd() if _is_on_this_machine(options.store) and not options.scratch else ""
+
+
+def _is_on_this_machine(store: str) -> bool:
+    if not is_url(store):
+        return "://" not in store
+    from rota.client.address import is_loopback
+
+    return is_loopback(server_urls(store)[0])
 
 
 def _variable(text: str) -> tuple[str, str]:
@@ -216,7 +220,7 @@ async def _wait(options: Namespace) -> int:
 
     rota wait cluster.db train --timeout 1h
     """
-    seconds = options.timeout and options.timeout.total_seconds()
+    seconds = None if options.timeout is None else options.timeout.total_seconds()
     async with open_cluster(options) as cluster:
         with anyio.move_on_after(seconds) as scope, progress(printable(options.job)) as report:
             await _until_ended(cluster, options.job, report)
