@@ -25,6 +25,10 @@ if TYPE_CHECKING:
         Usage,
         UsageRow,
     )
+    from rota.functions.app import App
+    from rota.functions.calls import Call, CallError, Map
+    from rota.functions.context import current
+    from rota.functions.function import Function
     from rota.jobfiles import load_jobs, parse_jobs
     from rota.jobfiles.errors import JobFileError, JobFileWarning
     from rota.projections.errors import (
@@ -103,8 +107,11 @@ __all__ = [
     "Algorithm",
     "Allocation",
     "AllocationStatus",
+    "App",
     "Archived",
     "ArchivedError",
+    "Call",
+    "CallError",
     "Change",
     "Clock",
     "ClosedError",
@@ -125,6 +132,7 @@ __all__ = [
     "Fault",
     "FieldChange",
     "Finding",
+    "Function",
     "Gang",
     "Group",
     "HealthCheck",
@@ -140,6 +148,7 @@ __all__ = [
     "Level",
     "Lifecycle",
     "ManualClock",
+    "Map",
     "Migrate",
     "Node",
     "NodeStatus",
@@ -195,6 +204,7 @@ __all__ = [
     "Verification",
     "WhatIf",
     "check_proof",
+    "current",
     "events",
     "load_jobs",
     "parse_jobs",

@@ -22,9 +22,12 @@ from rota.agent.waiting import first_of
 from rota.eventstore import RotaError
 from rota.eventstore.tasks import to_the_end
 from rota.projections.errors import ClosedError, InvalidInputError
+from rota.projections.model.durations import Duration
+from rota.projections.model.frozen import EMPTY
 from rota.projections.model.nodes import Node
 from rota.scheduler.clock import Clock, SystemClock
 from rota.scheduler.user_code import only_exceptions
+from rota.scheduler.validation import arguments as check
 from rota.scheduler.validation.specs import validate_node
 
 DEFAULT_HEARTBEAT_TTL = timedelta(seconds=15)
@@ -40,21 +43,27 @@ class Agent:
     raising is a failure. One that is also an async context manager is entered with the agent.
 
     A node that lists no drivers gets the names of `drivers`, and one with no `heartbeat_ttl`
-    gets 15 s. Leaving the block stops the tasks and reports them as `node_shutdown`.
+    gets 15 s. Leaving the block waits up to `grace` for the batch work that is running, and then
+    stops the tasks and reports them as `node_shutdown`.
     """
 
     def __init__(
-        self, cluster: Link | Sequence[Link], node: Node, *, drivers: Mapping[str, Driver]
+        self,
+        cluster: Link | Sequence[Link],
+        node: Node,
+        *,
+        drivers: Mapping[str, Driver],
+        grace: Duration = 0,
     ) -> None:
         node = validate_node(node)
         self._links = list(cluster) if isinstance(cluster, Sequence) else [cluster]
         if not self._links or not all(hasattr(link, "node_work") for link in self._links):
             raise InvalidInputError("an agent needs an Engine, a Client, or a list of clients")
         self._drivers = check_drivers(drivers, node)
+        self._grace = check.duration(grace, "grace")
         self._ttl = node.heartbeat_ttl or DEFAULT_HEARTBEAT_TTL
-        self._node = validate_node(
-            replace(node, drivers=node.drivers or sorted(self._drivers), heartbeat_ttl=self._ttl)
-        )
+        self._node = self._completed(node)
+        self._contact: Contact | None = None
         self._life: asyncio.Task[None] | None = None
         self._leave = asyncio.Event()
 
@@ -94,10 +103,28 @@ class Agent:
         await asyncio.wait([life])
         _raise_cause(life)
 
+    async def offer(self, node: Node, *, drivers: Mapping[str, Driver] = EMPTY) -> None:
+        """Register the node again with other sizes or attributes, and with more `drivers`.
+
+        Its name and `heartbeat_ttl` stay. A driver that is added here is not entered.
+        """
+        if self._contact is None or self._life is None or self._life.done() or self._leave.is_set():
+            raise ClosedError("the agent is not running; use it in `async with`")
+        if (node := validate_node(node)).name != self._node.name:
+            raise InvalidInputError(f"this agent's node is {self._node.name!r}, not {node.name!r}")
+        self._drivers |= check_drivers({**self._drivers, **drivers}, node)
+        node = self._completed(node)
+        await self._contact.ask(lambda link: link.register_node(node, actor=node.name))
+        self._node = node
+
+    def _completed(self, node: Node) -> Node:
+        drivers = node.drivers or sorted(self._drivers)
+        return validate_node(replace(node, drivers=drivers, heartbeat_ttl=self._ttl))
+
     async def _live(self, arrived: asyncio.Event) -> None:
         """One task holds all that is open, so that any task can end it."""
         clock: Clock = getattr(self._links[0], "clock", None) or SystemClock()
-        contact = Contact(self._links, self._node.name, self._ttl)
+        self._contact = contact = Contact(self._links, self._node.name, self._ttl)
         site = Site(
             id=token_hex(8),
             node=self._node,
@@ -115,7 +142,7 @@ class Agent:
             exits.enter_context(clock.settling(session.settle))
             arrived.set()
             try:
-                await session.run(self._leave)
+                await session.run(self._leave, self._grace)
             except RotaError as error:
                 message = "the agent of node %r gave up: %s"
                 logger.error(message, self._node.name, error, extra={"is_raised": True})

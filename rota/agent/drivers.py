@@ -1,5 +1,6 @@
 """What a driver is given, and how it says that its task failed."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -59,6 +60,14 @@ def error_names(error: BaseException) -> list[str]:
     return list(dict.fromkeys(each.__name__ for each in kinds))[:MAX_ERROR_NAMES]
 
 
+@dataclass(slots=True)
+class Leash:
+    """Between a run and work of it that cannot be cancelled, such as a thread."""
+
+    is_pulled: bool = False
+    holds: "list[asyncio.Future[Any]]" = field(default_factory=list)
+
+
 @dataclass(frozen=True, slots=True, kw_only=True, repr=False)
 class TaskContext:
     """One run of one task. `config`, `env`, `payload` and `item` give the driver its own copies.
@@ -76,6 +85,7 @@ class TaskContext:
     _outbox: Outbox | None = None
     inputs: Mapping[str, Input] = EMPTY
     _item: Any = None
+    _leash: Leash = field(default_factory=Leash)
 
     def __repr__(self) -> str:  # the job holds secrets
         return f"<TaskContext {self.task.name!r} of {self.allocation.name!r}>"
@@ -117,6 +127,18 @@ class TaskContext:
     def fencing_token(self) -> int:
         """Greater than that of every run that was placed before this one."""
         return self.allocation.position
+
+    @property
+    def is_stopping(self) -> bool:
+        """Whether the run has been told to stop. A thread gets no cancellation, and can ask."""
+        return self._leash.is_pulled
+
+    def hold_room(self, until: "asyncio.Future[Any]") -> None:
+        """Keep the run's room taken until then, even after a stop, for as long as the agent stays.
+
+        It is for work that cannot be cancelled, such as a thread.
+        """
+        self._leash.holds.append(until)
 
     def set_healthy(self, healthy: bool) -> None:
         """Say whether the task passes its own checks. Only `health_check="checks"` asks."""

@@ -21,7 +21,7 @@ def task_variables(
 ) -> dict[str, str]:
     """All of a process's environment. Each part may refer to those before it."""
     own = _named({**_facts(context), **paths, **_port_facts(context)})
-    own |= _visible_gpus(context, inherited)
+    own |= visible_gpus(context, inherited)
     own |= _named(_meta_facts(context, {**inherited, **own}))
     known = {**inherited, **own}
     env = {
@@ -126,7 +126,7 @@ def _port_facts(context: TaskContext) -> dict[str, object]:
     return facts
 
 
-def _visible_gpus(context: TaskContext, inherited: Mapping[str, str]) -> dict[str, str]:
+def visible_gpus(context: TaskContext, inherited: Mapping[str, str]) -> dict[str, str]:
     """On a node with NVIDIA cards, a task that was granted none sees none."""
     if not (cards := gpus.card_ids(context.node, inherited)):
         return {}

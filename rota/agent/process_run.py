@@ -113,7 +113,7 @@ class ProcessRun:
             if ended:
                 process.returncode = os.waitstatus_to_exitcode(status)
             else:
-                await _may_have_ended(process.pid)
+                await may_have_ended(process.pid)
 
     async def _ask_to_stop(self, process: subprocess.Popen[bytes]) -> None:
         with suppress(ProcessLookupError, PermissionError):
@@ -139,7 +139,7 @@ class ProcessRun:
         self._record.unlink(missing_ok=True)
 
 
-async def _may_have_ended(pid: int) -> None:
+async def may_have_ended(pid: int) -> None:
     """Linux says when a process ends. Elsewhere, and on old kernels, it takes polling."""
     handle = None
     if sys.platform == "linux":

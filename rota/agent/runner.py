@@ -11,7 +11,7 @@ import anyio
 import msgspec
 
 from rota.agent.contact import Contact
-from rota.agent.drivers import CausedError, Driver, TaskContext, TaskError
+from rota.agent.drivers import CausedError, Driver, Leash, TaskContext, TaskError
 from rota.agent.group_run import Ending, GroupRun
 from rota.agent.health import health_policy, judge
 from rota.agent.jobs import Jobs
@@ -24,7 +24,7 @@ from rota.projections.errors import ConflictError, InvalidInputError
 from rota.projections.model.allocations import Allocation, AllocationStatus
 from rota.projections.model.durations import kept
 from rota.projections.model.frozen import EMPTY
-from rota.projections.model.jobs import Job, has_items
+from rota.projections.model.jobs import Job, has_items, runs_to_completion
 from rota.projections.model.nodes import Node
 from rota.projections.model.reasons import Reason
 from rota.scheduler.clock import Clock
@@ -76,6 +76,7 @@ class Runner:
         self._shutdown: str | None = None
         self._stop_asked = self._is_overdue = False
         self._began_at: datetime | None = None
+        self._leash, self._lets_go = Leash(), False
         self.outbox = Outbox(allocation.id, site.contact, site.senders)
         self.task = asyncio.create_task(self._run(), name=f"rota-agent:{allocation.id}")
         self.task.add_done_callback(self._on_done)
@@ -95,6 +96,11 @@ class Runner:
         limit = kept(self._tasks.latest.time_limit)
         return None if limit is None else self._began_at + limit
 
+    @property
+    def will_end(self) -> bool:
+        """Whether it is under way, and is no service."""
+        return not self.task.done() and (self._job is None or runs_to_completion(self._job))
+
     def call_time(self) -> None:
         self._is_overdue = True
         self._stop()
@@ -111,15 +117,16 @@ class Runner:
         """Stop it for a cause that lies with the node."""
         if not self._stop_asked:
             self._shutdown = why
+        self._lets_go = True
         self._stop(hurry=hurry, delay=False)
 
     def disown(self) -> None:
         """Stop it and report nothing."""
-        self.is_disowned = True
+        self.is_disowned = self._lets_go = True
         self._stop(hurry=True)
 
     def _stop(self, *, hurry: bool = False, delay: bool = True) -> None:
-        self._stop_asked = True
+        self._stop_asked = self._leash.is_pulled = True
         self._changed.notify()
         if self._tasks is not None:
             self._tasks.stop(hurry=hurry, delay=delay)
@@ -165,6 +172,8 @@ class Runner:
             ending = await tasks.run()
             limit = self.time_is_up_at  # a driver that holds the loop can outrun the alarm
             is_late = limit is not None and limit < self._site.timer.now()
+            if holds := [each for each in self._leash.holds if not each.done()]:
+                await first_of(asyncio.wait(holds), until(lambda: self._lets_go, self._changed))
         finally:
             self._may_inform = False
             if self._informing is not None:
@@ -189,6 +198,7 @@ class Runner:
             inputs=await site.jobs.inputs(allocation) if job.after else EMPTY,
             _item=await site.jobs.item(allocation) if has_items(group) else None,
             _outbox=self.outbox,
+            _leash=self._leash,
         )
         return GroupRun(context, site.drivers)
 

@@ -36,7 +36,7 @@ class Session:
         self._settled: object = None
         self._is_watching = True
 
-    async def run(self, leave: asyncio.Event) -> None:
+    async def run(self, leave: asyncio.Event, grace: timedelta) -> None:
         """Work until `leave` is set. If the agent cannot go on, stop the tasks and raise why."""
         duties = asyncio.create_task(
             first_of(self._beat(), self._watch(), self._workload.keep_starting())
@@ -47,6 +47,9 @@ class Session:
             if not duties.done():
                 with suppress(RotaError), anyio.move_on_after(_CORDON_SECONDS):
                     await self._contact.ask(partial(presence.cordon, self._site), urgent=True)
+            if grace:
+                patience = nap(self._site.timer, grace)
+                await first_of(self._workload.finished(), patience, asyncio.wait([duties]))
         finally:
             try:
                 await self._leave(duties)

@@ -59,6 +59,9 @@ class Workload:
         """Start nothing more."""
         self._closing = True
 
+    async def finished(self) -> None:
+        await until(lambda: not any(each.will_end for each in self._runners.values()), self.changed)
+
     async def stop(self, why: str) -> None:
         """Return when all tasks have ended. Their reports may still be on the way."""
         for runner in self._runners.values():

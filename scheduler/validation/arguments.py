@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import Raw
 
 from rota.projections.errors import InvalidInputError
+from rota.projections.model.durations import as_timedelta
 from rota.scheduler.rules.limits import (
     MAX_DURATION,
     MAX_INTEGER,
@@ -91,3 +92,10 @@ def optional_duration(value: object, what: str) -> timedelta | None:
     raise InvalidInputError(
         f"{what} must be None or a timedelta from 0 to {MAX_DURATION.days} days"
     )
+
+
+def duration(value: object, what: str) -> timedelta:
+    length = as_timedelta(value)
+    if not (isinstance(length, timedelta) and timedelta(0) <= length <= MAX_DURATION):
+        raise InvalidInputError(f"{what} must be a duration such as 30, '90s' or a timedelta")
+    return length

@@ -1,0 +1,22 @@
+import tempfile
+
+import pytest
+
+from rota import App, ManualClock, Node
+
+
+@pytest.fixture
+def clock():
+    return ManualClock()
+
+
+@pytest.fixture
+async def app(clock):
+    """It is open, and functions can still be added to it."""
+    async with App(":memory:", clock=clock, node=Node("n1", cpu=1000, memory_mb=1000)) as app:
+        yield app
+
+
+@pytest.fixture(autouse=True)
+def _own_seats(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
