@@ -74,7 +74,8 @@ class Runner:
         self._informing: asyncio.Task[None] | None = None
         self._may_inform = True
         self._shutdown: str | None = None
-        self._stop_asked = self._is_overdue = False
+        self._stop_asked = False
+        self._overdue_since: datetime | None = None
         self._began_at: datetime | None = None
         self._leash, self._lets_go = Leash(), False
         self.outbox = Outbox(allocation.id, site.contact, site.senders)
@@ -102,7 +103,7 @@ class Runner:
         return not self.task.done() and (self._job is None or runs_to_completion(self._job))
 
     def call_time(self) -> None:
-        self._is_overdue = True
+        self._overdue_since = self.time_is_up_at
         self._stop()
 
     def update(self, allocation: Allocation) -> None:
@@ -170,7 +171,8 @@ class Runner:
         self._inform_if_asked()
         try:
             ending = await tasks.run()
-            limit = self.time_is_up_at  # a driver that holds the loop can outrun the alarm
+            # A driver that holds the loop can end late, before the alarm or just as it rings.
+            limit = self._overdue_since or self.time_is_up_at
             is_late = limit is not None and limit < self._site.timer.now()
             if holds := [each for each in self._leash.holds if not each.done()]:
                 await first_of(asyncio.wait(holds), until(lambda: self._lets_go, self._changed))
@@ -178,7 +180,7 @@ class Runner:
             self._may_inform = False
             if self._informing is not None:
                 await cancel(self._informing)
-        if is_late or (self._is_overdue and ending.interrupted):
+        if is_late or (self._overdue_since and ending.interrupted):
             return {"status": AllocationStatus.FAILED, "reason": Reason.TIME_LIMIT}
         return self._stopped(ending) if ending.interrupted else _finished(ending)
 
