@@ -30,6 +30,7 @@ GROUPS = {
     "Run a cluster": [
         Row("serve", "serve", "Run the scheduler and its HTTP API"),
         Row("agent", "agent", "Offer this machine to a cluster"),
+        Row("worker", "worker", "Run the functions of a Python app"),
         Row("config", "config", "Show or change the settings"),
         Row("drain", "steer", "Move a node's work away"),
         Row("cordon", "steer", "Give a node no more work"),

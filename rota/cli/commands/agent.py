@@ -7,7 +7,8 @@ import pkgutil
 import signal
 import sys
 from argparse import ArgumentParser, Namespace
-from contextlib import AsyncExitStack
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from pathlib import Path
 from ssl import SSLCertVerificationError
 from typing import Any
@@ -40,7 +41,13 @@ def register(commands: Commands) -> None:
     parser.add_argument("urls", metavar="URL", nargs="+", help=help)
     parser.set_defaults(takes_address=True)
     add_ca_cert(parser)
+    add_grace(parser)
     agent_options(parser)
+
+
+def add_grace(parser: ArgumentParser) -> None:
+    help = "how long to wait for running work when it is told to end"
+    parser.add_argument("--grace", metavar="DURATION", type=duration, help=help)
 
 
 def agent_options(parser: ArgumentParser) -> None:
@@ -85,7 +92,7 @@ async def _agent(options: Namespace) -> int:
     async with AsyncExitStack() as exits:
         urls = settings.pop("url")  # the agent fails over by itself, sooner than a client would
         clients = [await exits.enter_async_context(Client(url, **settings)) for url in urls]
-        agent = Agent(clients, node, drivers=drivers)
+        agent = Agent(clients, node, drivers=drivers, grace=options.grace or 0)
         reaping = keep_reaping(is_only_parent=not options.driver)
         await first_of(stop.wait(), _run(agent, exits, options), reaping)
     return 0
@@ -99,14 +106,23 @@ def leave_signals_alone() -> None:
 
 
 async def _run(agent: Agent, exits: AsyncExitStack, options: Namespace) -> None:
-    from rota.client.address import causes
+    await enter_patiently(lambda: agent, exits)
+    announce(agent.node, options)
+    await agent.wait()
 
+
+async def enter_patiently(
+    make: Callable[[], AbstractAsyncContextManager[object]], exits: AsyncExitStack
+) -> None:
+    """Enter what `make` gives, and try again for a while if the store or the server is not up."""
     deadline, warned = anyio.current_time() + _START_SECONDS, False
     while True:
         try:
-            await exits.enter_async_context(agent)
-            break
+            await exits.enter_async_context(make())
+            return
         except StoreError as error:
+            from rota.client.address import causes
+
             is_untrusted = any(isinstance(each, SSLCertVerificationError) for each in causes(error))
             if is_untrusted or anyio.current_time() > deadline:
                 raise
@@ -114,12 +130,14 @@ async def _run(agent: Agent, exits: AsyncExitStack, options: Namespace) -> None:
                 warn(f"{error}; trying for {_START_SECONDS:g} s")
             warned = True
             await anyio.sleep(_RETRY_SECONDS)
+
+
+def announce(node: Node, options: Namespace) -> None:
     if options.json:
-        print_json({"node": spelt_out(agent.node)}, indent=None)
+        print_json({"node": spelt_out(node)}, indent=None)
     else:
-        say(offer(agent.node))
+        say(offer(node))
     sys.stdout.flush()
-    await agent.wait()
 
 
 def offer(node: Node) -> str:
