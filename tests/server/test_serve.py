@@ -128,7 +128,7 @@ def test_a_tokens_file_as_windows_saves_it(tmp_path):
         (f'a = "{SECRET}"', "must be a table"),
         (f'[a]\nsecret = "{SECRET}"', "must be a table"),
         (f'[n.1]\nsecret = "{SECRET}"\nrole = "agent"', "needs quotes"),
-        (f'[a]\nsecret = "admin"\nrole = "{SECRET}"', "one of read, agent, admin"),
+        (f'[a]\nsecret = "admin"\nrole = "{SECRET}"', "one of read, submit, agent, admin"),
         (f'[a]\nsecret = "{SECRET} x"\nrole = "read"', "letters, digits"),
         (f'[a]\nsecret = "{SECRET}"\nrole = "admin"\nnode = "n1"', "only the role agent"),
         (
