@@ -19,7 +19,15 @@ from benchmarks.workloads import WORKLOADS
 
 def main() -> None:
     options = _options()
-    bench = Bench(options.directory, options.scale, options.repeats, _nomad_driver(options))
+    bench = Bench(
+        options.directory,
+        options.scale,
+        options.repeats,
+        _nomad_driver(options),
+        with_peers=not options.no_peers,
+        with_postgres=True,
+        events=options.events,
+    )
     load, rows = os.getloadavg()[0], []
     try:
         for name in dict.fromkeys(options.parts or PARTS):
@@ -49,13 +57,15 @@ def _options() -> argparse.Namespace:
     add("--directory", type=Path, help="where the stores go (default: the temporary directory)")
     add("--nomad-driver", type=Path, default=Path("../shared/nomad"), help="default: %(default)s")
     add("--no-nomad", action="store_true", help="leave Nomad out, though it is installed")
+    add("--no-peers", action="store_true", help="leave the Python libraries out, likewise")
+    add("--events", type=int, default=Bench.events, help="for `history` (default: %(default)s)")
     add("--json", type=Path, metavar="FILE", help="save the figures of every run")
     add("--plot", type=Path, metavar="FILE", help="save a plot")
     options = parser.parse_args()
     if unknown := [name for name in options.parts if name not in PARTS]:
         parser.error(f"there is no part {unknown[0]!r}; the parts are {', '.join(PARTS)}")
-    if not 0 < options.scale < inf or options.repeats < 1:
-        parser.error("--scale and --repeats must be above 0")
+    if not 0 < options.scale < inf or min(options.repeats, options.events) < 1:
+        parser.error("--scale, --repeats and --events must be above 0")
     if options.plot and not find_spec("matplotlib"):
         parser.error("--plot needs matplotlib")
     outputs = (path.parent for path in (options.json, options.plot) if path)

@@ -15,6 +15,7 @@ from rota import Config, Engine, History, Job, ManualClock, Port
 from rota.eventstore import open_store
 
 JOB_SIZE = 20
+STEPS_BACK = 7000  # more than lie between two snapshots
 _JOBS_A_MINUTE = 5
 _ALLOCATIONS_A_NODE = 20
 _SAMPLES = 100

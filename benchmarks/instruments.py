@@ -9,8 +9,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequen
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import asynccontextmanager
 from math import ceil
-from time import perf_counter
-from typing import Any, TypeVar
+from time import perf_counter, thread_time
+from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
 Figures = dict[str, Any]
@@ -46,17 +46,24 @@ def require(what: str, found: object, wanted: object) -> None:
         raise RuntimeError(f"{what}: expected {wanted}, found {found}")
 
 
+class Delay(NamedTuple):
+    """How late a task woke, and for how long the loop computed while it slept."""
+
+    late_ms: float
+    busy_ms: float
+
+
 @asynccontextmanager
-async def watching_the_loop() -> AsyncIterator[list[float]]:
-    """How many milliseconds late a host's task wakes, each time that it sleeps for one."""
-    delays: list[float] = []
+async def watching_the_loop() -> AsyncIterator[list[Delay]]:
+    """A host's task that sleeps for a millisecond, again and again."""
+    delays: list[Delay] = []
     watching = True
 
     async def watch() -> None:
         while watching:
-            start = perf_counter()
+            due, start = perf_counter() + _TICK_SECONDS, thread_time()
             await asyncio.sleep(_TICK_SECONDS)
-            delays.append(1000 * (perf_counter() - start - _TICK_SECONDS))
+            delays.append(Delay(1000 * (perf_counter() - due), 1000 * (thread_time() - start)))
 
     task = asyncio.create_task(watch())
     await asyncio.sleep(0)

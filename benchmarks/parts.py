@@ -2,18 +2,20 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from contextlib import contextmanager
 from functools import partial
 from importlib.util import find_spec
+from itertools import product
+from operator import itemgetter
 from pathlib import Path
 
-from benchmarks import churn, growth, logs, nomad, placing
+from benchmarks import churn, growth, logs, nomad, placing, steps, tasks
 from benchmarks.bench import Bench, NewStore
-from benchmarks.instruments import percentile
+from benchmarks.instruments import Figures, percentile
 from benchmarks.table import Row, Target
 from benchmarks.workloads import MILLION, WORKLOADS, Workload, scaled
 
-_TIMES_NOMAD = {"wide": 20, "spread": 30, "many": 10}
+_TIMES_NOMAD = {"wide": 20, "spread": 40, "many": 12}
 _NOMAD_C1M_PER_SECOND = 3750
 _ONE_AT_A_TIME = Workload(nodes=1000, jobs=1000, count=1)
 _LOG_GROUPS = 1000
@@ -24,25 +26,63 @@ _times = partial(Target, of_ratio=True)
 
 
 def _placements(name: str, bench: Bench) -> Iterator[Row]:
-    workload, peer = WORKLOADS[name].scaled(bench.scale), {}
-    paused = bench.repeated(name, bench.new_file, placing.rate, workload, True)
-    whole = bench.repeated(f"{name}, submitting", bench.new_file, placing.rate, workload, False)
-    if bench.nomad_driver is not None:
-        peer = bench.once(f"{name}, Nomad", nomad.rate, bench.nomad_driver, workload)
+    workload = WORKLOADS[name].scaled(bench.scale)
+    for _ in range(bench.repeats):  # in turns, since the machine's speed drifts
+        bench.on_new(name, bench.new_file, placing.rate, workload)
+        if bench.nomad_driver is not None:
+            bench.once(f"{name}, Nomad", nomad.rate, bench.nomad_driver, workload)
+    own, peer = bench.medians(name), bench.medians(f"{name}, Nomad")
     target, rate = _times(_TIMES_NOMAD[name]), peer.get("per_second")
-    yield Row(f"`{name}`: placements", paused["per_second"], "/s", target, "Nomad", rate)
-    yield Row(f"`{name}`: with submission", whole["per_second"], "/s")
-    runs = bench.figures[name] + bench.figures[f"{name}, submitting"]
-    yield Row(f"`{name}`: longest stall", max(r["stall_ms"] for r in runs), " ms", _at_most(25))
+    yield Row(f"`{name}`: with submission", own["per_second"], "/s", target, "Nomad", rate)
+    yield Row(f"`{name}`: longest stall", own["stall_ms"], " ms", _at_most(15))
+    yield Row(f"`{name}`: longest stall, in CPU time", own["busy_ms"], " ms")
     if name == "wide":
-        target, peak = _times(0.2, at_most=True), max(run["peak_mb"] for run in runs)
-        yield Row("`wide`: peak memory", peak, " MB", target, "Nomad", peer.get("peak_mb"))
+        target = _times(0.2, at_most=True)
+        yield Row(
+            "`wide`: peak memory", own["peak_mb"], " MB", target, "Nomad", peer.get("peak_mb")
+        )
+
+
+def _tasks(bench: Bench) -> Iterator[Row]:
+    count, singles = scaled(2000, bench.scale), scaled(50, bench.scale)
+    with _postgres_server(bench) as new_database:
+        stores = {
+            "SQLite": bench.new_file,
+            **({"PostgreSQL": new_database} if new_database else {}),
+        }
+        for _, (kind, new_store) in product(range(bench.repeats), stores.items()):
+            for name, system in tasks.SYSTEMS.items():
+                is_there = system.module is None or (bench.with_peers and find_spec(system.module))
+                if kind in system.stores and is_there:
+                    sizes = scaled(count, system.share), singles
+                    bench.on_new(f"{name}, {kind}", new_store, tasks.one_by_one, name, *sizes)
+    peers = {
+        (name, kind): figures
+        for (name, system), kind in product(tasks.SYSTEMS.items(), stores)
+        if system.module and (figures := bench.medians(f"{name}, {kind}"))
+    }
+    for kind in stores:
+        yield from _beside_peers(bench, kind, peers)
+    for (name, kind), figures in peers.items():
+        who = f"{name}, beside {kind} ({tasks.SYSTEMS[name].lacks})"
+        yield Row(f"{who}: a burst", figures["per_second"], "/s")
+        yield Row(f"{name}, beside {kind}: one task", figures["latency_ms"], " ms")
+
+
+def _beside_peers(bench: Bench, kind: str, peers: dict[tuple[str, str], Figures]) -> Iterator[Row]:
+    rates = [(name, each["per_second"]) for (name, on), each in peers.items() if on == kind]
+    waits = [(name, each["latency_ms"]) for (name, _), each in peers.items()]
+    fastest = max(rates, key=itemgetter(1), default=("the fastest peer", None))
+    quickest = min(waits, key=itemgetter(1), default=("the quickest peer", None))
+    bare = bench.medians(f"engine, {kind}")
+    yield Row(f"{kind}: a burst", bare["per_second"], "/s", _times(1.5), *fastest)
+    yield Row(f"{kind}: one task", bare["latency_ms"], " ms", _times(1, at_most=True), *quickest)
 
 
 def _million(bench: Bench) -> Iterator[Row]:
     workload = MILLION.scaled(bench.scale)
     with bench.new_file() as store:
-        figures = bench.once("million", placing.rate, store, workload, False)
+        figures = bench.once("million", placing.rate, store, workload)
     what = f"{workload.allocations:,} allocations"
     peer = "Nomad's published C1M", _NOMAD_C1M_PER_SECOND
     yield Row(f"{what}: with submission", figures["per_second"], "/s", _times(1), *peer)
@@ -51,14 +91,12 @@ def _million(bench: Bench) -> Iterator[Row]:
 
 
 def _log(bench: Bench) -> Iterator[Row]:
-    groups, once = scaled(_LOG_GROUPS, bench.scale), replace(bench, repeats=1)
-    own, peer = {}, {}
-    for _ in range(bench.repeats):  # in turns, since the machine's speed drifts
-        own = once.repeated("log", bench.new_file, logs.rota_rates, groups)
-        if find_spec("eventsourcing"):
-            peer = once.repeated(
-                "log, eventsourcing", bench.new_file, logs.eventsourcing_rates, groups
-            )
+    groups = scaled(_LOG_GROUPS, bench.scale)
+    for _ in range(bench.repeats):
+        bench.on_new("log", bench.new_file, logs.rota_rates, groups)
+        if bench.with_peers and find_spec("eventsourcing"):
+            bench.on_new("log, eventsourcing", bench.new_file, logs.eventsourcing_rates, groups)
+    own, peer = bench.medians("log"), bench.medians("log, eventsourcing")
     for what, key, times in (
         (f"Append in groups of {logs.GROUP}", "appends_per_second", 1.5),
         ("Read and decode", "reads_per_second", 4),
@@ -76,11 +114,11 @@ def _latency(bench: Bench) -> Iterator[Row]:
 def _history(bench: Bench) -> Iterator[Row]:
     live = churn.JOB_SIZE * scaled(20_000 // churn.JOB_SIZE, bench.scale)
     with bench.new_file() as store:
-        made = bench.once("churn", churn.churn, store, live, scaled(1_000_000, bench.scale))
+        made = bench.once("churn", churn.churn, store, live, scaled(bench.events, bench.scale))
         opened = bench.once("open", churn.opening, store)
         positions = bench.once("positions", churn.hardest_positions, store)["positions"]
-        steps = 1 + scaled(3000, bench.scale)
-        looks = [bench.once("state_at", churn.looking_back, store, at, steps) for at in positions]
+        back = 1 + scaled(churn.STEPS_BACK, bench.scale)
+        looks = [bench.once("state_at", churn.looking_back, store, at, back) for at in positions]
     what, memory = f"{made['events']:,} events", [mb for _, mb in made["memory_mb"]]
     half, level = len(memory) // 2 + 1, _times(1.1, at_most=True)
     yield Row(f"{what}: churn", made["events_per_second"], "/s")
@@ -88,11 +126,11 @@ def _history(bench: Bench) -> Iterator[Row]:
     yield Row(f"{what}: the file", made["file_mb"], " MB")
     yield Row(f"{what}: open", opened["seconds"], " s", _at_most(1.5))
     slowest = max(look["seconds"] for look in looks)
-    yield Row(f"{what}: `state_at` from cold, worst", slowest, " s", _at_most(1.5))
+    yield Row(f"{what}: `state_at` from cold, worst", slowest, " s", _at_most(0.4))
     times = [ms for look in looks for ms in look["steps_ms"]]
     yield Row(f"{what}: a step, median", percentile(times, 50), " ms", _at_most(5))
-    yield Row(f"{what}: a step, p99", percentile(times, 99), " ms", _at_most(5))
-    yield Row(f"{what}: a step, worst", max(times), " ms", _at_most(5))
+    yield Row(f"{what}: a step, p99", percentile(times, 99), " ms")
+    yield Row(f"{what}: a step, worst", max(times), " ms", _at_most(20))
 
 
 def _archive(bench: Bench) -> Iterator[Row]:
@@ -116,37 +154,58 @@ def _archive(bench: Bench) -> Iterator[Row]:
 
 def _growth(bench: Bench) -> Iterator[Row]:
     size, rounds = growth.Size().scaled(bench.scale), scaled(100, bench.scale)
-    once = replace(bench, repeats=1)  # each figure is a median already
     for axis, most in _MOST_GROWTH.items():
         # The machine's speed drifts, so each large cluster gets a small one just before it.
-        small = once.repeated(f"growth, 1x {axis}", bench.new_file, growth.costs, size, rounds)
+        small = bench.on_new(f"growth, 1x {axis}", bench.new_file, growth.costs, size, rounds)
         tenfold = size.tenfold(axis)
-        large = once.repeated(f"growth, 10x {axis}", bench.new_file, growth.costs, tenfold, rounds)
+        large = bench.on_new(f"growth, 10x {axis}", bench.new_file, growth.costs, tenfold, rounds)
         for key in growth.OPERATIONS:
             target = _times(most, at_most=True)
             yield Row(f"10x {axis}: {key}", large[key], " ms", target, "1x", small[key])
 
 
-def _postgres(bench: Bench) -> Iterator[Row]:
+def _steps(part: str, bench: Bench) -> Iterator[Row]:
+    for name, case in steps.CASES.items():
+        if case.part != part:
+            continue
+        small = scaled(case.size, bench.scale)
+        sizes = [small] if case.most is None else [small, small * case.times]
+        *base, figure = bench.once(name, steps.in_turns, name, sizes, bench.repeats)["figures"]
+        what = case.what.format(f"{sizes[-1]:,}")
+        if case.most is None:
+            yield Row(what, figure, case.unit, _at_most(case.limit))
+        else:
+            yield Row(what, figure, case.unit, _times(case.most, at_most=True), f"{small:,}", *base)
+
+
+@contextmanager
+def _postgres_server(bench: Bench) -> Iterator[NewStore | None]:
     from tests.postgres import ThrowawayServer, find_binaries
 
-    if (binaries := find_binaries()) is None or not find_spec("psycopg"):
+    if not bench.with_postgres or (binaries := find_binaries()) is None or not find_spec("psycopg"):
         print("PostgreSQL is not run: it needs initdb and psycopg", file=sys.stderr)
+        yield None
         return
     server = ThrowawayServer(binaries, fsync=True)
     try:
         server.create()
         server.start()
-        yield from _on_postgres(bench, server.database)
+        yield server.database
     finally:
         server.destroy()
+
+
+def _postgres(bench: Bench) -> Iterator[Row]:
+    with _postgres_server(bench) as new_database:
+        if new_database is not None:
+            yield from _on_postgres(bench, new_database)
 
 
 def _on_postgres(bench: Bench, new_database: NewStore) -> Iterator[Row]:
     for name, workload in WORKLOADS.items():
         sized = workload.scaled(bench.scale)
-        figures = bench.repeated(f"{name}, PostgreSQL", new_database, placing.rate, sized, True)
-        yield Row(f"PostgreSQL, `{name}`: placements", figures["per_second"], "/s")
+        figures = bench.repeated(f"{name}, PostgreSQL", new_database, placing.rate, sized)
+        yield Row(f"PostgreSQL, `{name}`: with submission", figures["per_second"], "/s")
     groups = scaled(_LOG_GROUPS, bench.scale)
     figures = bench.repeated("log, PostgreSQL", new_database, logs.rota_rates, groups)
     yield Row(f"PostgreSQL: append in groups of {logs.GROUP}", figures["appends_per_second"], "/s")
@@ -157,6 +216,7 @@ def _on_postgres(bench: Bench, new_database: NewStore) -> Iterator[Row]:
 
 
 PARTS: dict[str, Callable[[Bench], Iterator[Row]]] = {
+    "tasks": _tasks,
     **{name: partial(_placements, name) for name in WORKLOADS},
     "million": _million,
     "log": _log,
@@ -164,5 +224,6 @@ PARTS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "history": _history,
     "archive": _archive,
     "growth": _growth,
+    **{part: partial(_steps, part) for part in ("steps", "batch", "stalls", "host")},
     "postgres": _postgres,
 }

@@ -1,6 +1,7 @@
 """How fast Rota places work, and how long one submission takes."""
 
 import asyncio
+import gc
 from time import perf_counter, process_time
 
 from benchmarks.instruments import (
@@ -12,21 +13,19 @@ from benchmarks.instruments import (
     watching_the_loop,
 )
 from benchmarks.workloads import Workload, node
-from rota import Config, Engine
+from rota import Engine
 
 _IDLE_SECONDS = 0.005
 
 
-async def rate(store: str, workload: Workload, paused: bool) -> Figures:
-    """With `paused`, the jobs are submitted before the clock starts, as Nomad's are."""
-    async with Engine(store, config=Config(paused=paused)) as engine:
+async def rate(store: str, workload: Workload) -> Figures:
+    """From the first call of `submit` until the last placement is durable."""
+    async with Engine(store) as engine:
         await by_clients(engine.register_node, map(node, range(workload.nodes)))
+        gc.collect()  # or what the imports left would decide whether a full collection falls in
         async with watching_the_loop() as delays:
             start, cpu_start = perf_counter(), process_time()
             await by_clients(engine.submit, map(workload.job, range(workload.jobs)))
-            if paused:
-                start, cpu_start = perf_counter(), process_time()
-                await engine.configure(Config())
             await engine.settle(timeout=None)
             seconds, cpu_seconds = perf_counter() - start, process_time() - cpu_start
         require("allocations", len(engine.state.allocations_by_id), workload.allocations)
@@ -34,7 +33,8 @@ async def rate(store: str, workload: Workload, paused: bool) -> Figures:
         "per_second": workload.allocations / seconds,
         "cpu_us_each": 1e6 * cpu_seconds / workload.allocations,
         "peak_mb": peak_mb(),
-        "stall_ms": max(delays),
+        "stall_ms": max(each.late_ms for each in delays),
+        "busy_ms": max(each.busy_ms for each in delays),
     }
 
 

@@ -10,11 +10,10 @@ from benchmarks.bench import Bench
 from benchmarks.workloads import WORKLOADS
 
 _SERIES = (
-    ("", "Rota", "#1f5fa8"),
-    (", submitting", "Rota, with submission", "#8db6e2"),
+    ("", "Rota, with submission", "#1f5fa8"),
     (", Nomad", "Nomad", "#777777"),
 )
-_BAR_WIDTH = 0.28
+_BAR_WIDTH = 0.4
 
 
 def draw(bench: Bench, path: Path) -> None:
@@ -30,10 +29,10 @@ def draw(bench: Bench, path: Path) -> None:
 
 def _draw_rates(bench: Bench, axes: Axes) -> None:
     names = [name for name in WORKLOADS if name in bench.figures]
-    for offset, (suffix, label, colour) in enumerate(_SERIES, -1):
+    for offset, (suffix, label, colour) in enumerate(_SERIES):
         if names and names[0] + suffix in bench.figures:
             rates = [bench.medians(name + suffix)["per_second"] for name in names]
-            places = [at + offset * _BAR_WIDTH for at in range(len(names))]
+            places = [at + (offset - 0.5) * _BAR_WIDTH for at in range(len(names))]
             bars = axes.bar(places, rates, _BAR_WIDTH, label=label, color=colour)
             axes.bar_label(bars, fmt="{:,.0f}", fontsize=8)
             axes.legend(frameon=False)

@@ -20,7 +20,8 @@ def run(*arguments):
     return subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
 
 
-@pytest.mark.parametrize("part", [name for name in PARTS if name != "postgres"])
+@pytest.mark.slow
+@pytest.mark.parametrize("part", [name for name in PARTS if name not in ("postgres", "host")])
 def test_each_part_does_its_work_and_leaves_nothing_behind(part, tmp_path):
     rows = list(PARTS[part](Bench(tmp_path, scale=0.001, run=here)))
     assert rows
@@ -28,6 +29,7 @@ def test_each_part_does_its_work_and_leaves_nothing_behind(part, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.slow
 def test_the_command_prints_the_figures_that_it_saves(tmp_path):
     done = run("latency", "--scale", 0.003, "--repeats", 1, "--json", tmp_path / "runs.json")
     [figures] = json.loads((tmp_path / "runs.json").read_text())["latency"]
