@@ -1,20 +1,23 @@
-"""What needs somebody at one point: failed jobs, work with no node, and nodes that are unwell."""
+"""What needs somebody at one point: failures, work that is stuck, unwell nodes and anomalies."""
 
-from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
+from datetime import timedelta
 from functools import partial
+from itertools import zip_longest
 from operator import attrgetter
 
 import anyio
 
 from rota.eventstore import ArchivedError
 from rota.explain.explainer import Explainer
+from rota.explain.lookup.points import bound
 from rota.explain.lookup.recording import gaps
 from rota.explain.views import Json
-from rota.explain.why import nodes, waits
-from rota.explain.why.waiting import Wait, wait_of
+from rota.explain.why import jobs, nodes, waits
+from rota.explain.why.waiting import RESUME, Wait, wait_of
 from rota.explain.wording.sentences import sentence
 from rota.explain.wording.words import counted, printable
+from rota.projections.model.allocations import Slot
 from rota.projections.model.deployments import DeploymentStatus
 from rota.projections.model.job_state import JobState
 from rota.projections.model.node_state import NodeStatus
@@ -27,6 +30,7 @@ from rota.ui.paging import natural, page_of
 from rota.ui.pipeline import is_in_pipeline
 
 _ON_A_PAGE = 3
+_RECENT = timedelta(days=7)  # for which a failed job is listed
 _GROWTH = 1.05  # of a recording, before it is searched for anomalies again
 
 # Only the items on the page are put into words.
@@ -39,18 +43,24 @@ class Attention:
         self._anomalies, self._searched = list[Anomaly](), 0
 
     async def at(self, state: State, page: int) -> Json:
-        """The worst kinds come first, and the newest of each."""
-        end = await self._index.catch_up()
-        items: list[_Item] = []
-        if state.recording is not None:
+        """The kinds take turns, so that many of one do not push another off the first page."""
+        end, kinds = await self._index.catch_up(), list[list[_Item]]()
+        if (recording := state.recording) is not None:
             found = [each for each in await self._search(end) if each.position <= state.position]
-            items += [partial(_anomaly, each) for each in reversed(found)]
-            items += [
-                partial(_gap, e) for e in (await gaps(self._history, 0, state.position))[::-1]
-            ]
-        items += self._failures(state.position)
-        items += [partial(self._stuck, state, tone, alike) for tone, alike in _stuck_jobs(state)]
-        items += [partial(_node, state, name) for name in _unwell_nodes(state)]
+            missed = await gaps(self._history, 0, state.position)
+            kinds.append([_unsure] * (recording.unsure_until is not None))
+            kinds.append([partial(_anomaly, each) for each in reversed(found)])
+            kinds.append([partial(_gap, each) for each in reversed(missed)])
+        kinds.append([_paused] * state.config.paused)
+        failures, older = self._failures(await self._recent_since(state), state.position)
+        kinds.append(failures)
+        kinds += [
+            [partial(self._stuck, state, tone, alike) for alike in stuck]
+            for tone, stuck in _stuck_jobs(state).items()
+        ]
+        kinds.append([partial(_node, state, name) for name in _unwell_nodes(state)])
+        items = [each for turn in zip_longest(*kinds) for each in turn if each is not None]
+        items += [partial(_older, older)] * bool(older)
         shown, paging = page_of(items, page, _ON_A_PAGE)
         is_behind = state.recording is not None and self._searched < state.position
         return {
@@ -66,11 +76,24 @@ class Attention:
                 self._anomalies, self._searched = await anomalies(self._history, end), end
         return self._anomalies
 
-    def _failures(self, at: int) -> Iterator[_Item]:
+    async def _recent_since(self, state: State) -> int:
+        try:
+            return await bound(self._history, state.time - _RECENT)
+        except ArchivedError:
+            return 0
+
+    def _failures(self, since: int, at: int) -> tuple[list[_Item], list[int]]:
+        """The recent ones, newest first, and the positions of the others."""
+        recent, older = list[_Item](), []
         for root in reversed(self._index.jobs.roots):
-            led_to = sum(each.stands_at(at) for each in root.led_to)
-            if led_to or (root.stands_at(at) and root.outcome == "failed"):
-                yield partial(self._failure, root, led_to, at)
+            led_to = [each.position for each in root.led_to if each.stands_at(at)]
+            if not (led_to or (root.stands_at(at) and root.outcome == "failed")):
+                continue
+            if (last := max(led_to, default=root.position)) > since:
+                recent.append(partial(self._failure, root, len(led_to), at))
+            else:
+                older.append(last)
+        return recent, older
 
     async def _failure(self, root: Ending, led_to: int, at: int) -> Json:
         job = root.life.job
@@ -80,13 +103,15 @@ class Attention:
         except ArchivedError:
             text, time = f"The job {printable(job)} {root.outcome}.", None
         text += f" It let {counted(led_to, 'other job')} down." if led_to else ""
-        item = _item("failed", f"job:{job}", job, text)
+        item = _item(root.outcome, f"job:{job}", job, text)
         return item | {"time": time, "in_pipeline": is_in_pipeline(self._index.jobs, job, at)}
 
     async def _stuck(self, state: State, tone: str, alike: list[JobState]) -> Json:
         job = min(alike, key=attrgetter("life"))
         if tone == "halted":
             text = "Its deployment failed, and the rollout stays halted."
+        elif tone == "failing":
+            text = printable(await jobs.summary(self._history, state, job, None))
         else:
             text = " ".join(
                 e.sentence for e in (await waits.reasons(self._history, state, job))[:2]
@@ -98,23 +123,34 @@ class Attention:
         }
 
 
-def _stuck_jobs(state: State) -> list[tuple[str, list[JobState]]]:
+def _stuck_jobs(state: State) -> dict[str, list[list[JobState]]]:
     """Jobs that the same checks turn away are one item, so that a backlog hides nothing."""
-    halted, blocked = [], defaultdict[object, list[JobState]](list)
+    tones = ("halted", "failing", "blocked", "backoff")
+    found: dict[str, dict[object, list[JobState]]] = {tone: {} for tone in tones}
     for job in state.jobs.values():
         if job.outcome is not None or job.is_gated:
             continue
         if (deployment := job.current_deployment) and deployment.status is DeploymentStatus.FAILED:
-            halted.append([job])
-        elif wait_of(state, job) in (Wait.BLOCKED, Wait.NOWHERE):
+            found["halted"][job.id] = [job]
+        elif _has_lost_places(state, job):
+            found["failing"][job.id] = [job]
+        elif (wait := wait_of(state, job)) in (Wait.BLOCKED, Wait.NOWHERE):
             checks = {(e.check, e.detail) for short in job.shortfalls for e in short.rejections}
-            blocked[frozenset(checks) or job.spec.type].append(job)
-    kinds = (("halted", halted), ("blocked", blocked.values()))
-    return [
-        (tone, alike)
-        for tone, found in kinds
-        for alike in sorted(found, key=lambda jobs: min(each.life for each in jobs))
-    ]
+            found["blocked"].setdefault(frozenset(checks) or job.spec.type, []).append(job)
+        elif wait is Wait.BACKOFF:
+            found["backoff"].setdefault(job.spec.type, []).append(job)
+    return {
+        tone: sorted(kinds.values(), key=lambda alike: min(each.life for each in alike))
+        for tone, kinds in found.items()
+    }
+
+
+def _has_lost_places(state: State, job: JobState) -> bool:
+    """Whether it goes on, though some of its allocations have failed for good."""
+    if (array := state.arrays.get(job.id)) is not None:
+        return bool(array.failed)
+    others = state.irregular_allocations(job.id) if job.active else ()
+    return any(each.slot is Slot.DENIED for each in others)
 
 
 def _unwell_nodes(state: State) -> list[str]:
@@ -133,6 +169,20 @@ async def _node(state: State, name: str) -> Json:
 async def _anomaly(found: Anomaly) -> Json:
     item = _item("anomaly", f"allocation:{found.allocations[0]}", found.job, found.sentence)
     return item | {"time": found.time, "position": found.position}
+
+
+async def _paused() -> Json:
+    return _item("paused", "", "Scheduling", f"Nothing is placed until `{RESUME}`.")
+
+
+async def _older(positions: list[int]) -> Json:
+    text = f"{counted(len(positions), 'job')} failed over a week earlier. Go to the last."
+    return _item("older", "", "Failures", text) | {"position": max(positions)}
+
+
+async def _unsure() -> Json:
+    text = "It is pieced together from Nomad's lists, so Nomad may never have stood like this."
+    return _item("gap", "", "This state", text)
 
 
 async def _gap(gap: Gap) -> Json:

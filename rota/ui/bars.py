@@ -12,10 +12,11 @@ import anyio
 from rota.explain.explainer import Explainer
 from rota.explain.lookup.records import type_names
 from rota.explain.why.allocations import was_cut_short
-from rota.explain.why.waiting import roomless
+from rota.explain.why.waiting import Wait, roomless, wait_of
 from rota.projections import events as ev
 from rota.projections.model.allocations import Allocation, Slot, TrackerAnnotation
 from rota.projections.model.allocations import AllocationStatus as Status
+from rota.projections.model.job_state import JobState
 from rota.projections.model.state import State
 from rota.projections.observations import AllocationRevised
 from rota.projections.reading.records import Record
@@ -24,12 +25,17 @@ from rota.projections.reading.records import Record
 Phases = list[tuple[int, str | None]]
 
 _TYPES = type_names(
-    *(ev.AllocationEvent, ev.JobFinished, ev.JobRetired),
+    *(ev.AllocationEvent, ev.JobSubmitted, ev.JobFinished, ev.JobRetired),
     *(ev.EvaluationCreated, ev.EvaluationWoken, ev.EvaluationBlocked),
     *(ev.EvaluationCompleted, ev.EvaluationCanceled, ev.EvaluationFailed),
 )
 _NOTHING = State()
 _OUTCOMES = {Status.COMPLETE: "completed", Status.FAILED: "failed", Status.LOST: "lost"}
+_DRAWN_WAITS: dict[Wait | None, str] = {
+    **dict.fromkeys((Wait.BLOCKED, Wait.KEY), "blocked"),
+    **dict.fromkeys((Wait.DEPENDENCY, Wait.TIME), "gated"),
+    Wait.TURN: "turn",
+}
 _MOST_SUBJECTS, _MOST_BARS = 1024, 200_000
 
 
@@ -78,10 +84,15 @@ class SubjectBars:
         """One that was placed before the log was cut begins at the cut, as it stood there."""
         e, phase = allocation, standing(allocation)
         bar = Bar(e.id, e.job, e.group, e.index, e.node, e.replaces, at, [(at, phase)])
-        self.bars[e.id], self.position = bar, at
+        self.bars[e.id] = bar
         if not e.is_live:
-            bar.end, bar.outcome = at, phase
+            bar.start = bar.end = at - 1
+            bar.outcome = phase
         self._owe(bar, e.slot is Slot.OWED, e.due_at, e.ended_at or e.placed_at)
+
+    def adopt_wait(self, base: State, job: JobState) -> None:
+        self._blocked_evaluation = job.evaluation
+        _enter(self.blocked, base.position, _DRAWN_WAITS.get(wait_of(base, job)))
 
     def take(self, record: Record) -> None:
         event, self.position = record.event, record.position
@@ -156,7 +167,13 @@ class SubjectBars:
                 # What is owed stays so, but nothing waits unless the job is taken up again.
                 for phases in (self.blocked, *(bar.waits for bar in self._owed.values())):
                     _enter(phases, self.position, None)
+            case ev.JobSubmitted() if event.starts_at or any(
+                e.met_at is None for e in event.dependencies
+            ):
+                _enter(self.blocked, self.position, "gated")
             case ev.EvaluationCreated():
+                if _current(self.blocked) == "gated":
+                    _enter(self.blocked, self.position, None)
                 for bar in [bar for bar in self._owed.values() if not _current(bar.waits)]:
                     self._owe(bar, True, bar.due_at, now)
             case ev.JobRetired():
@@ -191,16 +208,23 @@ class BarCache:
     async def of(
         self, kind: str, name: str, start: int, end: int, base: State = _NOTHING
     ) -> SubjectBars:
-        """It reaches at least to `end`. Up to `start`, the subject has only what is in `base`."""
+        """It reaches at least to `end`. Before `start`, the subject has only what is in `base`."""
         job, node = (name, None) if kind == "job" else (None, name)
         async with self._reading:
             if (found := self._kept.pop((kind, name), None)) is None:
                 found = SubjectBars(job)
+                found.position = base.position
                 for each in base.allocations(job, node=node):
                     found.adopt(each, base.position)
+                if job in base.jobs:
+                    found.adopt_wait(base, base.jobs[name])
             if found.position < end:
                 async for record in self._history.records(
-                    after=max(found.position, start), until=end, job=job, node=node, types=_TYPES
+                    after=max(found.position, start - 1),
+                    until=end,
+                    job=job,
+                    node=node,
+                    types=_TYPES,
                 ):
                     found.take(record)
                 found.position = end

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from rota.explain.explainer import Explainer
+from rota.explain.lookup.recording import gaps
 from rota.explain.results import Change
 from rota.explain.views import Json
 from rota.explain.wording.words import counted, listed
@@ -34,6 +35,7 @@ class Comparison:
         return {
             "points": [await self._point(each) for each in (before, after)],
             "summary": listed(told, most=len(counts)),
+            "gaps": [each.sentence for each in await gaps(self._history, *sorted((before, after)))],
             "changes": [change_json(each, more) for each in shown],
             "paging": paging,
         }

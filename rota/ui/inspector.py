@@ -7,6 +7,7 @@ from heapq import heappop, heappush, nsmallest
 from itertools import islice
 from typing import Any, cast, get_args
 
+from rota.eventstore import ArchivedError
 from rota.explain.explainer import MOST_STEPS, Explainer
 from rota.explain.lookup.commits import commits_away, end_of_commit
 from rota.explain.lookup.records import first, name_of, placement_of, placement_record
@@ -106,19 +107,22 @@ async def about_commit(history: Explainer, at: int, more: int = 1) -> Json:
 
 async def _about(history: Explainer, record: Record, before: int, after: int, more: int) -> Json:
     before = max(before, await store_of(history).start())
-    changes = (await history.diff(before, after)).changes
+    changes, subjects = (await history.diff(before, after)).changes, record.event.subjects()
     causes, earlier = await _causes(history, record, _CAUSES * more)
+    fields = _abridged(whole := spelt_out(record.event), _ITEMS * more)
     *steps, line = await _lines(history, [*causes, record])
     return {
         **line,
         "kind": "event",
-        "subjects": record.event.subjects()[:_ITEMS],
+        "subjects": subjects[: _ITEMS * more],
+        "hidden_subjects": len(subjects[_ITEMS * more :]),
         "steps": [*steps, line],
         "earlier": earlier,
         "choices": await _choices(history, record),
         "changes": [change_json(each, more) for each in changes[: _CHANGES * more]],
         "hidden_changes": max(0, len(changes) - _CHANGES * more),
-        "fields": _abridged(spelt_out(record.event), _ITEMS * more),
+        "fields": fields,
+        "is_cut": fields != whole,
     }
 
 
@@ -185,8 +189,15 @@ def _field_json(field: FieldChange, most: int) -> Any:
     old, new = field.before, field.after
     if _is_plain_list(old) and _is_plain_list(new) and (differing := set(old) ^ set(new)):
         removed, added = ([each for each in side if each in differing] for side in (old, new))
-        return _abridged({"path": field.path, "removed": removed, "added": added}, most)
-    return _abridged(spelt_out(field), most)
+        hidden = len(removed[most:]) + len(added[most:])
+        return {
+            "path": field.path,
+            "removed": removed[:most],
+            "added": added[:most],
+            "hidden": hidden,
+        }
+    shown = _abridged(whole := spelt_out(field), most)
+    return shown | {"is_cut": shown != whole}
 
 
 def _is_plain_list(value: Any) -> bool:
@@ -220,19 +231,23 @@ async def about_subject(history: Explainer, asked: Asked) -> Json:
     about = await _identity(history, kind, id)
     if about["begins"] > at:
         return about
-    steps = min(MOST_STEPS, _STEPS * asked.more)
-    explanation = await history.why(f"{kind}:{id}", at=at, steps=steps)
+    state = await history.state_at(await end_of_commit(history, at))
+    if kind != "node":
+        state = await last_state(history, state, asked.subject)
+    about |= _holdings(state, asked) | {"asked_at": at}
+    try:
+        explanation = await history.why(
+            f"{kind}:{id}", at=at, steps=min(MOST_STEPS, _STEPS * asked.more)
+        )
+    except ArchivedError as error:  # how it stands is still known, and so is its output
+        return about | {"summary": f"Its causes are unknown: {error}.", "findings": []}
     about |= spelt_out(explanation)
     for step in about["steps"]:
         step["mark"] = MARKS.get(step["code"])
-    state = await history.state_at(explanation.position)
-    if kind != "node":
-        state = await last_state(history, state, asked.subject)
     blaming = (
         e.facts.get("allocation") for e in explanation.findings if e.code in _NAMING_A_CULPRIT
     )
-    culprit = next(filter(None, blaming), None) if kind == "job" else None
-    return about | _holdings(state, asked) | {"asked_at": at, "culprit": culprit}
+    return about | {"culprit": next(filter(None, blaming), None) if kind == "job" else None}
 
 
 async def job_of(history: Explainer, state: State, subject: str) -> str | None:

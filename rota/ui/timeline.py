@@ -13,7 +13,7 @@ from rota.explain.lookup.records import placement_of
 from rota.explain.views import Json
 from rota.projections.errors import InvalidInputError
 from rota.ui.bars import Bar, BarCache, Phases, SubjectBars
-from rota.ui.log_index import LogIndex
+from rota.ui.log_index import Lifespan, LogIndex
 from rota.ui.paging import natural, page_of
 
 Grouping = Literal["job", "node"]
@@ -125,7 +125,7 @@ class Timeline:
         ]
 
     async def _group_names(self, window: Window, end: int) -> list[str]:
-        """Those with the most marks come first, if they do not all fit."""
+        """If they do not all fit, those with the most marks come first, and what is over last."""
         lives = self._index.lives[window.by]
         if window.by == "job" and window.job is not None:
             names = self._jobs_in(window)
@@ -138,7 +138,7 @@ class Timeline:
         names.sort(key=natural)
         if len(names) > _GROUPS:
             troubles = self._index.troubles(window.low, window.high)
-            names.sort(key=lambda name: -troubles[f"{window.by}:{name}"])
+            names.sort(key=lambda e: (-troubles[f"{window.by}:{e}"], _idleness(lives[e], end)))
         return names
 
     async def _bars(self, window: Window, end: int) -> list[Bar]:
@@ -169,7 +169,12 @@ class Timeline:
         bars = await self._bars(own, end)
         lanes = _by_place(bars) if window.by == "job" else _packed(bars)
         if len(lanes) > room:
-            lanes.sort(key=lambda lane: not any(_is_troubled(bar, window) for bar in lane))
+            lanes.sort(
+                key=lambda lane: (
+                    not any(_is_troubled(bar, window) for bar in lane),
+                    lane[-1].last <= end,
+                )
+            )
         return lanes
 
     async def _group(
@@ -192,6 +197,10 @@ async def ticks(history: Explainer, low: int, high: int) -> list[Json]:
     step = next(each for each in steps if each * _TICKS >= high - low)
     positions = range(max(step, -(-low // step) * step), high + 1, step)
     return [{"position": at, "time": (await history.record(at)).time} for at in positions]
+
+
+def _idleness(life: Lifespan, end: int) -> tuple[bool, bool]:
+    return life.end is not None and life.end <= end, not life.live
 
 
 def _by_place(bars: Iterable[Bar]) -> list[Lane]:

@@ -42,6 +42,8 @@ async def test_a_retired_pipeline_at_any_point(view):
     earlier = await ask("pipeline", at=before)
     assert earlier["summary"] == "1 running, 3 waiting and 1 succeeded"
     assert earlier["stages"][1]["jobs"][0]["detail"] == "2 done and 1 pending"
+    spans = (await ask.timeline(job="extract"))["groups"][0]["blocked"]
+    assert [(each["kind"], each["end"] < before) for each in spans] == [("gated", True)]
     assert (await needs(ask), await needs(ask, before)) == ([("failed", "extract")], [])
     for job in ("report", "extract"):
         assert (await ask.now("why", kind="job", id=job))["culprit"] == run
@@ -58,6 +60,42 @@ async def test_a_retry_ends_the_need_for_attention_and_a_backlog_is_one_item(vie
     await engine.retry("a")
     await engine.settle()
     assert [tone for tone, _ in await needs(ask)] == ["blocked", "down"]
+
+
+async def test_failures_push_nothing_else_out_of_sight_and_fade_after_a_week(view, cluster):
+    engine = await cluster.start("n1", "n2")
+    await engine.mark_down("n2")
+    for number in range(4):
+        await cluster.submit(batch(f"job{number}", reschedule=NEVER))
+        await cluster.report(f"job{number}", "failed")
+    ask = await view(engine.history)
+    assert await needs(ask) == [("failed", "job3"), ("down", "n2"), ("failed", "job2")]
+    await cluster.advance(8 * 86_400)
+    await engine.register_node(Node("n2"))
+    (older,) = (await ask.now("attention"))["items"]
+    assert older["sentence"].startswith("4 jobs failed over a week earlier")
+    assert (await needs(ask, older["position"]))[0] == ("failed", "job3")
+
+
+async def test_a_service_that_limps_and_a_paused_scheduler_need_attention(view, cluster):
+    engine = await cluster.start("n1")
+    await cluster.submit(Job.single("api", count=3, reschedule=NEVER), Job.single("web"))
+    await cluster.acknowledge()
+    ask = await view(engine.history)
+    assert await needs(ask) == []
+    for job in ("api", "web"):
+        await cluster.report(job, "failed")
+    await engine.configure(Config(paused=True))
+    assert await needs(ask) == [("paused", "Scheduling"), ("failing", "api"), ("backoff", "web")]
+
+
+async def test_what_runs_is_shown_before_what_is_over(view, cluster):
+    engine = await cluster.start("n1")
+    await cluster.submit(*(batch(f"job{number}") for number in range(12)), batch("map", count=8))
+    for job in [*(f"job{number}" for number in range(12)), *["map"] * 7]:
+        await cluster.report(job, "complete")
+    first = (await (await view(engine.history)).timeline())["groups"][0]
+    assert (first["name"], first["lanes"][0]["label"]) == ("map", "main[7]")
 
 
 async def test_a_large_pipeline_is_cut_around_its_trouble(view, cluster):
@@ -100,26 +138,22 @@ async def test_an_array_of_100000_is_a_thousand_cells(view, cluster):
         *["pending"] * 2,
         "waiting",
     ]
+    assert await needs(ask) == [("failing", "map")]
     assert part["runs"]["1"] == failed.id
     assert (await ask.timeline())["groups"][0]["blocked"][-1]["kind"] == "turn"
 
 
 async def test_a_comparison_is_the_diff_in_pages(view, cluster):
     engine = await cluster.start("n1")
-    await cluster.submit(
-        Job.single(
-            "web",
-            count=50,
-            cpu=1,
-            memory_mb=1,
-        ),
-        batch("other"),
-    )
+    await cluster.submit(Job.single("web", count=50, cpu=1, memory_mb=1), batch("other"))
     ask = await view(engine.history)
     pages = [await ask.now("diff", before=1, job="web", page=page) for page in (0, 1)]
     diff = await engine.history.diff(1, job="web")
     shown = [change["sentence"] for page in pages for change in page["changes"]]
     assert shown == [each.sentence for each in diff.changes]
+    for more, counts in ((1, (20, 31)), (4, (51, 0))):
+        node = (await ask.now("diff", before=2, node="n1", more=more))["changes"][0]
+        assert (len(node["fields"][-1]["added"]), node["fields"][-1]["hidden"]) == counts
     assert pages[0]["summary"] == "1 job added, 50 allocations added and 1 evaluation added"
 
 
@@ -145,6 +179,7 @@ async def test_a_recording_shows_its_gaps_and_anomalies(view, tmp_path):
     gap = await position_of(ask.history, "GapFound")
     assert (await ask("outline"))["marks"]["gap"] == [[gap, 1]]
     assert await needs(ask) == [("anomaly", "web"), ("gap", "The recording")]
+    assert "a gap in the recording" in (await ask.now("diff", before=1))["gaps"][0]
     assert twin in [bar["id"] for bar in bars(await ask.timeline(seek=f"allocation:{twin}"))]
     assert "gap" in [e["code"] for e in (await ask.now("why", kind="job", id="web"))["findings"]]
     assert (await ask.now("why", kind="allocation", id=twin))["title"] == "web.app[1]"
@@ -175,7 +210,11 @@ async def test_a_log_that_was_cut(view, tmp_path, has_archive):
     assert [bar["outcome"] for bar in drawn] == ["failed", None]
     assert failed_path(await ask.now("pipeline", select="job:b")) == [("a", "b")]
     assert await needs(ask) == [("failed", "a"), ("blocked", "big")]
+    assert "not enough free cpu" in str((await ask.now("cluster"))["waiting"])
+    (span,) = (await ask.timeline(low=start, job="big"))["groups"][0]["blocked"]
+    assert (span["kind"], span["end"]) == ("blocked", None)
     assert (await ask.now("why", kind="job", id="new"))["findings"]
+    assert (await ask.now("why", kind="allocation", id=old))["status"] == "failed"
     for at in range(cut, outline["end"] + 1):
         for route in ("cluster", "events", *["commit"] * (at > cut)):
             await ask(route, at=at)

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from rota.eventstore import ArchivedError
 from rota.explain.results import Finding
 from rota.explain.why import allocations, gates, jobs, recorded, waiting
+from rota.explain.wording.codes import shortfall_clause
 from rota.explain.wording.words import printable
 from rota.projections.model.allocations import Slot
 from rota.projections.model.job_state import JobState
@@ -19,7 +20,11 @@ async def reasons(log: LogReader, state: State, job: JobState) -> list[Finding]:
     try:
         return await _reasons(log, state, job)
     except ArchivedError as error:
-        return [Finding("archived", printable(f"Its reasons are unknown: {error}."))]
+        told = [
+            f"When it was last evaluated, there was {shortfall_clause(e)}." for e in job.shortfalls
+        ]
+        told.append(f"{'More is' if told else 'Its reasons are'} unknown: {error}.")
+        return [Finding("archived", printable(each)) for each in told]
 
 
 async def _reasons(log: LogReader, state: State, job: JobState) -> list[Finding]:

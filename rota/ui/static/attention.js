@@ -5,7 +5,8 @@ import { button, fill, h } from "./dom.js";
 import { moment, number } from "./format.js";
 import { Panel, pager } from "./panel.js";
 import { badge } from "./signs.js";
-import { change, jump, onChange, view, visit } from "./view.js";
+import { land } from "./moves.js";
+import { change, onChange, view, visit } from "./view.js";
 
 const panel = new Panel("attention", draw, { looks: () => view.select });
 
@@ -23,14 +24,19 @@ function draw({ items, paging, searched }) {
 function card(item) {
   const { tone, subject, title, sentence, time, position, others, in_pipeline: inPipeline } = item;
   const changes = { select: subject, ...(inPipeline && { show: "pipeline" }) };
+  if (position) changes.attention = null; // the list is another there
   return h(
     "li",
     {},
     button(
       ".card",
-      subject,
-      () => (position ? jump(position, changes) : visit(changes)),
-      { "data-tone": tone, "aria-pressed": String(view.select === subject), title: sentence },
+      subject || title,
+      () => (position ? land(position, changes) : visit(changes)),
+      {
+        "data-tone": tone,
+        "aria-pressed": String(subject !== "" && view.select === subject),
+        title: sentence,
+      },
       h(
         "span.name",
         {},

@@ -2,7 +2,7 @@
 
 import { button, h } from "./dom.js";
 import { number } from "./format.js";
-import { rest, section } from "./sections.js";
+import { offer, rest, section } from "./sections.js";
 import { select } from "./view.js";
 
 const LONGEST_VALUE = 160;
@@ -31,19 +31,25 @@ export function changeList(changes, factor) {
         " ",
         subject && button(".link", `why ${subject}`, () => select(subject), {}, "why"),
       ),
-      fields.length > 0 && h("dl", {}, fields.map(fieldChange)),
+      fields.length > 0 &&
+        h(
+          "dl",
+          {},
+          fields.map((each) => fieldChange(each, factor)),
+        ),
       rest(hidden, "more fields", factor),
     ),
   );
 }
 
-function fieldChange(field) {
-  const { path, before, after, removed, added } = field;
+function fieldChange(field, factor) {
+  const { path, before, after, removed, added, hidden, is_cut: isCut } = field;
   const items = (sign, values) => values.map((each) => `${sign}${each} `).join("");
   const change = added
     ? [h("del", {}, items("−", removed)), h("ins", {}, items("+", added))]
     : [h("del", {}, shown(before)), " → ", h("ins", {}, shown(after))];
-  return [h("dt", {}, path), h("dd", {}, change)];
+  const more = isCut ? offer("Show more", path, factor) : rest(hidden, "more", factor);
+  return [h("dt", {}, path), h("dd", {}, change, more)];
 }
 
 function shown(value) {

@@ -13,7 +13,7 @@ const pages = new Pages("changes", ["against", "job", "node"]);
 
 export const compareFromHere = () => visit({ show: "compare", against: view.at });
 
-function draw({ points, summary, changes, paging }) {
+function draw({ points, summary, gaps, changes, paging }) {
   const [before, after] = points.map(
     ({ position, time }) => `event ${number(position)}${time ? ` (${moment(time)})` : ""}`,
   );
@@ -25,6 +25,7 @@ function draw({ points, summary, changes, paging }) {
   fill(
     panel.body,
     h("p.summary", {}, `From ${before} to ${after}: ${summary || `no change${filtered}`}.`),
+    gaps.map((sentence) => h("p.gap", {}, sentence)),
     changeList(changes, "rows"),
   );
 }

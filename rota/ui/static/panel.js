@@ -97,7 +97,7 @@ export class Panel {
     this.#markIfBehind();
     this.onFailure();
     const again = button("", "retry", () => this.retry(), {}, "Try again");
-    const mayPass = error.status !== 400 && error.status !== 404;
+    const mayPass = ![400, 404, 410].includes(error.status);
     fill(this.aside);
     fill(this.body, h("div.note", { role: "alert" }, h("p", {}, error.message), mayPass && again));
   }

@@ -16,7 +16,7 @@ export const section = (title, ...content) =>
 export const rest = (count, noun, factor = "more") =>
   count > 0 && offer(`and ${number(count)} ${noun}`, noun, factor);
 
-const offer = (text, key, factor = "more") =>
+export const offer = (text, key, factor = "more") =>
   h(
     "p.faint",
     {},

@@ -32,6 +32,7 @@ export const WAITS = {
   due: "queued",
   blocked: "blocked",
   turn: "max running",
+  gated: "waits for a job or a time",
   nowhere: "no node suits",
   key: "key",
   time: "start time",

@@ -62,6 +62,7 @@ function eventParts(event) {
   const remember = ({ target }) => (showsFields = target.open);
   return [
     heading(kind, words(event.code), null, event.subjects),
+    parts.rest(event.hidden_subjects, "more subjects"),
     h("p.summary", {}, event.sentence),
     event.choices.map(parts.scores),
     event.commit?.length > 0 &&
@@ -81,6 +82,7 @@ function eventParts(event) {
       { open: showsFields && "", ontoggle: remember },
       h("summary", { "data-key": "fields" }, "As recorded"),
       h("pre", {}, JSON.stringify(event.fields, null, 2)),
+      event.is_cut && parts.offer("Show more of its lists", "fields"),
     ),
   ];
 }
