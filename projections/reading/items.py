@@ -10,6 +10,8 @@ from typing import Any
 
 import msgspec
 
+from rota.eventstore import EventStore
+
 Contents = Sequence[tuple[int, str]]
 
 _PIECE_BYTES = 2**14
@@ -36,3 +38,18 @@ def piece_with(contents: Contents, index: int) -> tuple[str, int]:
 
 async def all_items(contents: Contents, read: Callable[[str], Awaitable[Any]]) -> list[Any]:
     return [item for _, digest in contents for item in await read(digest)]
+
+
+async def shifted_indexes(store: EventStore, digest: str, items: Sequence[Any]) -> set[int]:
+    """Where `items` differ from the stored ones as an item came from or went to another index.
+
+    An item that is only rewritten in its place does not count. Erased items tell nothing.
+    """
+    old = list[bytes]()
+    for _, piece in msgspec.json.decode(await store.attachment(digest) or b"[]"):
+        raw = msgspec.json.decode(await store.attachment(piece) or b"[]", type=list[msgspec.Raw])
+        old += map(bytes, raw)
+    new = list(map(_encode, items))
+    had, has = set(old), set(new)
+    pairs = enumerate(zip(old, new, strict=False))
+    return {at for at, (was, now) in pairs if was != now and (was in has or now in had)}

@@ -48,6 +48,7 @@ class Calls(ABC):
     ) -> Receipt:
         """Register a job or a new version of it. The same spec again changes nothing.
 
+        That is, unless a dependency ended the job and has been started anew: then it waits again.
         With `once`, an id that has ever been used changes nothing either, and is a `ConflictError`
         unless it was for the same drivers, counts and carried data.
         """

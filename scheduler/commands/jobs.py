@@ -31,7 +31,7 @@ from rota.scheduler.reactions.retries import displace, has_had_its_turn
 from rota.scheduler.reactions.stopping import about, dismiss, end_deployment
 from rota.scheduler.reactions.triggers import cancel_evaluations, evaluate
 from rota.scheduler.reactions.versions import add_version
-from rota.scheduler.rules.dependencies import Recalled, in_order
+from rota.scheduler.rules.dependencies import Recalled, has_another_chance, in_order
 from rota.scheduler.rules.rescheduling import decide_reschedule
 from rota.scheduler.rules.slots import fills_slot
 from rota.scheduler.transaction import Command, Transaction
@@ -93,7 +93,8 @@ def register(tx: Transaction, job: Job, recalled: Recalled = EMPTY) -> str:
     """Submit a job whose digests are to be trusted, such as one that is read from a log."""
     old = tx.state.jobs.get(job.id)
     spec = sealed_successor(tx, job, old)
-    if old is None or old.stopped or old.redacted or old.spec != spec:
+    is_new = old is None or old.stopped or old.redacted or old.spec != spec
+    if is_new or has_another_chance(tx.state, tx.state.jobs[job.id]):
         add_version(tx, spec, Origin.SUBMIT, recalled=recalled)
     return job.id
 

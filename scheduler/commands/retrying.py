@@ -1,5 +1,6 @@
 """Running again what did not succeed, and bringing back the jobs that its failure ended."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Annotated, Self
 
@@ -14,6 +15,7 @@ from rota.projections.model.job_state import JobState, OutcomeStatus, is_erased
 from rota.projections.model.jobs import Job, digests_of, is_template, traits
 from rota.projections.model.reasons import Reason, Trigger
 from rota.projections.model.state import State
+from rota.projections.reading.items import shifted_indexes
 from rota.projections.reading.past_jobs import Past, last_word, past_job
 from rota.projections.reading.records import decode_event
 from rota.scheduler.commands.command import Access, JobId, Refresh, UserCommand
@@ -26,7 +28,7 @@ from rota.scheduler.reactions.triggers import evaluate
 from rota.scheduler.reactions.versions import add_version
 from rota.scheduler.rules.admission import check_admitted
 from rota.scheduler.rules.dependencies import Recalled, StaleFactsError, in_order
-from rota.scheduler.rules.slots import held_by_deployment
+from rota.scheduler.rules.slots import held_by_deployment, is_kept
 from rota.scheduler.transaction import Command, Transaction
 from rota.scheduler.validation.specs import validate_job
 
@@ -52,7 +54,8 @@ class Retry(UserCommand, frozen=True, tag="retry"):
 class Rerun:
     """`family` has the job and all that its ending ended, as in `seen` or when retired.
 
-    A replay has digests without their content, and says that they are `trusted`.
+    A replay has digests without their content, and says that they are `trusted`. `shifted` has, by
+    group, the indexes whose items `spec` moves.
     """
 
     id: str
@@ -61,6 +64,7 @@ class Rerun:
     family: dict[str, Past]
     recalled: Recalled
     trusted: bool
+    shifted: dict[str, set[int]]
 
     @classmethod
     async def read(
@@ -69,7 +73,8 @@ class Rerun:
         family = await _family(store, seen, id, trusted)
         jobs = [each.job for each in family.values()]
         recalled = await recall(store, seen, [] if spec is None else [spec], jobs)
-        return cls(id, spec, seen, family, recalled, trusted)
+        shifted = {} if spec is None else await _shifted(store, family[id].job.spec, spec)
+        return cls(id, spec, seen, family, recalled, trusted, shifted)
 
     def decide(self, tx: Transaction) -> str:
         if any(_ending(tx.state, id) != _ending(self.seen, id) for id in self.family):
@@ -94,6 +99,9 @@ class Rerun:
         if not (unfinished or over or mended):
             return False
         check_admitted(tx.state, spec)
+        self._check_results_fit(
+            job, self.family[job.id].allocations if retired else tx.state.allocations(job.id)
+        )
         position = tx.emit(events.JobRetried(job.id))
         for each in unfinished:
             if traits(spec).finishes:
@@ -117,10 +125,30 @@ class Rerun:
             check_digests(self.spec, job)
         return sealed_successor(tx, self.spec, job)
 
+    def _check_results_fit(self, job: JobState, runs: Iterable[Allocation]) -> None:
+        """Results go by index, so one that is kept must not come to stand for another item."""
+        for each in runs:
+            is_shifted = each.index in self.shifted.get(each.group, ())
+            if is_shifted and each.has_succeeded and each.slot is Slot.HELD and is_kept(job, each):
+                raise ConflictError(
+                    f"the spec moves the items of job {job.id!r}, so the result that is kept for "
+                    f"{each.group}[{each.index}] would stand for another item; leave each item at "
+                    "its index, or submit the spec to run them all"
+                )
+
     def _new_version(self, tx: Transaction, spec: Job, origin: Origin) -> None:
         past = self.family[spec.id]
         retired = None if spec.id in tx.state.jobs else past
         add_version(tx, spec, origin, past.job.parent, recalled=self.recalled, retired=retired)
+
+
+async def _shifted(store: EventStore, old: Job, new: Job) -> dict[str, set[int]]:
+    digests = {group.name: group.sealed.get("items") for group in old.groups}
+    return {
+        group.name: await shifted_indexes(store, digest, group.items)
+        for group in new.groups
+        if group.items and (digest := digests.get(group.name))
+    }
 
 
 def _ending(state: State, id: str) -> object:

@@ -49,6 +49,14 @@ def let_down(dependency: Dependency) -> GivenUp:
     return GivenUp(Reason.DEPENDENCY_FAILED, outcome, dependency=dependency.job)
 
 
+def has_another_chance(state: State, job: JobState) -> bool:
+    """Whether a dependency ended it, and has since been started anew or ended as it wanted."""
+    blamed = job.given_up.dependency if job.given_up else None
+    if blamed is None or (other := state.jobs.get(blamed)) is None:
+        return False
+    return other.outcome is None or is_met(job.dependency_on(blamed)[1].when, other.outcome)
+
+
 def bind(
     state: State, job: Job, earlier: Sequence[Dependency], recalled: Recalled
 ) -> tuple[tuple[Dependency, ...], Dependency | None]:

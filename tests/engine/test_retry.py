@@ -190,3 +190,43 @@ async def test_a_wrong_job_or_spec_is_refused(cluster):
         await engine.retry("j", batch("k"))
     with pytest.raises(ConflictError, match="cannot become a service"):
         await engine.retry("j", Job.single("j"))
+
+
+@pytest.mark.parametrize(
+    ("items", "moves"),
+    [
+        (["b", "c"], True),  # the poisoned one is dropped, so "c" would never run
+        (["mended", "new", "b", "c"], True),
+        (["mended", "c", "b"], True),
+        (["c", "b"], False),
+        (["mended", "b", "c", "new"], False),
+        (["MENDED", "B", "C"], False),
+    ],
+)
+async def test_a_kept_result_never_comes_to_stand_for_another_item(cluster, later, items, moves):
+    await cluster.submit(batch("j", items=["bad", "b", "c"], reschedule=NEVER))
+    for status in ("failed", "complete", "complete"):
+        await cluster.report("j", status)
+    await later()
+    before = cluster.state
+    if moves:
+        with pytest.raises(ConflictError, match=r"main\[1\] would stand for another item"):
+            await retry(cluster, "j", batch("j", items=items))
+        assert cluster.state == before
+    else:
+        await retry(cluster, "j", batch("j", items=items))
+        assert [each.index for each in cluster.active("j")] == [0, *range(3, len(items))]
+
+
+async def test_a_pipeline_that_is_submitted_again_with_a_mended_root_runs_whole(cluster, later):
+    rest = [batch("b", after=["a"]), batch("c", after=["b"])]
+    await cluster.submit(batch("a", reschedule=NEVER), *rest)
+    await cluster.report("a", "failed")
+    assert not (await cluster.engine.submit_all([batch("a", reschedule=NEVER), *rest])).changed
+    await later()
+    await cluster.engine.submit_all([*rest, batch("a", cpu=200)])
+    await cluster.engine.settle()
+    for id in "abc":
+        await cluster.report(id, "complete")
+    assert (await cluster.engine.wait("c")).status == "succeeded"
+    assert (await cluster.engine.history.verify(strict=True)).ok
