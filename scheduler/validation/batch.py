@@ -115,6 +115,10 @@ def _check_conditions(rule: RetryRule, path: Path) -> None:
         refuse(f"{cause}; `reschedule` decides all other failures", *path)
     if 0 in rule.exit_codes:
         refuse("can match nothing, since exit code 0 is no failure", *path, "exit_codes")
+    for index, error in enumerate(rule.errors):
+        if "." in error:
+            cause = "can match nothing, since a class goes by its name alone; write "
+            refuse(cause + shown(error.rpartition(".")[2]), *path, "errors", index)
     for index, reason in enumerate(rule.reasons):
         if never := _why_never(reason, reported):
             refuse(f"can match nothing, since {shown(reason)} {never}", *path, "reasons", index)

@@ -137,6 +137,7 @@ def rules(*listed):
         ([rules(RetryRule("retry"))], "can match nothing"),
         ([rules(RetryRule("fail", exit_codes=[0]))], "can match nothing"),
         ([rules(RetryRule("fail", reasons=["node_lost"], exit_codes=[1]))], "can match nothing"),
+        ([rules(RetryRule("fail", errors=["json.JSONDecodeError"]))], "write 'JSONDecodeError'"),
         ([rules(RetryRule("fail", reasons=["preempted"]))], "preemption_retry"),
         ([rules(RetryRule("fail", reasons=["out-of-memory"]))], "did you mean 'out_of_memory'"),
         (
