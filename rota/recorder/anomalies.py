@@ -22,7 +22,14 @@ from rota.projections.fold import fold
 from rota.projections.model.allocations import Allocation, AllocationStatus, DesiredStatus, Slot
 from rota.projections.model.deployments import DeploymentStatus
 from rota.projections.model.evaluations import Evaluation
-from rota.projections.model.jobs import Group, Job, reschedule_policy, runs_on_every_node
+from rota.projections.model.job_state import JobState
+from rota.projections.model.jobs import (
+    Group,
+    Job,
+    reschedule_policy,
+    runs_on_every_node,
+    runs_to_completion,
+)
 from rota.projections.model.preferences import Operator
 from rota.projections.model.reasons import Check, Misfit, Reason
 from rota.projections.model.resources import POOLED, claimed, node_limit, total
@@ -207,7 +214,7 @@ def _never_replaced(
     due_at = old.due_at or old.ended_at + decision.delay
     if not (old.slot is Slot.OWED or decision.verdict.retries):
         return None
-    if any(e.name == old.name and e.position > old.position for e in state.allocations(old.job)):
+    if _is_filled(state, job, group, old):
         return None
     if not all(_is_stuck(state, each, due_at) for each in waiting):
         return None
@@ -221,6 +228,16 @@ def _never_replaced(
     facts = {"due_at": due_at, "used": decision.used, "limit": policy.attempts, "room_on": node}
     evidence = (failed_at, state.nodes[node].opened_position)
     return _anomaly(state, AnomalyCode.NEVER_REPLACED, text, [old], facts, evidence)
+
+
+def _is_filled(state: State, job: JobState, group: Group, old: Allocation) -> bool:
+    """Whether another has its place. After a cut in the count, that may have a higher index."""
+    members = [each for each in state.allocations(job.id) if each.group == group.name]
+    if any(each.index == old.index and each.position > old.position for each in members):
+        return True
+    finishes = runs_to_completion(job.spec)
+    done = (e for e in members if finishes and e.has_succeeded and e.version == job.version)
+    return sum(each.is_active for each in members) + sum(1 for _ in done) >= group.count
 
 
 def _is_stuck(state: State, evaluation: Evaluation, due_at: datetime) -> bool:

@@ -53,12 +53,16 @@ async def test_a_replacement_that_never_comes_is_found_even_after_collection(nom
     assert (found.code, found.index, found.facts["room_on"]) == ("never_replaced", index, "n1")
 
 
-@pytest.mark.parametrize("excuse", ["waiting", "replaced", "no room", "no attempts", "deployment"])
+@pytest.mark.parametrize(
+    "excuse", ["waiting", "replaced", "no room", "no attempts", "deployment", "count"]
+)
 async def test_a_failure_that_is_rightly_not_replaced(nomad, codes, excuse):
     node, job = nomad.node("n1"), batch(nomad, Attempts=int(excuse != "no attempts"))
     old = nomad.fail(nomad.run(job, node))
     if excuse == "no room":
         nomad.run(nomad.job("hog", cpu=3600), node)
+    if excuse == "count":
+        nomad.run(job, node, 1)
     if excuse == "deployment":
         nomad.change(nomad.deployment(job), Status="failed")
     evaluation = nomad.evaluation(job) if excuse == "no attempts" else nomad.delay(job, old)
