@@ -90,7 +90,7 @@ class _Search:
         self._found: list[Anomaly] = []
         self._unreplaced: dict[str, Anomaly] = {}  # withdrawn if a replacement does come
         self._placed: list[str] = []  # since `_whole`
-        self._concluded: set[str] = set()  # the jobs whose evaluations ended since then
+        self._concluded: defaultdict[str, set[str]] = defaultdict(set)  # since then, by job
         self._holders: defaultdict[str, set[str]] = defaultdict(set)  # by name; some have ended
         self._open: defaultdict[str, set[str]] = defaultdict(set)  # evaluations, by job
         self._failed: defaultdict[str, dict[str, int]] = defaultdict(dict)  # and when, by job
@@ -115,8 +115,7 @@ class _Search:
             case ev.EvaluationCreated():
                 self._open[event.job].add(event.evaluation)
             case seen.EvaluationConcluded():
-                self._open[event.job].discard(event.evaluation)
-                self._concluded.add(event.job)
+                self._concluded[event.job].add(event.evaluation)
             case ev.JobStopped() | ev.JobRetired():
                 self._closed.pop(event.job, None)
                 self._failed.pop(event.job, None)
@@ -146,11 +145,12 @@ class _Search:
         for node, new in by_node.items():
             active = [e for e in state.holders(node) if e.is_active and self._is_sure(e)]
             self._found += (*_duplicate_ports(state, new, active), *_overfilled(state, new, active))
-        for job in self._concluded:
+        for job, ids in self._concluded.items():
+            self._open[job] -= ids
             if not self._open[job]:
                 del self._open[job]
                 self._check_owed(state, job)
-        self._whole, self._placed, self._concluded = state, [], set()
+        self._whole, self._placed, self._concluded = state, [], defaultdict(set)
 
     def _is_sure(self, allocation: Allocation) -> bool:
         return allocation.position > self._unseen_until

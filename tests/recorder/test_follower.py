@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 
 import anyio
 import pytest
@@ -176,6 +177,37 @@ async def test_what_was_collected_in_a_gap_holds_nothing_after_it(nomad, rig):
         assert await history.anomalies() == []
 
 
+async def test_what_ended_after_a_gap_and_was_collected_keeps_its_end(nomad, rig):
+    allocation = nomad.run(nomad.job("web"), nomad.node("n1"))
+    await rig.catch_up()
+    rig.server.forget_frames()
+    nomad.collect(nomad.fail(allocation))
+    await rig.catch_up()
+    assert "AllocationVanished" not in await rig.types()
+
+
+async def test_a_job_that_was_purged_and_submitted_again_in_a_gap_is_a_new_one(nomad, rig):
+    job = nomad.job("web")
+    await rig.catch_up()
+    nomad.purge(job)
+    nomad.job("web", cpu=900)
+    rig.server.forget_frames()
+    await rig.catch_up()
+    assert rig.writer.state.job("web").spec.groups[0].tasks[0].cpu == 900
+
+
+async def test_a_replacement_that_was_called_off_in_a_gap_is_no_anomaly(nomad, rig):
+    job = nomad.job("web")
+    follow_up = nomad.delay(job, nomad.fail(nomad.run(job, nomad.node("n1"))))
+    await rig.catch_up()
+    nomad.change(follow_up, Status="canceled")
+    nomad.job("web", Stop=True)
+    rig.server.forget_frames()
+    await rig.catch_up()
+    async with History(rig.store) as history:
+        assert await history.anomalies() == []
+
+
 async def test_it_outwaits_a_restart_of_nomad(nomad, rig):
     node, job = nomad.node("n1"), nomad.job("web")
     async with rig.recording(Pace(settle=30, look=0.02, retry=0.02)):
@@ -221,7 +253,7 @@ async def test_a_new_namespace_is_followed_with_a_gap_only_if_frames_were_passed
     nomad, rig, is_overtaken
 ):
     node = nomad.node("n1")
-    async with rig.recording():
+    async with rig.recording(replace(QUICK, relist=600)):
         await rig.caught_up()
         allocation = nomad.run(nomad.job("web", Namespace="team"), node)
         if is_overtaken:

@@ -99,6 +99,15 @@ async def test_an_update_in_place_shows_in_the_evaluation(nomad, replay):
     assert updated.version == 1
 
 
+async def test_a_plan_that_writes_to_a_failure_hands_it_the_jobs_version(nomad, replay):
+    failed = nomad.fail(nomad.run(nomad.job("web"), nomad.node("n1")))
+    newer = nomad.job("web", count=2)
+    nomad.report(failed, "failed")
+    assert (await (await replay()).runs("web"))[0].version == 0
+    nomad.delay(newer, failed)
+    assert (await (await replay()).runs("web"))[0].version == 1
+
+
 async def test_within_a_frame_an_allocation_may_come_before_its_job_and_node(nomad, replay):
     node, job = nomad.node("n1"), nomad.job("web")
     nomad.frames.clear()
