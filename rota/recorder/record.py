@@ -40,7 +40,8 @@ async def record(
     try:
         file = FileIO(sys.stdin.fileno(), closefd=False) if is_input else FileIO(source)
     except OSError as error:
-        raise InvalidInputError(f"cannot read {source}: {error.strerror}") from None
+        hint = "; an address begins with http:// or https://" * (":" in str(source))
+        raise InvalidInputError(f"cannot read {source}: {error.strerror}{hint}") from None
     with file:
         stream = SavedStream(file, "standard input" if is_input else os.path.basename(source))
         async with beside(stream.read):

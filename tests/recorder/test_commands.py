@@ -69,10 +69,27 @@ def test_anomalies_exits_with_1_if_it_finds_any(nomad, rota, tmp_path):
     assert rota("state", "prod.db", "--at", found["position"])[1].count("http=80") == 2
 
 
+def test_a_short_id_selects_what_the_whole_one_does(nomad, rota, tmp_path):
+    node, job = nomad.node("n1"), nomad.job("web")
+    old = nomad.fail(nomad.run(job, node))
+    nomad.reschedule(job, old, node)
+    (tmp_path / "stream").write_bytes(nomad.stream())
+    rota("record", "stream", "prod.db")
+    for command, whole, short in (
+        (["log", "prod.db", "--allocation"], old["ID"], old["ID"][:8]),
+        (["log", "prod.db", "--node"], "n1", node["ID"][:8]),
+        (["state", "prod.db", "--node"], "n1", node["ID"][:8]),
+        (["diff", "prod.db", "1", "--node"], "n1", node["ID"]),
+    ):
+        assert rota(*command, short) == (0, rota(*command, whole)[1], ""), command
+
+
 def test_bad_input_is_named(rota, monkeypatch, broken):
     monkeypatch.delenv("NOMAD_ADDR", raising=False)
     for command, cause in (
         (["record", "new.db"], "NOMAD_ADDR"),
+        (["record", "http://127.0.0.1:1"], "name a store"),
+        (["record", "127.0.0.1:1", "new.db"], "begins with http://"),
         (["record", "missing", "new.db"], "No such file"),
         (["record", "ftp://127.0.0.1", "new.db"], "must be like"),
         (["stop", "prod.db", "web"], "records a Nomad cluster"),

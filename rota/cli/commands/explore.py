@@ -14,6 +14,7 @@ from rota.engine import History
 from rota.explain import views
 from rota.explain.lookup.children import records_with_children
 from rota.explain.lookup.points import FORMS, bound, range_of
+from rota.explain.lookup.recording import node_by_prefix
 from rota.explain.lookup.records import last_position, name_of
 from rota.explain.lookup.subjects import find_allocation
 from rota.explain.narrator import Narrator
@@ -85,6 +86,7 @@ async def _state(options: Namespace) -> None:
     """
     async with open_history(options) as history:
         state = await _reach(history, options.at)
+        await _name_node(history, options)
         await _check_present(history, state, options)
         await _warn_of_gaps(history, state.position, state.position)
     if options.json:
@@ -199,8 +201,15 @@ async def _warn_of_gaps(history: History, low: int, high: int) -> None:
         warn(f"this touches {len(gaps):,} gaps in all, which `rota verify` lists")
 
 
+async def _name_node(history: History, options: Namespace) -> None:
+    """In a recording of Nomad, a node may be given by its id."""
+    if node := options.node:
+        options.node = await node_by_prefix(history, node, await history.position_at()) or node
+
+
 async def _check_scope(history: History, options: Namespace) -> None:
     """A misspelt name would otherwise look like a quiet one. A follower may be early, though."""
+    await _name_node(history, options)
     for kind in () if getattr(options, "follow", False) else ("job", "node"):
         name = getattr(options, kind)
         if name is not None and await anext(history.records(**{kind: name}), None) is None:
@@ -242,7 +251,7 @@ async def _matching(history: History, options: Namespace, **span: Any) -> AsyncI
         found = await find_allocation(history, options.allocation, await history.position_at())
         if found is None:
             raise NotFoundError(f"there is no allocation {options.allocation!r} in the log")
-        if found.allocation == options.allocation:
+        if found.allocation.startswith(options.allocation):
             id = found.allocation
         else:
             job, name = job or found.job, name_of(found)

@@ -10,6 +10,7 @@ import anyio
 from rota.cli.opening import open_history, refuse_url
 from rota.cli.options import Commands, add_command
 from rota.cli.output import complain, print_json, progress, say, warn
+from rota.cli.servers import is_url
 from rota.explain.lookup.points import FORMS
 from rota.explain.wording.words import counted, listed, moment
 from rota.projections.errors import InvalidInputError
@@ -35,6 +36,8 @@ async def _record(options: Namespace) -> None:
     rota record http://127.0.0.1:4646 prod.db
     rota record stream.ndjson.gz incident.db
     """
+    if options.source is None and is_url(options.store):
+        raise InvalidInputError("name a store after Nomad's address, such as prod.db")
     refuse_url(options.store, "a recording is written directly")
     if not (source := options.source or os.environ.get("NOMAD_ADDR")):
         raise InvalidInputError("give Nomad's address or a saved stream, or set NOMAD_ADDR")
