@@ -184,10 +184,21 @@ async def test_a_job_stays_blocked_when_the_evaluation_that_failed_ends(nomad, r
 
 @pytest.mark.parametrize(("status", "outcome"), [("complete", "succeeded"), ("failed", "failed")])
 async def test_a_dead_batch_job_has_an_outcome(nomad, replay, status, outcome):
-    job = nomad.job("etl", type="batch")
+    job = nomad.job("etl", type="batch", group={"ReschedulePolicy": {"Attempts": 0}})
     nomad.report(nomad.run(job, nomad.node("n1")), status)
     nomad.change(job, Status="dead")
     assert (await (await replay()).state_at()).job("etl").outcome == outcome
+
+
+@pytest.mark.parametrize(("status", "outcome"), [("complete", "succeeded"), ("failed", "failed")])
+async def test_a_job_that_is_dead_between_attempts_has_not_failed(nomad, replay, status, outcome):
+    node, job = nomad.node("n1"), nomad.job("etl", type="batch")
+    old = nomad.fail(nomad.run(job, node))
+    nomad.change(job, Status="dead")
+    nomad.change(job, Status="running")
+    nomad.report(nomad.reschedule(job, old, node), status)
+    nomad.change(job, Status="dead")
+    assert [each.outcome for each in await events(await replay(), "JobFinished")] == [outcome]
 
 
 async def test_tasks_that_never_run_together_share_their_room(nomad, replay):

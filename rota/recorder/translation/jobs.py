@@ -7,16 +7,24 @@ from msgspec.structs import replace
 
 from rota.jobfiles.nomad import read_accepted
 from rota.projections import events as ev
-from rota.projections.model.allocations import AllocationStatus
+from rota.projections.model.allocations import Allocation, AllocationStatus, Slot
 from rota.projections.model.deployments import DeploymentReason, DeploymentStatus
 from rota.projections.model.job_state import JobState, JobStatus, OutcomeStatus
-from rota.projections.model.jobs import Group, Job, JobType, Task, runs_to_completion
+from rota.projections.model.jobs import (
+    Group,
+    Job,
+    JobType,
+    Task,
+    reschedule_policy,
+    runs_to_completion,
+)
 from rota.projections.model.plans import Rollout
 from rota.projections.model.reasons import Reason
 from rota.projections.observations import JobStatusReported
 from rota.recorder import nomad
 from rota.recorder.translation.commit import Commit
 from rota.scheduler.commands.sealing import seal_job
+from rota.scheduler.rules.rescheduling import decide_reschedule
 
 Carrier = TypeVar("Carrier", Job, Group, Task)
 
@@ -68,11 +76,24 @@ def finish_if_over(commit: Commit, id: str) -> None:
     elif runs_to_completion(job.spec) and not (job.evaluation or job.follow_ups):
         per_node = job.spec.type is JobType.SYSBATCH
         last = {(each.name, per_node and each.node): each for each in commit.state.allocations(id)}
-        if any(each.status is AllocationStatus.FAILED for each in last.values()):
+        failed = [each for each in last.values() if each.status is AllocationStatus.FAILED]
+        if any(_awaits_verdict(job, each) for each in failed):
+            return
+        if failed:
             commit.emit(ev.JobFinished(id, outcome=OutcomeStatus.FAILED, reason=Reason.TASK_FAILED))
         elif {each.reason for each in last.values()} == {Reason.COMPLETED}:
             succeeded = OutcomeStatus.SUCCEEDED
             commit.emit(ev.JobFinished(id, outcome=succeeded, reason=Reason.COMPLETED))
+
+
+def _awaits_verdict(job: JobState, failed: Allocation) -> bool:
+    """A job is dead for a moment between a failure and the evaluation that reschedules it."""
+    group = job.spec.group(failed.group)
+    policy = group and reschedule_policy(job.spec, group)
+    if not policy or failed.slot is not Slot.HELD or failed.tracker.annotation is not None:
+        return False
+    failed_at = failed.ended_at or failed.placed_at
+    return decide_reschedule(policy, failed.tracker, failed_at).verdict.retries
 
 
 def retire(commit: Commit, id: str) -> None:
