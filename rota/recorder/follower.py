@@ -15,7 +15,7 @@ from rota.projections.errors import ConflictError
 from rota.projections.model.recording import GapCause
 from rota.projections.model.state import BEGINNING
 from rota.recorder import nomad
-from rota.recorder.api import STREAM_ACL, Api, UnreachableError
+from rota.recorder.api import STREAM_ACL, Api, DeniedError, UnreachableError
 from rota.recorder.backlog import Backlog, beside
 from rota.recorder.listing import Listing, last_true_at
 from rota.recorder.nomad import Topic
@@ -44,6 +44,7 @@ class Follower:
         self._trouble: str | None = "it has not begun"
         self._listed: dict[Topic, int] = {}
         self._list_at = 0.0
+        self._awaited = 0  # the last index for which a subscription was given up
         recording = writer.state.recording
         if recording is not None and recording.namespace != api.namespace:
             raise ConflictError(
@@ -83,7 +84,7 @@ class Follower:
         try:
             await self._reconcile(listing, backlog)
             await self._keep_up(backlog, namespaces)
-        except (anyio.get_cancelled_exc_class(), UnreachableError):
+        except (anyio.get_cancelled_exc_class(), UnreachableError, DeniedError):
             with anyio.CancelScope(shield=True):  # Nomad may not have these frames any more
                 await backlog.record(self._writer, until=backlog.last_index)
             raise
@@ -105,6 +106,11 @@ class Follower:
         Only a frame that is already held shows that none was missed.
         """
         writer, recording, first = self._writer, self._writer.state.recording, backlog.first()
+        if listing.is_of_another_cluster():
+            raise ConflictError(
+                f"{self._api.address} has none of this store's nodes, and older ones that it never "
+                "saw, so it is another cluster; record it into a new store"
+            )
         is_unbroken = first is not None and first.raft_index <= writer.recording.cursor
         if first is None:
             index, missed = listing.index, listing.differing
@@ -152,8 +158,11 @@ class Follower:
         listing = await self._list()
         await self._reconcile(listing, backlog)
         untold = listing.untold(self._writer.state)
-        reached = max(self._writer.recording.cursor, backlog.last_index)
-        return all(each.modify_index <= reached for each in untold)
+        latest = max((each.modify_index for each in untold), default=0)
+        if latest <= max(self._writer.recording.cursor, backlog.last_index, self._awaited):
+            return True
+        self._awaited = latest
+        return False
 
     async def _list(self) -> Listing:
         began = anyio.current_time()
@@ -163,14 +172,17 @@ class Follower:
         return listing
 
     async def _reconcile(self, listing: Listing, backlog: Backlog) -> None:
-        """Record the frames up to the lists, and then what only the lists tell."""
+        """Record the frames up to the lists, and then what only the lists tell.
+
+        A write has no frame if the stream has gone past it, or if two subscriptions brought none.
+        """
         writer = self._writer
         with anyio.move_on_after(self._pace.settle) as patience:
             while backlog.last_index < listing.index and not backlog.has_ended:
                 patience.deadline = anyio.current_time() + self._pace.settle
                 await backlog.changed.wait()
         await backlog.record(writer, until=listing.index, clock=self._api.now)
-        untold, reached = listing.untold(writer.state), writer.recording.cursor
+        untold, reached = listing.untold(writer.state), max(writer.recording.cursor, self._awaited)
         await self._mend(listing, [each for each in untold if each.modify_index <= reached])
         if gone := list(listing.gone(writer.state)):
             index = max(listing.indexes[Topic.of(key)] for key in gone)

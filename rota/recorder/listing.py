@@ -8,6 +8,7 @@ import anyio
 import msgspec
 from msgspec import Raw
 
+from rota.projections.model.recording import NODE_ID
 from rota.projections.model.state import State
 from rota.recorder import nomad
 from rota.recorder.api import Api
@@ -45,6 +46,15 @@ class Listing:
     @property
     def index(self) -> int:
         return max([*self.indexes.values(), *(each.modify_index for each in self.differing)])
+
+    def is_of_another_cluster(self) -> bool:
+        """Whether it has none of the recorded nodes, and one that the recording would have seen."""
+        nodes = [each for each in self.differing if each.topic is Topic.NODE]
+        seen_until = self.state.recording.index if self.state.recording else 0
+        if not self.state.nodes or all(each.create_index > seen_until for each in nodes):
+            return False
+        ids = (each.spec.attributes[NODE_ID] for each in self.state.nodes.values())
+        return self.keys.isdisjoint(map(Topic.NODE.key, ids))
 
     def missed(self, until: int, coming: Collection[str] = ()) -> list[nomad.Object]:
         """Those that differed by the index `until`, but for the `coming` ones that began at it."""

@@ -1,7 +1,7 @@
 """Following a server that loses frames, deletes in silence and goes away."""
 
 import asyncio
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 from dataclasses import replace
 
 import anyio
@@ -314,6 +314,31 @@ def noting(indexes):
         return found
 
     return decode
+
+
+async def test_a_last_write_that_has_no_frame_is_learnt_from_the_lists(nomad, rig):
+    nomad.run(nomad.job("web"), nomad.node("n1"))
+    async with rig.recording():
+        await rig.caught_up()
+        nomad.job("web", cpu=600)
+        nomad.frames.pop()
+        await rig.until(lambda: recorded(rig.writer.state) == nomad.listed())
+    assert [each.cause for each in await rig.gaps()] == ["not_streamed"]
+
+
+@pytest.mark.parametrize("is_another", [True, False])
+async def test_a_cluster_is_known_by_its_nodes(nomad, rig, is_another):
+    """It is still the same one if they were all replaced while the recorder was away."""
+    nomad.run(nomad.job("web"), old := nomad.node("n1"))
+    await rig.catch_up()
+    before = await rig.types()
+    nomad.collect(old, *nomad.tables["Allocation"].values())
+    nomad.node("n2", **{"CreateIndex": old["CreateIndex"]} if is_another else {})
+    rig.server.forget_frames()
+    nomad.job("other")
+    with pytest.raises(ConflictError, match="another cluster") if is_another else nullcontext():
+        await rig.catch_up()
+    assert (await rig.types() == before) == is_another
 
 
 async def test_a_wiped_cluster_is_refused(nomad, rig):
