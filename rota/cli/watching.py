@@ -18,6 +18,7 @@ Row = dict[str, Any]
 PATIENCE_SECONDS = 60
 _FIRST_REST_SECONDS, _LONGEST_REST_SECONDS = 0.01, 0.5
 _MOST_FAILURES = 10
+_CREATED_EMPTY = "a missing store is created empty"
 
 
 async def summaries(cluster: Cluster, table: str, **filters: Any) -> Row:
@@ -43,7 +44,8 @@ async def standings(cluster: Cluster, table: str, id: str) -> AsyncIterator[Row]
 
 async def warn_of_no_nodes(cluster: Cluster) -> None:
     if not (await summaries(cluster, "nodes", limit=1))["total"]:
-        warn("the store has no nodes to place work on (a missing store is created empty)")
+        hint = "`rota agent` adds one" if is_remote(cluster) else _CREATED_EMPTY
+        warn(f"the store has no nodes to place work on ({hint})")
 
 
 async def until_evaluated(cluster: Cluster, jobs: Sequence[str]) -> None:
