@@ -258,7 +258,7 @@ class History(Explainer):
         into: str | PathLike[str] | EventStore | None = None,
         progress: Progress | None = None,
     ) -> WhatIf:
-        """Estimate how the time after `start` would have gone with a change. It is provisional.
+        """Estimate how the time after `start` would have gone with a change.
 
         `config` replaces the settings, or as a function is applied to each that was recorded.
         `jobs` is applied to each job that is submitted after `start`. `recorded_schedulers` are

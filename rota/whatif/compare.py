@@ -40,7 +40,7 @@ class WhatIf(Struct, frozen=True, kw_only=True):
     `jobs_not_reached` were submitted before the fork, so a change to jobs missed them.
     """
 
-    provisional: bool = True
+    provisional: bool = False  # it was true in the first release, whose figures could still change
     change: tuple[str, ...]
     jobs_not_reached: tuple[str, ...]
     from_position: int

@@ -1,6 +1,7 @@
 """The figures by which runs are compared."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
 from datetime import datetime
 from hashlib import sha256
 from math import ceil
@@ -9,11 +10,13 @@ import msgspec
 from msgspec import Struct
 
 from rota.projections import events
-from rota.projections.model.allocations import Allocation, Slot
+from rota.projections.model.allocations import Allocation, AllocationStatus, Slot
 from rota.projections.model.job_state import OutcomeStatus
+from rota.projections.model.jobs import runs_to_completion
 from rota.projections.model.reasons import Reason
 from rota.projections.model.resources import DIMENSIONS, NOTHING, total
 from rota.projections.model.state import State
+from rota.scheduler.rules.queues import share_of
 
 _COURSE = (
     events.AllocationPlaced,
@@ -23,6 +26,19 @@ _COURSE = (
     events.AllocationEnded,
     events.AllocationLost,
 )
+_INTERRUPTIONS = (Reason.PREEMPTED, Reason.GANG_BROKEN)
+
+
+class QueueMeasures(Struct, frozen=True, kw_only=True):
+    """One queue's part of a run. `share` is of its dominant resource, averaged over time."""
+
+    share: float
+    placements: int
+    unplaced: int
+    wait_median_seconds: float
+    wait_max_seconds: float
+    preemptions: int
+    lost_cpu_hours: float
 
 
 class Measures(Struct, frozen=True, kw_only=True):
@@ -32,7 +48,8 @@ class Measures(Struct, frozen=True, kw_only=True):
     it first found no node. What is still `unplaced` counts with its wait until the end.
     `blocked_seconds` sums the waiting that was for want of a node, and not for a retry's delay.
     Utilisation is what the wanted allocations claim over what the ready nodes offer, from 0 to 1.
-    It and `nodes_in_use` are averages over time.
+    It and `nodes_in_use` are averages over time. `lost_cpu_hours` is what batch runs held until
+    they were preempted, failed or were lost, where an hour is that of 1000 `cpu`.
     """
 
     placements: int
@@ -49,6 +66,17 @@ class Measures(Struct, frozen=True, kw_only=True):
     cpu_utilisation: float
     memory_utilisation: float
     nodes_in_use: float
+    wait_median_seconds: float = 0.0
+    lost_cpu_hours: float = 0.0
+    queues: dict[str, QueueMeasures] = {}
+
+
+@dataclass(slots=True)
+class _QueueTally:
+    waits: Counter[float] = field(default_factory=Counter)
+    share_seconds: float = 0.0
+    preemptions: int = 0
+    lost_cpu_hours: float = 0.0
 
 
 class RunningMeasures:
@@ -61,7 +89,7 @@ class RunningMeasures:
         owed = (each for each in state.allocations() if each.slot is Slot.OWED)
         self._owed_since = {each.id: each.ended_at or now for each in owed}
         self._counts = Counter[object]()
-        self._waits = Counter[float]()
+        self._queues = defaultdict[str, _QueueTally](_QueueTally)
         self._sums = [0.0] * len(self._levels())
         self._course = sha256()
 
@@ -76,9 +104,11 @@ class RunningMeasures:
         self._counts[event.outcome if isinstance(event, events.JobFinished) else type(event)] += 1
         if isinstance(event, events.AllocationPlaced):
             since = self._owed_since.pop(event.replaces or "", None)
-            self._waits[self._seconds_since(since or _blocked_since(before, event.job))] += 1
+            waits = self._queues[after.jobs[event.job].spec.queue].waits
+            waits[self._seconds_since(since or _blocked_since(before, event.job))] += 1
         elif isinstance(event, events.AllocationEvent):
-            self._note_debt(after.allocations_by_id[event.allocation])
+            self._note_debt(run := after.allocations_by_id[event.allocation])
+            self._note_loss(run, event)
         if isinstance(event, _COURSE):
             name = after.allocations_by_id[event.allocation].name
             self._course.update(
@@ -97,11 +127,18 @@ class RunningMeasures:
         seconds, nodes, _, *sizes = self._sums if self._sums[0] else self._levels()
         shares = map(_ratio, sizes[: len(DIMENSIONS)], sizes[len(DIMENSIONS) :])
         named = zip((f"{each.word}_utilisation" for each in DIMENSIONS), shares, strict=True)
-        unplaced = self._unfinished_waits()
-        counts, waits = self._counts, self._waits + unplaced
+        unfinished = self._unfinished_waits()
+        names = sorted({*self._queues, *unfinished, *self._state.queue_use})
+        queues = {name: self._close_queue(name, unfinished[name]) for name in names}
+        counts, waits = self._counts, Counter[float]()
+        for name in names:
+            waits += self._queues[name].waits + unfinished[name]
         return Measures(
-            placements=self._waits.total(),
-            unplaced=unplaced.total(),
+            placements=sum(each.placements for each in queues.values()),
+            unplaced=sum(each.unplaced for each in queues.values()),
+            wait_median_seconds=_percentile(waits, 0.5),
+            lost_cpu_hours=round(sum(self._queues[name].lost_cpu_hours for name in names), 6),
+            queues=queues,
             wait_mean_seconds=_ratio(sum(w * n for w, n in waits.items()), waits.total()),
             wait_p95_seconds=_percentile(waits, 0.95),
             wait_max_seconds=max(waits, default=0.0),
@@ -112,8 +149,31 @@ class RunningMeasures:
             jobs_succeeded=counts[OutcomeStatus.SUCCEEDED],
             jobs_failed=counts[OutcomeStatus.FAILED],
             nodes_in_use=_ratio(nodes, seconds),
-            **{field: share for field, share in named if field in Measures.__struct_fields__},
+            **{name: share for name, share in named if name in Measures.__struct_fields__},
         )
+
+    def _close_queue(self, name: str, unfinished: Counter[float]) -> QueueMeasures:
+        tally, seconds = self._queues[name], self._sums[0]
+        waits, last = tally.waits + unfinished, self._state.queue_use.get(name, NOTHING)
+        share = tally.share_seconds / seconds if seconds else share_of(self._state, last)
+        return QueueMeasures(
+            share=round(share, 6),
+            placements=tally.waits.total(),
+            unplaced=unfinished.total(),
+            wait_median_seconds=_percentile(waits, 0.5),
+            wait_max_seconds=max(waits, default=0.0),
+            preemptions=tally.preemptions,
+            lost_cpu_hours=round(tally.lost_cpu_hours, 6),
+        )
+
+    def _note_loss(self, run: Allocation, event: events.AllocationEvent) -> None:
+        if isinstance(event, events.AllocationPreempted):
+            self._queues[run.queue].preemptions += 1
+        elif isinstance(event, events.AllocationEnded | events.AllocationLost):
+            in_vain = run.status is not AllocationStatus.COMPLETE or run.reason in _INTERRUPTIONS
+            if in_vain and runs_to_completion(self._state.jobs[run.job].spec):
+                hours = self._seconds_since(run.placed_at) / 3600
+                self._queues[run.queue].lost_cpu_hours += hours * run.claim.cpu / 1000
 
     def _note_debt(self, allocation: Allocation) -> None:
         """One that gives way to an update ran until its successor was placed."""
@@ -122,15 +182,18 @@ class RunningMeasures:
         else:
             self._owed_since.pop(allocation.id, None)
 
-    def _unfinished_waits(self) -> Counter[float]:
-        state, short, waits = self._state, Counter(self._short), Counter[float]()
+    def _unfinished_waits(self) -> defaultdict[str, Counter[float]]:
+        state, short = self._state, Counter(self._short)
+        waits = defaultdict[str, Counter[float]](Counter)
         for id, since in self._owed_since.items():
             owed = state.allocations_by_id.get(id)
             if owed and ((job := state.jobs[owed.job]).evaluation or job.follow_ups):
-                waits[self._seconds_since(since)] += 1
+                waits[job.spec.queue][self._seconds_since(since)] += 1
                 short[job.id] -= owed.due_at is None or owed.due_at <= self._now
         for id, count in (+short).items():
-            waits[self._seconds_since(_blocked_since(state, id))] += count
+            waits[state.jobs[id].spec.queue][self._seconds_since(_blocked_since(state, id))] += (
+                count
+            )
         return waits
 
     def _seconds_since(self, time: datetime | None) -> float:
@@ -140,6 +203,8 @@ class RunningMeasures:
         if (seconds := (until - self._now).total_seconds()) > 0:
             levels = zip(self._sums, self._levels(), strict=True)
             self._sums = [total + seconds * level for total, level in levels]
+            for name, use in self._state.queue_use.items():
+                self._queues[name].share_seconds += seconds * share_of(self._state, use)
             self._now = until
 
     def _levels(self) -> list[float]:

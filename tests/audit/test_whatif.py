@@ -89,7 +89,7 @@ async def test_with_another_node_the_second_job_runs_at_once_for_as_long_as_it_t
         found, runs = await c.whatif(add_nodes=[Node("spare", cpu=2000)])
         assert await entries_of(c.store) == before
     assert runs == [("first", "n1", 0, 10), ("second", "spare", 0, 5)]
-    assert found.provisional
+    assert not found.provisional
     base, changed = found.baseline, found.changed
     assert (base.wait_max_seconds, base.wait_mean_seconds, base.blocked_seconds) == (600, 300, 600)
     assert (changed.wait_max_seconds, changed.jobs_succeeded) == (0, 2)
@@ -229,11 +229,11 @@ def test_the_command(db, rota, tmp_path):
     change = ("--from", 0, "--copy-node", "n1=2", "--algorithm", "spread")
     status, out, _ = rota("whatif", db, *change, "--json", "--into", tmp_path / "fork.db")
     found = json.loads(out)
-    assert (status, found["provisional"], found["baseline_matches_record"]) == (0, True, True)
+    assert (status, found["provisional"], found["baseline_matches_record"]) == (0, False, True)
     assert (found["baseline"]["preemptions"], found["changed"]["preemptions"]) == (2, 0)
     assert rota("verify", tmp_path / "fork.db", "--strict")[0] == 0
     out = rota("whatif", db, *change)[1]
-    assert out.startswith("Provisional")
+    assert out.startswith("An estimate")
     assert out.splitlines()[1] == 'Change: algorithm="spread"; nodes added: 2'
     assert ["preemptions", "2", "2", "0"] in [line.split() for line in out.splitlines()]
     for wrong in (["--copy-node", "n1=0"], ["--copy-node", "n9"], ["--reschedule", "tries=3"]):

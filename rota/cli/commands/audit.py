@@ -20,6 +20,7 @@ from rota.projections.model.nodes import Node
 from rota.scheduler.builtin.scheduler import schedulers_by_type
 from rota.scheduler.contract import Scheduler
 from rota.whatif.compare import Estimate, WhatIf
+from rota.whatif.measures import QueueMeasures
 from rota.whatif.options import copies, parse_copies, with_reschedule, with_settings
 
 _SCHEDULER = "MODULE:NAME"
@@ -166,7 +167,7 @@ def _print_transfer(verb: str, done: Transfer, options: Namespace) -> None:
 
 
 async def _whatif(options: Namespace) -> None:
-    """Replay the recorded inputs against a change, and compare. The output is provisional.
+    """Replay the recorded inputs against a change, and compare.
 
     rota whatif cluster.db --from '2h ago' --copy-node n1=4
     """
@@ -203,7 +204,7 @@ async def _copies(history: History, text: str) -> list[Node]:
 
 def _print_comparison(found: WhatIf, reschedule: list[str]) -> None:
     length = format_duration(found.until_time - found.from_time)
-    say(f"Provisional estimate, from {found.from_position} to {found.until_position} ({length}).")
+    say(f"An estimate, from {found.from_position} to {found.until_position} ({length}).")
     change = [*found.change, *(f"reschedule {each}" for each in reschedule)]
     say(f"Change: {'; '.join(change) or 'none'}")
     if missed := found.jobs_not_reached:
@@ -213,7 +214,15 @@ def _print_comparison(found: WhatIf, reschedule: list[str]) -> None:
     rows = [
         [_label(field), *(_figure(field, getattr(run, field, None)) for run in runs)]
         for field in Estimate.__struct_fields__
+        if field != "queues"
     ]
+    queues = sorted({name for run in runs for name in run.queues})
+    for name in queues if len(queues) > 1 else ():
+        parts = [run.queues.get(name) for run in runs]
+        rows += [
+            [f"{name}: {_label(field)}", *(_figure(field, getattr(e, field, None)) for e in parts)]
+            for field in QueueMeasures.__struct_fields__
+        ]
     print_table(["", "recorded", "baseline", "changed"], rows)
     verdict = "matches" if found.baseline_matches_record else "differs from"
     say(f"The baseline, a replay without the change, {verdict} the record.")
@@ -228,7 +237,7 @@ def _figure(field: str, value: float | None) -> str | None:
         return None
     if field.endswith("_seconds"):
         return format_duration(timedelta(seconds=round(value, 1)))
-    return f"{value:.1%}" if field.endswith("_utilisation") else f"{round(value, 2):,}"
+    return f"{value:.1%}" if field.endswith(("_utilisation", "share")) else f"{round(value, 2):,}"
 
 
 def _load_scheduler(name: str) -> Scheduler:
