@@ -20,7 +20,7 @@ from rota.projections.model.job_state import Dependency, GivenUp, OutcomeStatus
 from rota.projections.model.jobs import Job
 from rota.projections.model.node_state import Drain, NodeStatus, PortHold
 from rota.projections.model.nodes import Node
-from rota.projections.model.plans import Plan, Refusal, Rollout
+from rota.projections.model.plans import Hold, Plan, Refusal, Rollout
 from rota.projections.model.policies import Limit, MatchedRule
 from rota.projections.model.reasons import Reason, Trigger
 from rota.projections.model.receipts import RememberedKey
@@ -169,11 +169,18 @@ class LaunchDecided(JobEvent, frozen=True, kw_only=True):
 
 
 class RoomHeld(JobEvent, frozen=True):
-    """Later work of no higher priority is held back for this gang."""
+    """Later work of no higher priority is held back for this job.
+
+    With no `hold`, that is on every node that it could use.
+    """
+
+    hold: Hold | None = None
 
 
 class RoomReleased(JobEvent, frozen=True):
-    """Nothing is held back for this gang any more."""
+    """Nothing is held back for this job any more. `nodes` are those that its hold had named."""
+
+    nodes: tuple[str, ...] = ()
 
 
 class DeploymentEvent(JobEvent, frozen=True):
@@ -280,6 +287,7 @@ class AllocationPlaced(AllocationEvent, frozen=True, kw_only=True):
     deployment: str | None = None
     canary: bool = False
     inherited_attempts: int = 0
+    backfills: tuple[str, ...] = ()
 
     def subjects(self) -> tuple[str, ...]:
         own = ("job:" + self.job, "node:" + self.node, "allocation:" + self.allocation)
@@ -358,10 +366,26 @@ class AllocationRetried(AllocationEvent, frozen=True):
     """It had failed for good, and is owed a replacement with fresh budgets."""
 
 
+class ShareTaken(Value, frozen=True):
+    """The shares of the victim's queue and of the one that claims its room, and what is due."""
+
+    queue: str
+    share: float
+    due: float
+    by_queue: str
+    by_share: float
+    by_due: float
+
+
 class AllocationPreempted(AllocationEvent, frozen=True, kw_only=True):
-    """It is told to stop, to make room for an allocation of the job `by_job`."""
+    """It is told to stop, to make room for an allocation of the job `by_job`.
+
+    That is for a fair share if it has `shares`, as backfill if `was_backfill`, else by priority.
+    """
 
     by_job: str
+    shares: ShareTaken | None = None
+    was_backfill: bool = False
 
     def subjects(self) -> tuple[str, ...]:
         own = ("job:" + self.job, "node:" + self.node, "allocation:" + self.allocation)
@@ -453,12 +477,15 @@ class EvaluationBlocked(EvaluationEvent, frozen=True, kw_only=True):
     """It waits for room that appears after `seen_position`, or for `wait_until`.
 
     With `behind` it was not planned: that job is equal, and nothing has changed since its plan.
+    One that is `overdue` was planned after its patience had ended, and may be in line for a hold.
     """
 
     unplaced: tuple[Shortfall, ...]
     seen_position: int
     wait_until: datetime | None = None
     behind: str | None = None
+    overdue: bool = False
+    awaits_hold: bool = False
 
 
 class EvaluationCompleted(EvaluationEvent, frozen=True):

@@ -79,6 +79,8 @@ class Touched:
                 self.allocations[event.allocation] = self.nodes[event.node] = None
             elif isinstance(event, events.JobSubmitted | events.JobRetired):
                 self.specs[event.job] = None
+            elif isinstance(event, events.RoomReleased):
+                self.nodes.update(dict.fromkeys(event.nodes))
             elif isinstance(event, events.DependencyMet):
                 self.jobs[event.dependency] = None
             elif isinstance(event, events.JobGivenUp) and event.why.dependency is not None:

@@ -47,6 +47,7 @@ def _placed(state: State, event: events.AllocationPlaced) -> State:
         preemptions=event.preemptions,
         deployment=event.deployment,
         canary=event.canary,
+        backfills=event.backfills,
     )
     return add_allocation(state, allocation)
 

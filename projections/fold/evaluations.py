@@ -5,9 +5,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from rota.projections import events
+from rota.projections.fold.demand import WAITS_NO_MORE, wanted_at_first, wanted_for
 from rota.projections.fold.registry import folds
 from rota.projections.fold.tables import change_job
 from rota.projections.model.evaluations import NEXT_STATUSES, Evaluation, EvaluationStatus
+from rota.projections.model.resources import NOTHING
 from rota.projections.model.state import State
 
 
@@ -25,7 +27,10 @@ def _created(state: State, event: events.EvaluationCreated) -> State:
     )
     state = replace(state, evaluations=state.evaluations.insert(id, evaluation))
     if event.wait_until is None:
-        return change_job(state, event.job, evaluation=id, outcome=None, finished_at=None)
+        wanted = NOTHING if job.id in state.allocations_by_job else wanted_at_first(job)
+        return change_job(
+            state, job.id, evaluation=id, outcome=None, finished_at=None, wanted=wanted
+        )
     follow_ups = (*job.follow_ups, id)
     return change_job(state, event.job, follow_ups=follow_ups, outcome=None, finished_at=None)
 
@@ -61,25 +66,33 @@ def _blocked(state: State, event: events.EvaluationBlocked) -> State:
         attempts=0,
         avoid=(),
     )
-    return change_job(state, event.job, shortfalls=event.unplaced)
+    return change_job(
+        state,
+        event.job,
+        shortfalls=event.unplaced,
+        wanted=wanted_for(state.jobs[event.job], event.unplaced),
+        overdue=event.overdue,
+        awaits_hold=event.awaits_hold,
+    )
 
 
 @folds(events.EvaluationCompleted)
 def _completed(state: State, event: events.EvaluationCompleted) -> State:
     state = _end(state, event, EvaluationStatus.COMPLETE)
-    return change_job(state, event.job, evaluation=None, shortfalls=())
+    return change_job(state, event.job, evaluation=None, shortfalls=(), **WAITS_NO_MORE)
 
 
 @folds(events.EvaluationFailed)
 def _failed(state: State, event: events.EvaluationFailed) -> State:
-    return change_job(_end(state, event, EvaluationStatus.FAILED), event.job, evaluation=None)
+    state = _end(state, event, EvaluationStatus.FAILED)
+    return change_job(state, event.job, evaluation=None, **WAITS_NO_MORE)
 
 
 @folds(events.EvaluationCanceled)
 def _canceled(state: State, event: events.EvaluationCanceled) -> State:
     state = _end(state, event, EvaluationStatus.CANCELED)
     if state.jobs[event.job].evaluation == event.evaluation:
-        return change_job(state, event.job, evaluation=None)
+        return change_job(state, event.job, evaluation=None, **WAITS_NO_MORE)
     return change_job(state, event.job, follow_ups=_other_follow_ups(state, event))
 
 

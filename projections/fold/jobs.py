@@ -5,11 +5,13 @@ from datetime import datetime
 from msgspec.structs import asdict, replace
 
 from rota.projections import events
+from rota.projections.fold.demand import WAITS_NO_MORE
 from rota.projections.fold.registry import folds
 from rota.projections.fold.tables import (
     add_ended,
     change_allocation,
     change_job,
+    change_node,
     drop_job,
     index_job,
     put_job,
@@ -67,6 +69,7 @@ def _submitted(state: State, event: events.JobSubmitted) -> State:
         starts_at=event.starts_at,
         expires_at=event.expires_at,
         given_up=None,
+        **WAITS_NO_MORE,
     )
     if traits(event.spec).is_daemon and id not in state.system_jobs:
         state = replace(state, system_jobs=(*state.system_jobs, id))
@@ -188,13 +191,18 @@ def _launch_decided(state: State, event: events.LaunchDecided) -> State:
 
 @folds(events.RoomHeld)
 def _held(state: State, event: events.RoomHeld) -> State:
-    return replace(state, holds=(*state.holds, event.job))
+    return change_job(replace(state, holds=(*state.holds, event.job)), event.job, hold=event.hold)
 
 
 @folds(events.RoomReleased)
 def _released(state: State, event: events.RoomReleased) -> State:
     holds = tuple(id for id in state.holds if id != event.job)
-    return replace(state, holds=holds, opened_position=state.position)
+    if not event.nodes:
+        return replace(state, holds=holds, opened_position=state.position)
+    for name in event.nodes:
+        if name in state.nodes:
+            state = change_node(state, name, opened_position=state.position)
+    return change_job(replace(state, holds=holds), event.job, hold=None)
 
 
 @folds(events.DeploymentStarted)

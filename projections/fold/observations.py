@@ -9,6 +9,7 @@ from rota.projections.model.allocations import AllocationStatus
 from rota.projections.model.evaluations import EvaluationStatus
 from rota.projections.model.job_state import JobStatus
 from rota.projections.model.recording import Recording
+from rota.projections.model.resources import NOTHING
 from rota.projections.model.state import State
 
 
@@ -83,6 +84,7 @@ def _concluded(state: State, event: seen.EvaluationConcluded) -> State:
         state,
         job.id,
         evaluation=None if job.evaluation == id else job.evaluation,
+        wanted=NOTHING if job.evaluation == id else job.wanted,
         follow_ups=tuple(each for each in job.follow_ups if each != id),
         shortfalls=event.unplaced if event.status is EvaluationStatus.COMPLETE else job.shortfalls,
     )

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 from rpds import HashTrieMap, HashTrieSet
 
+from rota.projections.fold.demand import index_demand
 from rota.projections.model.allocations import Allocation
 from rota.projections.model.arrays import ArrayIndex
 from rota.projections.model.job_state import JobState, is_under_way, waits_in
@@ -28,8 +29,10 @@ def change_job(state: State, id: str, /, **changes: Any) -> State:
 
 
 def put_job(state: State, id: str, job: JobState) -> State:
-    waiting = recount(state.waiting, state.jobs.get(id), job)
+    waiting = recount(state.waiting, old := state.jobs.get(id), job)
     state = replace(state, jobs=state.jobs.insert(id, job), waiting=waiting)
+    if old is not None and (old.wanted is not job.wanted or old.awaits_hold != job.awaits_hold):
+        state = index_demand(state, old, job)
     return state if job.parent is None else index_child(state, job)
 
 
@@ -120,13 +123,18 @@ def change_node(state: State, name: str, /, **changes: Any) -> State:
 
 def add_allocation(state: State, new: Allocation) -> State:
     id, job, node = new.id, state.jobs[new.job], new.node
+    placed = replace(job, live=job.live + 1, active=job.active + 1)
+    if job.wanted is not NOTHING:
+        rest = job.wanted.minus(claimed(new.claim).within(job.wanted))
+        placed = replace(placed, wanted=NOTHING if rest == NOTHING else rest)
+        state = index_demand(state, job, placed)
     return replace(
         state if job.live else _hold_key(state, job, True),
         arrays=_arrays(state, new.job, None, new),
         rosters=_rosters(state, new.job, None, new),
         allocations_by_id=state.allocations_by_id.insert(id, new),
         waiting=recount(state.waiting, job, None),
-        jobs=state.jobs.insert(new.job, replace(job, live=job.live + 1, active=job.active + 1)),
+        jobs=state.jobs.insert(new.job, placed),
         allocations_by_job=state.allocations_by_job.insert(
             new.job, state.allocations_by_job.get(new.job, NO_ALLOCATIONS).plus(new)
         ),
@@ -200,9 +208,9 @@ def drop_job(state: State, id: str) -> State:
         table = table.remove(each.id)
         ended_on = _put(ended_on, each.node, ended_on[each.node].remove(each.id))
     return replace(
-        state,
+        index_demand(state, job, None) if (job := state.jobs[id]).wanted != NOTHING else state,
         jobs=state.jobs.remove(id),
-        waiting=recount(state.waiting, state.jobs[id], None),
+        waiting=recount(state.waiting, job, None),
         allocations_by_id=table,
         allocations_by_job=state.allocations_by_job.discard(id),
         ended_on=ended_on,

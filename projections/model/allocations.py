@@ -151,6 +151,7 @@ class Allocation(Value, frozen=True, kw_only=True):
     notes: Notes = NO_NOTES
     attempt_is_free: bool = False  # a retry rule pays for it, so the tracker enters none
     errors: tuple[str, ...] = ()
+    backfills: tuple[str, ...] = ()  # the jobs for which its node was held, and to which it yields
 
     @property
     def name(self) -> str:

@@ -20,12 +20,16 @@ class Algorithm(StrEnum):
 
 
 class Preemption(Spec, frozen=True, kw_only=True):
-    """Which job types may push lower priorities out."""
+    """Which job types may push lower priorities out.
+
+    With `fair_share`, a service or batch job also takes room for a queue that is below its share.
+    """
 
     service: bool = False
     batch: bool = False
     system: bool = True
     sysbatch: bool = False
+    fair_share: bool = False
 
 
 class Queue(Spec, frozen=True, kw_only=True):
@@ -65,6 +69,7 @@ class Config(Spec, frozen=True, kw_only=True):
     `priority_classes` adds to Armada's two shipped classes, or overrides them. While `paused`,
     commands and timers go on but no evaluation runs. None for `retire_after` or `gang_patience`
     means never.
+    After `patience`, nodes are held for any blocked job, as for a gang after `gang_patience`.
     `keep_attachments_for` counts from a job's retirement, and None means for ever.
     """
 
@@ -83,7 +88,9 @@ class Config(Spec, frozen=True, kw_only=True):
     retry_rules: Sequence[RetryRule] = ()
     keep_attachments_for: Duration | None = None
     strict_queues: bool = False
+    patience: Duration | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         force_setattr(self, "keep_attachments_for", as_timedelta(self.keep_attachments_for))
+        force_setattr(self, "patience", as_timedelta(self.patience))

@@ -11,7 +11,9 @@ from rota.projections.model.deployments import Deployment
 from rota.projections.model.evaluations import Shortfall
 from rota.projections.model.frozen import FrozenDict, Value
 from rota.projections.model.jobs import Job, digests_of, is_template, traits
+from rota.projections.model.plans import Hold
 from rota.projections.model.policies import Ending
+from rota.projections.model.resources import NOTHING, Resources
 
 
 class JobStatus(StrEnum):
@@ -87,6 +89,10 @@ class JobState(Value, frozen=True, kw_only=True):
     starts_at: datetime | None = None
     expires_at: datetime | None = None
     given_up: GivenUp | None = None
+    wanted: Resources = NOTHING  # what it waits to be given room for
+    hold: Hold | None = None  # None too for a hold on every node that it could use
+    overdue: bool = False  # it was last blocked after its patience had ended
+    awaits_hold: bool = False  # it has none only because too many of its queue's jobs do
     reported_status: JobStatus | None = None  # by a Nomad that is recorded
 
     @property
@@ -103,6 +109,11 @@ class JobState(Value, frozen=True, kw_only=True):
             return JobStatus.RUNNING
         waits = self.evaluation or self.follow_ups or self.is_gated
         return JobStatus.PENDING if waits else JobStatus.DEAD
+
+    @property
+    def rank(self) -> tuple[int, int, str]:
+        """Lower goes first for a hold."""
+        return -self.spec.priority, self.queued_position, self.spec.id
 
     @property
     def is_gated(self) -> bool:

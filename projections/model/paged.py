@@ -102,5 +102,11 @@ class PagedJobs(Paged[tuple[int, str]], frozen=True, gc=False, eq=False):
     key = tuple
 
 
+class PagedRanks(Paged[tuple[int, int, str]], frozen=True, gc=False, eq=False):
+    """Jobs by their `rank`."""
+
+    key = tuple
+
+
 NO_ALLOCATIONS = PagedAllocations()
 NO_JOBS = PagedJobs()

@@ -1,5 +1,7 @@
 """What a scheduler proposes. The applier trusts none of it."""
 
+from datetime import datetime
+
 from rota.projections.model.evaluations import Shortfall
 from rota.projections.model.frozen import Value
 from rota.projections.model.reasons import Misfit, Reason
@@ -45,11 +47,19 @@ class Rollout(Value, frozen=True):
     canaries: int = 0
 
 
+class Hold(Value, frozen=True):
+    """Nodes that are kept for a job. With a `start`, time limits free its room there by then."""
+
+    nodes: tuple[str, ...]
+    start: datetime | None = None
+
+
 class Plan(Value, frozen=True, kw_only=True):
     """Changes to one job, decided on the state at `position`.
 
     `updates` move allocations to the current version in place. Anything `unplaced` blocks the
-    evaluation. `more` asks to be run again at once, and `hold` to have room held for a gang.
+    evaluation. `more` asks to be run again at once, and `hold` to have room held for a job that
+    has waited long enough: what `held` names, or else every node that it could use.
     """
 
     position: int
@@ -61,6 +71,7 @@ class Plan(Value, frozen=True, kw_only=True):
     deployment_done: bool = False
     more: bool = False
     hold: bool = False
+    held: Hold | None = None
 
 
 class Refusal(Value, frozen=True):

@@ -7,11 +7,16 @@ from msgspec.structs import astuple
 
 from rota.projections.model.config import Queue
 from rota.projections.model.frozen import Value
-from rota.projections.model.jobs import WHOLE_DEVICE, Group, Task
+from rota.projections.model.jobs import WHOLE_DEVICE, Group, Lifecycle, Task
 from rota.projections.model.nodes import Node
 from rota.projections.model.reasons import Check, Misfit
 
 UNLIMITED = 2**62
+_PHASES = (
+    (Lifecycle.PRESTART, Lifecycle.SIDECAR),
+    (Lifecycle.SIDECAR, Lifecycle.MAIN, Lifecycle.POSTSTART),
+    (Lifecycle.POSTSTOP,),
+)
 
 
 class Dimension(NamedTuple):
@@ -55,6 +60,10 @@ class Resources(Value, frozen=True):
 
     def minus(self, other: "Resources") -> "Resources":
         return self.plus(other, -1)
+
+    def within(self, limit: "Resources") -> "Resources":
+        """Cut back to the limit, in each resource by itself."""
+        return self if self.fits(limit) else Resources(*map(min, astuple(self), astuple(limit)))
 
     def beyond(self, limit: "Resources") -> Dimension | None:
         """The first dimension in which this does not fit within `limit`."""
@@ -127,6 +136,19 @@ def asked_by_group(group: Group) -> Resources:
     """What it needs from its first task to its last."""
     devices = [request.count * request.share for task in group.tasks for request in task.devices]
     return Resources(disk_mb=group.disk_mb, devices=sum(devices))
+
+
+def phases_of(group: Group) -> list[list[Task]]:
+    """The sets of its tasks that run together."""
+    return [[task for task in group.tasks if task.lifecycle in phase] for phase in _PHASES]
+
+
+def least_size(group: Group) -> Resources:
+    """What one allocation takes on any node, without its cores. Only the largest phase counts."""
+    if len(group.tasks) == 1:
+        return asked_by_task(group.tasks[0]).plus(asked_by_group(group))
+    phases = (total(map(asked_by_task, phase)) for phase in phases_of(group))
+    return peak(phases).plus(asked_by_group(group))
 
 
 def node_limit(node: Node) -> Resources:

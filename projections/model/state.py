@@ -15,7 +15,7 @@ from rota.projections.model.config import Config
 from rota.projections.model.evaluations import Evaluation
 from rota.projections.model.job_state import JobState
 from rota.projections.model.node_state import UNUSED, NodeState, NodeUse
-from rota.projections.model.paged import NO_ALLOCATIONS, PagedAllocations, PagedJobs
+from rota.projections.model.paged import NO_ALLOCATIONS, PagedAllocations, PagedJobs, PagedRanks
 from rota.projections.model.receipts import RememberedKey
 from rota.projections.model.recording import Recording, Sighting
 from rota.projections.model.resources import NOTHING, Resources
@@ -57,6 +57,8 @@ class State(Struct, frozen=True, gc=False, kw_only=True):
     node_use: HashTrieMap[str, NodeUse] = HashTrieMap()
     queue_use: HashTrieMap[str, Resources] = HashTrieMap()
     waiting: HashTrieMap[str, int] = HashTrieMap()  # by queue, the jobs that `waits_in` it
+    queue_waiting: HashTrieMap[str, Resources] = HashTrieMap()  # the sum of its jobs' `wanted`
+    hold_lines: HashTrieMap[str, PagedRanks] = HashTrieMap()  # by queue, the jobs that await a hold
     allocations_by_job: HashTrieMap[str, PagedAllocations] = HashTrieMap()  # by job
     ended_on: HashTrieMap[str, HashTrieSet[str]] = HashTrieMap()  # by node; `node_use` has the rest
     children_under_way: HashTrieMap[str, HashTrieSet[str]] = HashTrieMap()  # by parent

@@ -24,6 +24,7 @@ from rpds import HashTrieMap, HashTrieSet
 from rota.eventstore.contract import EventStore
 from rota.eventstore.entry import Tip
 from rota.eventstore.errors import ArchivedError, StoreFormatError
+from rota.projections.fold.demand import index_demand
 from rota.projections.fold.tables import index_child, index_job
 from rota.projections.model.allocations import Allocation
 from rota.projections.model.config import Config
@@ -209,6 +210,7 @@ async def decode_state(chunks: Iterable[bytes]) -> State:
         waiting.update(filter(None, map(waits_in, jobs)))
         for job in jobs:
             state = state if job.parent is None else index_child(state, job)
+            state = index_demand(state, None, job) if job.evaluation else state
             if job.unmet or job.spec.concurrency or is_array(job.spec) or has_roster(job.spec):
                 to_index.append(job)
         for table, key in _KEYS.items():

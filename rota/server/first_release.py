@@ -30,6 +30,7 @@ SUBSTITUTES: Mapping[str, Mapping[str, str]] = {
         **{each.misfit.check: "devices" for each in POOLED[POOLED.index(DISK) + 1 :]},
         **dict.fromkeys(("max_running", "concurrency"), "queue_limit"),
         "old_agent": "driver",
+        "held_for_job": "held_for_gang",
         "reported": "filter",
     },
     "Origin": dict.fromkeys(("retry", "revival"), "submit"),
@@ -41,6 +42,8 @@ SUBSTITUTES: Mapping[str, Mapping[str, str]] = {
         **dict.fromkeys(("retried", "not_needed", "migrated", "deleted", "unstated"), "requested"),
     },
     "Trigger": {
+        "patience": "gang-patience",
+        "fair-share": "queued-allocs",
         **dict.fromkeys(("dependencies-met", "start-time", "retry"), "job-register"),
         **dict.fromkeys(("job-deregister", "max-plan-attempts", "unstated"), "requested"),
     },

@@ -9,12 +9,13 @@ from rota.projections import events
 from rota.projections.model.allocations import Allocation, AllocationStatus, TrackerAnnotation
 from rota.projections.model.evaluations import Evaluation, Shortfall
 from rota.projections.model.job_state import JobState
-from rota.projections.model.plans import Plan
+from rota.projections.model.plans import Hold, Plan
 from rota.projections.model.reasons import Trigger
 from rota.projections.model.rosters import NO_ROSTER, Condition
 from rota.scheduler.contract import PlanRequest
 from rota.scheduler.reactions.stopping import about
-from rota.scheduler.reactions.triggers import cancel_idle_follow_ups, evaluate_at
+from rota.scheduler.reactions.triggers import cancel_idle_follow_ups, evaluate_at, release_hold
+from rota.scheduler.rules.holds import is_overdue, may_have_hold
 from rota.scheduler.rules.slots import EARLIEST, fills_slot, gang_is_waiting, wants_replacement
 from rota.scheduler.transaction import Transaction
 
@@ -73,13 +74,19 @@ def conclude(
     exited = tx.before.jobs[job.id].live < request.job.live
     if exited and any(each.is_at_max_running for each in unplaced):
         return
-    holds = bool(plan.hold and unplaced and job.spec.gang)
     cancel_idle_follow_ups(tx, job.id)
-    _set_hold(tx, job.id, holds)
+    overdue = bool(unplaced) and is_overdue(tx.state.config, job.spec, evaluation, request.now)
+    # A scheduler that saw no hold to spare has not asked for one.
+    in_line = overdue and not (
+        may_have_hold(tx.state, job) and may_have_hold(request.state, request.job)
+    )
+    # The first release left it to the scheduler when a gang gets a hold that names no nodes.
+    on_request = bool(unplaced and job.spec.gang) and plan.held is None
+    _set_hold(tx, job.id, plan.hold and (overdue or on_request) and not in_line, plan.held)
     if not unplaced:
         tx.emit(events.EvaluationCompleted(job.id, evaluation.id))
         return
-    block(tx, request, unplaced)
+    block(tx, request, unplaced, overdue=overdue, awaits_hold=in_line)
 
 
 def block(
@@ -87,6 +94,9 @@ def block(
     request: PlanRequest,
     unplaced: tuple[Shortfall, ...],
     behind: str | None = None,
+    *,
+    overdue: bool = False,
+    awaits_hold: bool = False,
 ) -> None:
     evaluation = tx.state.evaluations[request.evaluation.id]
     blocked = events.EvaluationBlocked(
@@ -96,6 +106,8 @@ def block(
         seen_position=request.state.position,
         wait_until=_patience_ends(tx, tx.state.jobs[evaluation.job], evaluation, request.now),
         behind=behind,
+        overdue=overdue,
+        awaits_hold=awaits_hold,
     )
     tx.emit(blocked, *([evaluation.requested_position] if behind else []))
 
@@ -119,9 +131,16 @@ def _newer_version(job: JobState, failed: Allocation) -> int | None:
     return None if stays else job.version
 
 
-def _set_hold(tx: Transaction, job_id: str, holds: bool) -> None:
-    if holds != (job_id in tx.state.holds):
-        tx.emit(events.RoomHeld(job_id) if holds else events.RoomReleased(job_id))
+def _set_hold(tx: Transaction, job_id: str, holds: bool, hold: Hold | None = None) -> None:
+    if hold is not None:
+        hold = Hold(
+            tuple(sorted({name for name in hold.nodes if name in tx.state.nodes})), hold.start
+        )
+        holds = holds and bool(hold.nodes)
+    if job_id in tx.state.holds and not (holds and hold == tx.state.jobs[job_id].hold):
+        release_hold(tx, job_id)
+    if holds and job_id not in tx.state.holds:
+        tx.emit(events.RoomHeld(job_id, hold))
 
 
 def _unplaced(job: JobState, plan: Plan, missed: Sequence[Allocation]) -> tuple[Shortfall, ...]:

@@ -21,17 +21,18 @@ from rota.projections.model.plans import Placement
 from rota.projections.model.reasons import Check, Misfit, Reason
 from rota.projections.model.resources import Claim, claimed
 from rota.projections.model.state import State
+from rota.scheduler.applier.evictions import Evictor
 from rota.scheduler.applier.slot_table import SlotTable
-from rota.scheduler.reactions.retries import charge_preemption, policy_of
+from rota.scheduler.reactions.retries import policy_of
 from rota.scheduler.reactions.stopping import about, dismiss
 from rota.scheduler.rules.distinct import DistinctRule, distinct_rules
 from rota.scheduler.rules.feasibility import Requirements, requirements_of, unavailable, unsuitable
 from rota.scheduler.rules.fit import Demand, demand_of, fit, without
+from rota.scheduler.rules.holds import covers, held_back, holds_against, longest_stay
 from rota.scheduler.rules.in_place import is_destructive
-from rota.scheduler.rules.queues import held_back, lacks_key, over_limit
+from rota.scheduler.rules.queues import lacks_key, over_limit
 from rota.scheduler.rules.rescheduling import handed_on
 from rota.scheduler.rules.slots import is_kept, wants_replacement
-from rota.scheduler.rules.victims import may_evict, may_preempt
 from rota.scheduler.transaction import Transaction
 
 _MOST_ATTEMPTS_WRITTEN = 16
@@ -55,6 +56,7 @@ class PlacementApplier:
         self._shapes: dict[tuple[str, int, float], _Shape] = {}
         self._named: set[str] = set()  # allocations whose room this plan has asked for so far
         self._updated: set[str] = set()
+        self._evictor, self._holds = Evictor(tx, job), holds_against(tx.before, job)
 
     def stop_outdated(self, placements: Sequence[Placement]) -> None:
         """A gang is replaced whole or not at all, so each member may use any old one's room."""
@@ -81,7 +83,7 @@ class PlacementApplier:
         room = misfit or self._find_room(placement, shape, node, previous)
         if isinstance(room, Misfit):
             return room
-        if misfit := self._check_queue(room[0], previous):
+        if misfit := self._check_queue(room[0], previous) or self._evictor.check_shares(room[1]):
             return misfit
         if leftover := self._slots.take_leftover(key):  # it ended after the plan was made
             current = leftover.version == self._job.version
@@ -168,11 +170,10 @@ class PlacementApplier:
     def _check_node(
         self, shape: _Shape, node: NodeState, previous: Allocation | None
     ) -> Misfit | None:
-        state = self._tx.state
         misfit = (
             unavailable(node)
             or unsuitable(shape.needs, node.spec)
-            or held_back(state, self._job, node.spec)
+            or (self._check_holds(shape, node) if self._holds else None)
         )
         if misfit is not None or not shape.rules:
             return misfit
@@ -180,6 +181,10 @@ class PlacementApplier:
         rules = [rule for rule in shape.rules if rule.attribute is not None]
         leaves = previous is not None and _gives_way(previous) and previous.is_active
         return self._slots.neighbours.misfit(rules, node.name, previous if leaves else None)
+
+    def _check_holds(self, shape: _Shape, node: NodeState) -> Misfit | None:
+        stay = longest_stay(self._job.spec, shape.group)
+        return held_back(self._holds, node.spec, stay, self._tx.now)
 
     def _find_room(
         self, placement: Placement, shape: _Shape, node: NodeState, previous: Allocation | None
@@ -224,7 +229,7 @@ class PlacementApplier:
                 if each.job == spec.id or each.id in self._named or self._was_active(each):
                     leaving.append(each)
             elif each.id in self._named:
-                if not (may_preempt(state, spec) and may_evict(state, spec, each)):
+                if not self._evictor.may_name(each):
                     return Misfit(Check.VICTIM, holder=each.id)
                 victims.append(each)
         victims.sort(key=lambda each: state.jobs[each.job].spec.priority)
@@ -255,10 +260,11 @@ class PlacementApplier:
         for each in awaited:
             self._named.add(each.id)
             if each.job != job.id:
-                self._evict(each.id)
+                self._evictor.evict(each.id)
         line = self._line(previous)
         if previous is not None:
             self._stop_predecessor(previous, updated=line is None)
+        node = tx.state.nodes[placement.node].spec
         id, (tracker, inherited) = tx.next_id("a"), _tracker(tx, line)
         tx.emit(
             events.AllocationPlaced(
@@ -277,15 +283,10 @@ class PlacementApplier:
                 preemptions=line.preemptions if line else 0,
                 deployment=watching(tx.state.jobs[job.id], placement.group, shape.version),
                 canary=placement.canary,
+                backfills=tuple([each.id for each in self._holds if covers(each, node)]),
             )
         )
         self._slots.note_placed(tx.state.allocations_by_id[id], previous)
-
-    def _evict(self, id: str) -> None:
-        tx = self._tx
-        if (victim := tx.state.allocations_by_id[id]).is_active:
-            position = tx.emit(events.AllocationPreempted(*about(victim), by_job=self._job.id))
-            charge_preemption(tx, tx.state.allocations_by_id[id], position)
 
     def _stop_predecessor(self, previous: Allocation, *, updated: bool) -> None:
         """Outside an update, an unreachable one may yet be kept, and a system one has ended."""

@@ -5,17 +5,20 @@ from functools import partial
 
 from rota.projections.errors import InvalidInputError
 from rota.projections.model.allocations import Allocation
+from rota.projections.model.evaluations import Shortfall
 from rota.projections.model.frozen import EMPTY
 from rota.projections.model.jobs import Group, JobType
-from rota.projections.model.plans import Plan
+from rota.projections.model.plans import Hold, Plan
 from rota.projections.model.reasons import Check
+from rota.projections.model.state import State
 from rota.scheduler.builtin.columns.own import active_beside
 from rota.scheduler.builtin.columns.specs import Floats
 from rota.scheduler.builtin.columns.use import ColumnCache, UseColumns
 from rota.scheduler.builtin.extensions import Extensions, Filter, Score
 from rota.scheduler.builtin.placement.draft import DraftCluster
-from rota.scheduler.builtin.placement.gangs import emptied, place_gang
-from rota.scheduler.builtin.placement.placer import Placed, Placer
+from rota.scheduler.builtin.placement.gangs import emptied, place_gang, without_predecessors
+from rota.scheduler.builtin.placement.holding import hold_for_gang, hold_for_one
+from rota.scheduler.builtin.placement.placer import Placed, Placer, may_take_room
 from rota.scheduler.builtin.reconcile.changes import Changes, Gaps, Want, listed
 from rota.scheduler.builtin.reconcile.job import reconcile
 from rota.scheduler.builtin.reconcile.lineup import line_up
@@ -23,8 +26,8 @@ from rota.scheduler.builtin.single import as_single, place_single
 from rota.scheduler.changes import ChangeLog
 from rota.scheduler.contract import PlanRequest, Scheduler
 from rota.scheduler.rules.feasibility import may_stay, requirements_of
+from rota.scheduler.rules.holds import is_overdue, may_have_hold
 from rota.scheduler.rules.versions import LATEST, VERSIONS, rules_in_force
-from rota.scheduler.rules.victims import may_preempt
 from rota.scheduler.validation import arguments as check
 
 NAME = "rota"
@@ -77,15 +80,20 @@ class BuiltinScheduler:
         open_nodes = partial(_open_nodes, request, load, unlisted)
         changes = reconcile(state, job, lineup, request.now, open_nodes)
         new_draft = partial(_draft, request, lineup.listed, unlisted, load, changes)
-        placed, hold = Placed(), False
+        placed, hold, held = Placed(), False, None
         if changes.wants and job.spec.gang:
             members = listed(changes.wants)
-            placed = self._place_gang(request, new_draft, members)
-            hold = self._deserves_hold(request, new_draft, members, placed)
+            avoid = request.evaluation.avoid
+            placed = place_gang(new_draft, members, self._extensions, preempt=True, avoid=avoid)
+            if _deserves_hold(request, placed.unplaced):
+                hold, held = self._hold_for_gang(state, new_draft, members)
         elif changes.wants:
             by_open_work = rules_in_force(state).sizes_plans_by_open_work
             size = len(lineup.listed if by_open_work else state.allocations(job.id))
-            placed = self._place_each(request, new_draft(), changes.wants, size)
+            placed = self._place_each(request, draft := new_draft(), changes.wants, size)
+            if not placed.cut and _deserves_hold(request, placed.unplaced[:1]):
+                held = hold_for_one(draft, placed.missed[0], self._extensions)
+                hold = held is not None
         deployment = job.current_deployment
         return Plan(
             position=state.position,
@@ -97,6 +105,7 @@ class BuiltinScheduler:
             deployment_done=bool(deployment and deployment.is_running and changes.rolled_out),
             more=placed.cut or changes.overshoots,
             hold=hold,
+            held=held,
         )
 
     def _place_each(
@@ -107,37 +116,31 @@ class BuiltinScheduler:
         placer = Placer(
             draft,
             self._extensions,
-            preempt=may_preempt(request.state, spec),
+            preempt=may_take_room(draft),
             avoid=request.evaluation.avoid,
         )
         return placer.place(wants, None if spec.all_at_once else min(limit, request.limit or limit))
 
-    def _place_gang(
-        self, request: PlanRequest, new_draft: Callable[[], DraftCluster], wants: Sequence[Want]
-    ) -> Placed:
-        preempt = may_preempt(request.state, request.job.spec)
-        avoid = request.evaluation.avoid
-        return place_gang(new_draft, wants, self._extensions, preempt=preempt, avoid=avoid)
-
-    def _deserves_hold(
-        self,
-        request: PlanRequest,
-        new_draft: Callable[[], DraftCluster],
-        wants: Sequence[Want],
-        placed: Placed,
-    ) -> bool:
-        """Whether the gang has waited long enough, for room that the cluster could ever have."""
-        patience, since = request.state.config.gang_patience, request.evaluation.blocked_since
-        if (
-            not placed.unplaced
-            or patience is None
-            or request.now - (since or request.now) < patience
-        ):
-            return False
-        if any(r.check is Check.QUEUE_LIMIT for each in placed.unplaced for r in each.rejections):
-            return False
+    def _hold_for_gang(
+        self, state: State, new_draft: Callable[[], DraftCluster], wants: Sequence[Want]
+    ) -> tuple[bool, Hold | None]:
+        """It gets one only for room that the cluster could ever have."""
+        if rules_in_force(state).holds_needed_nodes:
+            emptier = partial(without_predecessors, new_draft, wants)
+            held = hold_for_gang(emptier, wants, self._extensions)
+            return held is not None, held
         trial = place_gang(lambda: emptied(new_draft()), wants, self._extensions, preempt=False)
-        return not trial.unplaced
+        return not trial.unplaced, None
+
+
+def _deserves_hold(request: PlanRequest, unplaced: Sequence[Shortfall]) -> bool:
+    """Whether the job has waited long enough, for room and not for its queue's limits."""
+    state, job = request.state, request.job
+    if not unplaced or not is_overdue(state.config, job.spec, request.evaluation, request.now):
+        return False
+    if any(r.check is Check.QUEUE_LIMIT for each in unplaced for r in each.rejections):
+        return False
+    return not rules_in_force(state).holds_needed_nodes or may_have_hold(state, job)
 
 
 def keep_up(scheduler: Scheduler, changes: ChangeLog) -> None:
@@ -178,7 +181,7 @@ def _draft(
     changes: Changes,
 ) -> DraftCluster:
     """A plan may use the room of what it stops. A gang may use that of its own last run."""
-    draft = DraftCluster(request.state, request.job, allocations, load)
+    draft = DraftCluster(request.state, request.job, allocations, load, request.now)
     for group, counts in unlisted.items():
         draft.count_in(group, counts, active=True)
     for stop in changes.stops:

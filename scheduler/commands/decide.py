@@ -3,8 +3,8 @@
 from rota.projections.model.receipts import Receipt
 from rota.scheduler.reactions.drains import advance_drains
 from rota.scheduler.reactions.gates import DEPENDENTS_AT_ONCE, tell_dependents
+from rota.scheduler.reactions.holds import review_holds
 from rota.scheduler.reactions.outcomes import finish_if_dead
-from rota.scheduler.reactions.triggers import review_holds
 from rota.scheduler.transaction import Command, Transaction
 
 
@@ -14,7 +14,7 @@ def decide(tx: Transaction, command: Command) -> Receipt:
     if tx.events:
         if tx.state.draining:
             advance_drains(tx)
-        if tx.state.holds:
+        if tx.state.holds or tx.state.hold_lines:
             review_holds(tx)
         concerned, to_tell = list(tx.touched.jobs), DEPENDENTS_AT_ONCE
         for id in concerned:  # it grows as it is walked

@@ -22,6 +22,7 @@ from rota.scheduler.reactions.gates import expire_if_due, start_on_time, tell_de
 from rota.scheduler.reactions.retries import interrupt
 from rota.scheduler.reactions.silence import expire_disconnect
 from rota.scheduler.reactions.triggers import evaluate
+from rota.scheduler.rules.holds import patience_ends
 from rota.scheduler.transaction import Transaction
 
 
@@ -48,7 +49,7 @@ def all_subjects(state: State) -> Iterator[Subject]:
 def deadline(state: State, kind: Kind, id: str) -> datetime | None:
     """When something must be done about the subject."""
     if kind is Kind.EVALUATION and (evaluation := state.evaluations.get(id)):
-        return evaluation.wait_until
+        return _earliest(evaluation.wait_until, patience_ends(state, evaluation))
     if kind is Kind.JOB and (job := state.jobs.get(id)):
         return _job_deadline(state, job)
     if kind is Kind.ALLOCATION and (allocation := state.allocations_by_id.get(id)):
@@ -139,7 +140,8 @@ class Retire(Value, frozen=True):
 def _wake(tx: Transaction, due: Evaluation) -> None:
     cause = due.changed_position
     if due.status is EvaluationStatus.BLOCKED:
-        tx.emit(events.EvaluationWoken(due.job, due.id, trigger=Trigger.GANG_PATIENCE), cause)
+        trigger = Trigger.GANG_PATIENCE if tx.state.jobs[due.job].spec.gang else Trigger.PATIENCE
+        tx.emit(events.EvaluationWoken(due.job, due.id, trigger=trigger), cause)
     elif tx.state.jobs[due.job].evaluation is None:
         tx.emit(events.EvaluationWoken(due.job, due.id, trigger=due.trigger), cause)
     else:

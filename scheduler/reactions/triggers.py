@@ -13,7 +13,6 @@ from rota.projections.model.jobs import Job, is_template
 from rota.projections.model.reasons import Check, Trigger
 from rota.projections.model.rosters import NO_ROSTER
 from rota.scheduler.rules.distinct import distinct_rules
-from rota.scheduler.rules.queues import lacks_key
 from rota.scheduler.transaction import Transaction
 
 _BATCH_WINDOW = timedelta(seconds=5)
@@ -97,14 +96,12 @@ def cancel_evaluations(tx: Transaction, job_id: str) -> None:
     for id in filter(None, (job.evaluation, *job.follow_ups)):
         tx.emit(events.EvaluationCanceled(job_id, id))
     if job_id in tx.state.holds:
-        tx.emit(events.RoomReleased(job_id))
+        release_hold(tx, job_id)
 
 
-def review_holds(tx: Transaction) -> None:
-    """No room is held for a job whose concurrency key others have taken. It asks again later."""
-    for job_id in tx.state.holds:
-        if lacks_key(tx.state, tx.state.jobs[job_id]):
-            evaluate(tx, job_id, Trigger.QUEUED_ALLOCS, tx.emit(events.RoomReleased(job_id)))
+def release_hold(tx: Transaction, job_id: str) -> int:
+    hold = tx.state.jobs[job_id].hold
+    return tx.emit(events.RoomReleased(job_id, hold.nodes if hold else ()))
 
 
 def review_neighbours(tx: Transaction, job_id: str, *causes: int) -> None:
@@ -131,6 +128,6 @@ def _has_rules_across_nodes(job: Job) -> bool:
 
 
 def evaluate_for_node(tx: Transaction, *, gained: bool) -> None:
-    """System jobs follow the nodes. A gang's hold must be reviewed when the cluster shrinks."""
+    """System jobs follow the nodes. A hold must be reviewed when the cluster shrinks."""
     for job_id in tx.state.system_jobs if gained else (*tx.state.system_jobs, *tx.state.holds):
         evaluate(tx, job_id, Trigger.NODE_UPDATE)

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from rota.projections.model.allocations import Allocation
 from rota.projections.model.frozen import Value
-from rota.projections.model.jobs import DeviceRequest, Group, Lifecycle, Port
+from rota.projections.model.jobs import DeviceRequest, Group, Port
 from rota.projections.model.node_state import NodeState, NodeUse
 from rota.projections.model.nodes import Node
 from rota.projections.model.reasons import Check, Misfit
@@ -16,22 +16,15 @@ from rota.projections.model.resources import (
     DeviceGrant,
     PortBinding,
     Resources,
-    asked_by_group,
-    asked_by_task,
     claim_of,
+    least_size,
     node_limit,
-    peak,
-    total,
+    phases_of,
 )
 from rota.scheduler.rules.devices import assign_devices
 from rota.scheduler.rules.ports import assign_ports
 
 _CPU_OF_AN_UNSTATED_CORE = 1000
-_PHASES = (
-    (Lifecycle.PRESTART, Lifecycle.SIDECAR),
-    (Lifecycle.SIDECAR, Lifecycle.MAIN, Lifecycle.POSTSTART),
-    (Lifecycle.POSTSTOP,),
-)
 
 
 class Demand(Value, frozen=True):
@@ -53,14 +46,11 @@ class Demand(Value, frozen=True):
 
 def demand_of(group: Group) -> Demand:
     tasks = group.tasks
-    if len(tasks) == 1:
-        size, cores = asked_by_task(tasks[0]), tasks[0].cores
-    else:  # tasks of different phases never run together, so only the largest phase counts
-        phases = [[task for task in tasks if task.lifecycle in phase] for phase in _PHASES]
-        size = peak(total(map(asked_by_task, phase)) for phase in phases)
-        cores = max(sum(task.cores for task in phase) for phase in phases)
+    cores = tasks[0].cores
+    if len(tasks) > 1:
+        cores = max(sum(task.cores for task in phase) for phase in phases_of(group))
     return Demand(
-        size.plus(asked_by_group(group)),
+        least_size(group),
         cores,
         tuple(sorted(group.ports, key=lambda port: port.static is None)),
         tuple([(task.name, request) for task in tasks for request in task.devices]),

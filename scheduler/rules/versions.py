@@ -29,6 +29,10 @@ class Rules(Struct, frozen=True, kw_only=True):
     sizes_plans_by_open_work: bool = False
     # The placements after which a plan is cut, so that the host's loop stays free.
     plan_size: int = 100
+    # A hold names the nodes that its job needs, and is not on every node that the job could use.
+    holds_needed_nodes: bool = False
+    # A deployment waits for no more than the count, even while a reschedule overshoots that.
+    caps_rollouts: bool = False
 
 
 VERSIONS = {
@@ -41,6 +45,8 @@ VERSIONS = {
         skips_erased_versions=True,
         sizes_plans_by_open_work=True,
         plan_size=48,
+        holds_needed_nodes=True,
+        caps_rollouts=True,
     ),
 }
 LATEST = max(VERSIONS)

@@ -4,12 +4,14 @@ from collections.abc import Hashable, Mapping, Sequence
 from math import sqrt
 
 from rota.projections.model.allocations import Allocation, AllocationStatus
+from rota.projections.model.job_state import JobState
 from rota.projections.model.jobs import Job, traits
 from rota.projections.model.node_state import NodeState, NodeUse
 from rota.projections.model.reasons import Check, Misfit
 from rota.projections.model.resources import Resources, claimed, total
 from rota.projections.model.state import State
 from rota.scheduler.rules.fit import Demand, fit, without
+from rota.scheduler.rules.holds import gives_way_to
 
 PRIORITY_GAP = 10
 _CROWDING_PENALTY = 50
@@ -29,6 +31,12 @@ def may_evict(state: State, job: Job, victim: Allocation) -> bool:
         and other.priority + PRIORITY_GAP <= job.priority
         and victim.status is not AllocationStatus.UNKNOWN
     )
+
+
+def yields_to(state: State, job: JobState, victim: Allocation) -> bool:
+    """Whether it gives way whatever the queues' shares are: by priority, or as backfill."""
+    outranked = may_preempt(state, job.spec) and may_evict(state, job.spec, victim)
+    return outranked or gives_way_to(state, job, victim)
 
 
 def removable(state: State, job: Job, holders: Sequence[Allocation]) -> list[Allocation]:

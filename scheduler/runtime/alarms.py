@@ -77,7 +77,7 @@ class Alarms:
         self._no_sweep_before: datetime | None = None
         self._nap: anyio.CancelScope | None = None
         self._nap_until: datetime | None = None
-        self._retire_after = journal.head.config.retire_after
+        self._periods = _periods(journal.head)
         self._unreviewed: Iterator[Subject] | None = None  # since `retire_after` changed
         self._review(timers.all_subjects(journal.head))
         self._unread = [Touched(nodes=dict.fromkeys(journal.head.nodes))]
@@ -110,8 +110,8 @@ class Alarms:
         if not unread:
             return
         state, touched = self._journal.head, Touched.joined(unread)
-        if state.config.retire_after != self._retire_after:
-            self._retire_after = state.config.retire_after
+        if _periods(state) != self._periods:
+            self._periods = _periods(state)
             self._unreviewed = timers.all_subjects(state)
         self._review(_subjects(touched))
         if touched.nodes:
@@ -224,6 +224,11 @@ class Alarms:
         if sweep is not None and self._no_sweep_before is not None:
             sweep = max(sweep, self._no_sweep_before)
         return min(filter(None, (self._deadlines.next_time(), sweep)), default=None)
+
+
+def _periods(state: State) -> object:
+    """The settings that move times which the state has already."""
+    return state.config.retire_after, state.config.patience
 
 
 def _subjects(touched: Touched) -> Iterator[Subject]:

@@ -12,7 +12,6 @@ from rota.projections import events
 from rota.projections.model.evaluations import Shortfall
 from rota.projections.model.jobs import JobType
 from rota.projections.model.plans import Plan
-from rota.projections.model.reasons import Trigger
 from rota.scheduler.applier.conclusion import block
 from rota.scheduler.applier.plans import apply_plan, record_failure
 from rota.scheduler.builtin.scheduler import PLAN_SIZE, BuiltinScheduler, is_plain, keep_up
@@ -171,7 +170,5 @@ def _wake(tx: Transaction, turn: Turn) -> None:
     if turn.opening is not None:
         position, node = turn.opening
         blocked = tx.state.evaluations[str(tx.state.jobs[turn.job].evaluation)]
-        woken = events.EvaluationWoken(
-            turn.job, blocked.id, trigger=Trigger.QUEUED_ALLOCS, node=node
-        )
+        woken = events.EvaluationWoken(turn.job, blocked.id, trigger=turn.trigger, node=node)
         tx.emit(woken, position, blocked.changed_position)

@@ -212,6 +212,7 @@ _BY_FIELD: dict[type[Struct], dict[str, Check]] = {
 _WHOLE_FIELD: dict[tuple[type[Struct], str], Check] = {
     (Group, "time_limit"): _new_duration(_positive_duration),
     (RetryRule, "delay"): _new_duration(_duration),
+    (Config, "patience"): _new_duration(_duration),
     (Config, "keep_attachments_for"): _new_duration(_duration),
     (Job, "after"): lambda value: _sequence(
         partial(checked_fields, cls=After), limits.MAX_ITEMS, value

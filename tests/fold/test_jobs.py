@@ -84,6 +84,7 @@ def test_a_version_that_is_easier_to_evict_may_make_room(running, changes, opens
 
 
 def test_changing_or_releasing_a_hold_may_make_room(log):
+    log.submit(Job.single("other"))
     log.add(events.RoomHeld("web"), events.RoomHeld("other"))
     assert_has(log.state, holds=("web", "other"), opened_position=0)
     assert log.submit(LARGER) == log.state.opened_position

@@ -14,6 +14,8 @@ from tests.simulation.planted import PLANTED, first_catch
 from tests.simulation.runs import play, rule_of, shrink
 from tests.simulation.script import script_of
 
+_RARE = ("preempted for a share", "RoomHeld", "backfill", "backfill preempted")
+
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.simulation", description=__doc__)
@@ -45,6 +47,7 @@ def _run(seeds, options):
     unseen = sorted({kind.__name__ for kind in EVENT_TYPES} - {*seen, *observations.__all__})
     print(f"{len(seeds) - failures.total()} of {len(seeds)} seeds pass", *failures.most_common())
     print(f"{seen.total():,} events in {cpu_seconds:.0f} s of CPU; types never seen: {unseen}")
+    print(*(f"{kind}: {seen[kind]:,}" for kind in _RARE), sep="; ")
     return int(bool(failures))
 
 

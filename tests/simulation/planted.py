@@ -141,6 +141,19 @@ PLANTED = {
     "a retry revives nobody": Mistake(
         "scheduler.commands.retrying:_was_ended_by", lambda *_: False, "retry"
     ),
+    "a queue is pushed below its share": Mistake(
+        "scheduler.rules.shares:can_spare", lambda *_: True, "fair share"
+    ),
+    "a change of shares wakes nobody": Mistake(
+        "scheduler.runtime.queueing.claims:Claims.first_to_wake", lambda *_: None, "fair share"
+    ),
+    "patience never ends": Mistake(
+        "scheduler.rules.holds:patience_ends", lambda *_: None, "patience"
+    ),
+    "any work is backfill": Mistake("scheduler.rules.holds:may_backfill", lambda *_: True, "hold"),
+    "backfill is never preempted": Mistake(
+        "scheduler.rules.holds:gives_way_to", lambda *_: False, "backfill"
+    ),
 }
 
 

@@ -23,6 +23,7 @@ FAULTS = {  # and the share of seeds that has each
     "slow store": 0.4,
     "two engines": 0.3,
 }
+SPARE_THE_ENGINE = {"crashing tasks", "flapping nodes", "late reports"}  # so it answers at once
 _STEPS = 30
 
 
@@ -49,6 +50,8 @@ def script_of(seed, *, cuts=False):
     random = Random(seed)
     features = {name for name in FEATURES if random.random() < 0.55}
     faults = frozenset(name for name, share in FAULTS.items() if random.random() < share)
+    if random.random() < 0.2:
+        faults &= SPARE_THE_ENGINE
     author = _Author(random, features, faults)
     if not cuts:
         return Script(seed, author.config, faults, tuple(author.steps()))
@@ -87,6 +90,8 @@ class _Author:
             (self._add_job, 4 if self._crowd > 2 else 0.5, None),
             (self._add_jobs, 1.5, "dependencies"),
             (self._add_job, 1, "keys"),
+            (self._add_crowd, 4, "fair shares"),
+            (self._add_crowd, 6, "patience"),
             (self._change_job, 1, None),
             (self._retry, 5, "retries"),
             (self._change_job, 6, "updates"),
@@ -138,6 +143,11 @@ class _Author:
 
     def _add_job(self):
         job = self._specs.job(f"j{len(self._jobs)}")
+        self._jobs[job.id] = job
+        return "submit", (job,)
+
+    def _add_crowd(self):
+        job = self._specs.crowd(f"j{len(self._jobs)}")
         self._jobs[job.id] = job
         return "submit", (job,)
 

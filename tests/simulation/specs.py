@@ -38,10 +38,12 @@ FEATURES = (
     "devices",
     "disconnects",
     "drains",
+    "fair shares",
     "gangs",
     "keys",
     "launches",
     "old agents",
+    "patience",
     "ports",
     "preemption",
     "queues",
@@ -105,15 +107,19 @@ class Specs:
         limits = self._pick([{"max_cpu": 2000}, {"max_memory_mb": 1536}, {"max_devices": 1}])
         queues = {
             "a": Queue(weight=2, retry_rules=self._rules(0.3), **limits),
-            "b": Queue(max_cpu=self._pick([None, 3000])),
+            "b": Queue(max_cpu=self._pick([None, 3000]), weight=self._pick([1, 1, 0.5, 3])),
         }
+        fair_share = self._uses("fair shares", 0.9)
         return Config(
             algorithm=self._pick(list(Algorithm)),
-            preemption=Preemption(**dict(zip(JobType, preempts, strict=True))),
+            preemption=Preemption(
+                **dict(zip(JobType, preempts, strict=True)), fair_share=fair_share
+            ),
             preemption_retry=self._retry() if self._chance(0.3) else PreemptionRetry(),
             queues=queues if self._uses("queues", 0.9) else {},
             priority_classes={"urgent": PriorityClass(priority=90, preemptible=False)},
             gang_patience=self._seconds(None, 0, 20, 60),
+            patience=self._seconds(0, 0, 5, 20) if self._uses("patience", 0.9) else None,
             system_deployments=self._chance(0.8),
             retire_after=self._seconds(1, 30) if self._uses("retirement") else None,
             scheduler_timeout=timedelta(seconds=3),
@@ -177,6 +183,21 @@ class Specs:
         job = replace(job, **self._gates(job))
         self._made.append(job)
         return job
+
+    def crowd(self, id):
+        """A plain batch job that fills nodes, needs most of one, or slips in between."""
+        cpu, count, limit = self._pick([(500, 8, 100), (500, 8, 100), (2000, 1, 40), (250, 3, 15)])
+        task = Task("main", cpu=cpu * self._roominess, memory_mb=100)
+        group = Group(
+            "x",
+            tasks=[task],
+            count=count,
+            disk_mb=10,
+            reschedule=self._reschedule(),
+            time_limit=self._seconds(limit) if self._uses("patience", 0.9) else None,
+        )
+        gang = Gang() if self._uses("gangs", 0.2) else None
+        return Job(id, type="batch", groups=[group], queue=self._queue(), gang=gang)
 
     def _gates(self, job):
         """What it waits for. Once it is changed that may be a later job, and so close a cycle."""
@@ -349,9 +370,11 @@ class Specs:
         return self._pick([HealthCheck.RUNNING, HealthCheck.CHECKS])
 
     def _priority(self):
-        return self._pick([20, 45, 50, 50, 70, 90])
+        return self._pick([20, 45, 50, 50, 70, 90, *[50] * 6 * self._uses("fair shares")])
 
     def _queue(self):
+        if self._uses("fair shares"):
+            return self._pick(["a", "b", "default"])
         return self._pick(["a", "a", "b", "default"]) if self._uses("queues") else "default"
 
     def _seconds(self, *options):

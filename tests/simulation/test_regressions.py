@@ -218,16 +218,17 @@ async def test_lowering_a_priority_wakes_a_preemptor_even_if_the_update_is_block
     assert len(cluster.active("second")) == 1
 
 
-async def test_narrowing_a_gangs_hold_wakes_what_it_held_back(cluster):
+async def test_moving_a_gangs_hold_wakes_what_it_held_back(cluster):
     await cluster.start(Node("n1", cpu=1000), Node("n2", cpu=1000))
     await cluster.submit(Job.single("old", count=2, cpu=600))
     gang = Job.single("ring", cpu=1000, gang=Gang())
     await cluster.submit(gang)
     await cluster.advance(601)
-    await cluster.submit(Job.single("late"))
+    on_n1, on_n2 = ([Constraint("${node.unique.name}", "=", name)] for name in ("n1", "n2"))
+    await cluster.submit(Job.single("late", constraints=on_n1))
     assert cluster.active("late") == []
-    await cluster.submit(replace(gang, constraints=[Constraint("${node.unique.name}", "=", "n1")]))
-    assert [each.node for each in cluster.active("late")] == ["n2"]
+    await cluster.submit(replace(gang, constraints=on_n2))
+    assert [each.node for each in cluster.active("late")] == ["n1"]
 
 
 async def test_a_drain_expects_no_health_report_from_a_version_that_sends_none(cluster):

@@ -24,6 +24,7 @@ from tests.simulation.checker.log import LogChecker
 from tests.simulation.hosts import Host
 from tests.simulation.machines import Machines
 from tests.simulation.mishaps import Mishaps
+from tests.simulation.script import SPARE_THE_ENGINE
 from tests.simulation.specs import LONGEST_DELAY
 from tests.simulation.virtual_time import elapsed, pause
 
@@ -42,7 +43,7 @@ class World(logging.Handler):
         self.store = MemoryStore(salt=b"simulation".ljust(32))
         self.entries, self._replayed = [], State()
         self.ledger = Ledger()
-        self.log_checker = LogChecker(self.ledger)
+        self.log_checker = LogChecker(self.ledger, is_prompt=script.faults <= SPARE_THE_ENGINE)
         self.states, self.damaged_snapshots = [], []
         self.struck = Counter()
         self.failure = None

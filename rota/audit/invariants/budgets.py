@@ -23,7 +23,7 @@ def check(transition: Transition) -> Breaches:
                 yield "budget", f"{event.allocation} is to be replaced, but its retries are spent"
         case events.AllocationRetried() if before.allocations_by_id[event.allocation].is_active:
             yield "retry", f"{event.allocation} is retried while it runs"
-        case events.AllocationPreempted():
+        case events.AllocationPreempted(shares=None, was_backfill=False):
             yield from _check_victim(before, event)
         case events.PreemptionRetryDecided():
             id, limit = event.allocation, event.limit

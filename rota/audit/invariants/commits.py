@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from rota.audit.invariants import batch_work, gates, verdicts
+from rota.audit.invariants import batch_work, gates, sharing, verdicts
 from rota.audit.invariants.ledger import Ledger
 from rota.audit.invariants.placements import reserved_ports
 from rota.audit.invariants.transition import Breaches, Transition
@@ -42,7 +42,7 @@ def check(transitions: Sequence[Transition], ledger: Ledger) -> Iterator[tuple[i
         yield from _at(position, _check_job(state, id, ledger))
     for name, position in nodes.items():
         yield from _at(position, _check_node(state, name, ledger))
-    for rules in (gates, batch_work, verdicts):
+    for rules in (gates, batch_work, verdicts, sharing):
         yield from _at(transitions[0].after.position, rules.check_commit(transitions))
     if isinstance(first, events.PlanProposed):
         yield from _check_plan(first, transitions)

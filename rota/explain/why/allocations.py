@@ -8,6 +8,7 @@ from rota.explain.lookup.records import backwards, last_position, latest, positi
 from rota.explain.narrator import signed
 from rota.explain.results import Finding
 from rota.explain.views import spelt_out
+from rota.explain.why import sharing
 from rota.explain.why.waiting import Wait, wait_of
 from rota.explain.wording import codes
 from rota.explain.wording.sentences import sentence
@@ -227,6 +228,8 @@ async def _fellow_preempted(log: LogReader, stop: Record) -> list[Finding]:
 
 
 async def _preempted(log: LogReader, position: int, event: ev.AllocationPreempted) -> Finding:
+    if (found := sharing.of_victim(position, event)) is not None:
+        return found
     jobs = [await submission_of(log, id, position) for id in (event.by_job, event.job)]
     theirs, ours = [each and each.spec.priority for each in jobs]
     text = f"{event.allocation} was preempted by {event.by_job}, with priority {theirs} to {ours}."
@@ -248,6 +251,7 @@ def _while_live(state: State, job: JobState, allocation: Allocation) -> Iterator
         text = f"{id} cannot start before the end of {listed(map(title, holders))}."
         waits = {**facts, "waits_for": [each.id for each in holders]}
         yield Finding("waits_for", text, allocation.position, waits)
+    yield from sharing.of_backfill(state, allocation)
     if allocation.node in state.draining:
         text = f"{id} is on the draining node {allocation.node}; {drain_clause(state, allocation)}."
         yield Finding("draining", text, facts=facts | {"node": allocation.node})

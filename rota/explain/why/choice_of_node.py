@@ -6,6 +6,7 @@ own checks on the other node again.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
 from msgspec.structs import replace
 
@@ -30,13 +31,12 @@ from rota.projections.reading.records import Record
 from rota.scheduler.builtin.columns.use import ColumnCache
 from rota.scheduler.builtin.extensions import Extensions
 from rota.scheduler.builtin.placement.draft import DraftCluster
-from rota.scheduler.builtin.placement.placer import Placer
+from rota.scheduler.builtin.placement.placer import Placer, may_take_room
 from rota.scheduler.builtin.reconcile.changes import Want
 from rota.scheduler.builtin.scheduler import NAME as BUILTIN
 from rota.scheduler.rules.feasibility import label_target
 from rota.scheduler.rules.fit import demand_of, fit
 from rota.scheduler.rules.operators import resolve
-from rota.scheduler.rules.victims import may_preempt
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,7 +127,7 @@ async def not_on_when_placed(log: LogReader, allocation: Allocation, node: str) 
         return Finding("no_plan", f"No plan is on record for {what}.", allocation.position, facts)
     position, proposed = found
     state = await log.state_at(proposed.plan.position)
-    draft = _draft(state, state.job(allocation.job))
+    draft = _draft(state, state.job(allocation.job), proposed.decided_at)
     async for earlier in log.records(after=position, until=allocation.position - 1):
         _replay(draft, earlier.event)
     previous = state.allocations_by_id.get(placed.replaces or "")
@@ -138,7 +138,7 @@ async def not_on_when_placed(log: LogReader, allocation: Allocation, node: str) 
         return _refusal(state, f"{node} could not take {what}", outcome, facts)
     recorded = planned(proposed, allocation)
     scores = {each.node: each for each in recorded.scores} if recorded else {}
-    if proposed.scheduler == BUILTIN:
+    if proposed.scheduler == BUILTIN and outcome.scores:
         scores.setdefault(node, outcome.scores[0])
     rival, own = scores.get(node), scores.get(allocation.node)
     code, clause = _defeat(proposed.scheduler, outcome, allocation, rival, own)
@@ -158,7 +158,7 @@ async def not_on_now(
     running = [each.node for each in state.allocations(job.id) if each.is_active]
     grown = (previous.tracker if previous else NO_ATTEMPTS).memory_factor
     want = Want(group, 0, job.version, previous, node=node, memory_factor=grown)
-    outcome = _try(_draft(state, job), want, node, running[:1])
+    outcome = _try(_draft(state, job, state.time), want, node, running[:1])
     if isinstance(outcome, _Refused):
         return _refusal(state, f"{node} cannot take {job.id}.{group}", outcome, facts)
     text = f"{node} passes Rota's checks for one of {job.id}.{group}"
@@ -176,9 +176,9 @@ async def not_on_now(
     return Finding("fits", f"{text}.", state.position, {**facts, "evicts": list(outcome.evicts)})
 
 
-def _draft(state: State, job: JobState) -> DraftCluster:
+def _draft(state: State, job: JobState, now: datetime) -> DraftCluster:
     allocations = state.allocations(job.id)
-    draft = DraftCluster(state, job, allocations, ColumnCache().load(state))
+    draft = DraftCluster(state, job, allocations, ColumnCache().load(state), now)
     if job.spec.gang is not None:  # it may use the room of its own last run
         for each in allocations:
             if not each.is_active:
@@ -193,7 +193,7 @@ def _replay(draft: DraftCluster, event: ev.Event) -> None:
     elif isinstance(event, ev.AllocationStopped | ev.AllocationPreempted) and (
         leaving := draft.state.allocations_by_id.get(event.allocation)
     ):
-        draft.vacate(leaving)
+        (draft.evict if isinstance(event, ev.AllocationPreempted) else draft.vacate)(leaving)
 
 
 def _try(
@@ -211,7 +211,7 @@ def _try(
         values = {resolve(label_target(label), each) for each in known}
         if len(values) > 1 or None in values:
             return _Refused(Misfit(Check.UNIFORM_LABEL, label))
-    placed = Placer(draft, Extensions(), preempt=may_preempt(state, draft.job.spec)).place([want])
+    placed = Placer(draft, Extensions(), preempt=may_take_room(draft)).place([want])
     if placed.placements:
         return placed.placements[0]
     # The shortfall names the check. The fit check also knows who is in the way.

@@ -6,6 +6,7 @@ from rota.explain.lookup.records import last_position, latest
 from rota.explain.narrator import signed
 from rota.explain.results import Finding
 from rota.explain.views import spelt_out
+from rota.explain.why import sharing
 from rota.explain.why.allocations import drain_clause, title
 from rota.explain.why.steps import StepCollector
 from rota.explain.wording.sentences import sentence
@@ -17,7 +18,6 @@ from rota.projections.model.resources import POOLED, node_limit, offered
 from rota.projections.model.state import State
 from rota.projections.reading.log_reader import LogReader
 from rota.projections.reading.records import Record
-from rota.scheduler.rules.feasibility import requirements_of, unsuitable
 
 _COMINGS_AND_GOINGS = (
     ev.AllocationPlaced,
@@ -46,7 +46,7 @@ async def findings(log: LogReader, state: State, name: str, steps: StepCollector
     await steps.add_latest(_COMINGS_AND_GOINGS, node=name)
     if (node := state.nodes.get(name)) is None:
         return []
-    found = [*await _barriers(log, state, node), *_holds(state, node), use(state, node)]
+    found = [*await _barriers(log, state, node), *sharing.of_node(state, node), use(state, node)]
     await steps.add_positions(*(each.position for each in found), pin=True)
     return found
 
@@ -115,15 +115,6 @@ def _drain(state: State, name: str, drain: Drain, started: Record) -> Iterator[F
     for clause, allocations in staying.items():
         text = f"Still there: {listed(map(title, allocations), most=3)}; {clause}."
         yield Finding("draining", text, facts={"allocations": [each.id for each in allocations]})
-
-
-def _holds(state: State, node: NodeState) -> Iterator[Finding]:
-    for spec in (state.jobs[id].spec for id in state.holds):
-        if any(unsuitable(requirements_of(spec, each), node.spec) is None for each in spec.groups):
-            text = (
-                f"Its room is held for the gang {spec.id}, against later work that ranks no higher."
-            )
-            yield Finding("held_for_gang", text, facts={"job": spec.id})
 
 
 def use(state: State, node: NodeState) -> Finding:

@@ -114,8 +114,13 @@ def _for_unplaced(state: State, job: JobState) -> Iterator[Remedy]:
         checks = {each.check: each.detail for each in shortfall.rejections}
         spec = job.spec if shortfall.version is None else job.spec_of(shortfall.version)
         group = spec.group(shortfall.group)
-        if (gang := checks.get(Check.HELD_FOR_GANG, "")) in state.holds:
-            yield "held", f"The hold ends when {gang} starts or is stopped", _command("stop", gang)
+        holder = checks.get(Check.HELD_FOR_GANG) or checks.get(Check.HELD_FOR_JOB, "")
+        if holder in state.holds:
+            yield (
+                "held",
+                f"The hold ends when {holder} starts or is stopped",
+                _command("stop", holder),
+            )
         elif group is None or could_ever_hold(state, spec, group, shortfall.memory_factor):
             continue
         elif Check.OLD_AGENT in checks:

@@ -16,6 +16,7 @@ from rota.explain.lookup.records import last_change, last_position, latest
 from rota.explain.narrator import signed
 from rota.explain.results import Finding
 from rota.explain.views import spelt_out
+from rota.explain.why import sharing
 from rota.explain.wording.codes import TRIGGERS, grown_clause, rejection_clause, shortfall_clause
 from rota.explain.wording.words import amount, counted, listed, moment
 from rota.projections import events as ev
@@ -38,6 +39,7 @@ from rota.projections.model.state import State
 from rota.projections.reading.log_reader import LogReader
 from rota.scheduler.builtin.scheduler import NAME as BUILTIN
 from rota.scheduler.builtin.scheduler import BuiltinScheduler
+from rota.scheduler.commands.timers import Kind, deadline
 from rota.scheduler.contract import PlanRequest
 from rota.scheduler.rules.feasibility import requirements_of, unavailable, unsuitable
 from rota.scheduler.rules.fit import demand_of, fit, without
@@ -123,7 +125,7 @@ async def findings(log: LogReader, state: State, job: JobState) -> list[Finding]
             pause = await last_change(log, state, lambda config: config.paused)
             text = f"Scheduling is paused in the settings, so no evaluation runs until `{RESUME}`."
             found.append(Finding("paused", signed(text, pause), pause.position))
-        found += () if wait is Wait.TURN else _evaluation(job, evaluation)
+        found += () if wait is Wait.TURN else _evaluation(state, job, evaluation)
     for id in job.follow_ups:
         follow_up = state.evaluations[id]
         if follow_up.trigger is Trigger.FAILED_FOLLOW_UP and follow_up.wait_until:
@@ -131,12 +133,13 @@ async def findings(log: LogReader, state: State, job: JobState) -> list[Finding]
             found.append(Finding("evaluation_failed", text, follow_up.requested_position))
     if job.id in state.holds:
         position = await last_position(log, state.position, [ev.RoomHeld], job=job.id)
-        text = "Room is held for it: later work of no higher priority waits until it is placed."
-        found.append(Finding("room_held", text, position))
+        found.append(sharing.of_hold(state, job, position))
+    elif job.awaits_hold:
+        found.append(sharing.awaiting_hold(job))
     return found
 
 
-def _evaluation(job: JobState, evaluation: Evaluation) -> Iterator[Finding]:
+def _evaluation(state: State, job: JobState, evaluation: Evaluation) -> Iterator[Finding]:
     facts = {"evaluation": evaluation.id, "since": spelt_out(evaluation.blocked_since)}
     if evaluation.status is EvaluationStatus.PENDING:
         # Its trigger is that of its creation, which is not what woke a blocked one.
@@ -145,8 +148,9 @@ def _evaluation(job: JobState, evaluation: Evaluation) -> Iterator[Finding]:
         yield Finding("evaluation_pending", text, evaluation.requested_position, facts)
     elif evaluation.blocked_since is not None:
         text = f"It has been blocked since {moment(evaluation.blocked_since)}, and wakes by itself"
-        if job.spec.gang and evaluation.wait_until is not None:
-            text += f"; from {moment(evaluation.wait_until)}, room may be held for the gang"
+        if (then := deadline(state, Kind.EVALUATION, evaluation.id)) is not None:
+            whom = "the gang" if job.spec.gang else "it"
+            text += f"; from {moment(then)}, room may be held for {whom}"
         yield Finding("blocked", f"{text}.", evaluation.changed_position, facts)
 
 
@@ -176,6 +180,8 @@ async def _shortfalls(log: LogReader, state: State, job: JobState) -> list[Findi
     for outdated in [e for e in roomless(job.shortfalls) if e not in plan.unplaced][:_MOST_GROUPS]:
         text = f"When it was last evaluated, there was {shortfall_clause(outdated)}."
         found.append(Finding("last_evaluated", text, position, spelt_out(outdated)))
+    if any(each.check in _ROOM for shortfall in plan.unplaced for each in shortfall.rejections):
+        found += sharing.of_share(state, job)
     return found + await _not_preempting(state, job, plan)
 
 

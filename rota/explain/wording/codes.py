@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from rota.explain.wording.words import Names, called, counted, listed, quoted, saying
-from rota.projections.events import JobFinished, NodeCause, Origin, PolicySource
+from rota.projections.events import JobFinished, NodeCause, Origin, PolicySource, ShareTaken
 from rota.projections.model.deployments import DeploymentReason
 from rota.projections.model.evaluations import Rejection, Shortfall
 from rota.projections.model.frozen import EMPTY
@@ -29,6 +29,7 @@ CHECKS: Mapping[Check, str] = {
     Check.HOST_NETWORK: "no host network {}",
     Check.FILTER: "refused by the filter {}",
     Check.HELD_FOR_GANG: "room is held for the gang {}",
+    Check.HELD_FOR_JOB: "room is held for the job {}",
     Check.UNIFORM_LABEL: "the gang's nodes must agree on {}",
     Check.DISTINCT_HOSTS: "the job is there already and wants distinct hosts",
     Check.DISTINCT_PROPERTY: "the job wants distinct values of {}",
@@ -106,6 +107,8 @@ TRIGGERS: Mapping[Trigger, str] = {
     Trigger.RECONNECT: "a node reconnected",
     Trigger.MAX_DISCONNECT_TIMEOUT: "a node stayed disconnected for too long",
     Trigger.GANG_PATIENCE: "the gang has waited long enough to have room held",
+    Trigger.PATIENCE: "it has waited long enough to have room held",
+    Trigger.FAIR_SHARE: "the queues' shares have changed",
     Trigger.DEPENDENCIES_MET: "its dependencies are met",
     Trigger.START_TIME: "its start time has come",
     Trigger.RETRY: "the job was retried",
@@ -251,3 +254,11 @@ def score_clause(score: NodeScore) -> str:
     """The terms are shown if there is more than the one that the score repeats."""
     terms = [f"{name} {value:.3f}" for name, value in score.terms]
     return f"{score.score:.3f}" + (f" ({listed(terms, most=8)})" if len(terms) > 1 else "")
+
+
+def shares_clause(taken: ShareTaken) -> str:
+    return (
+        f"the queue {taken.queue} had {taken.share:.1%} of the cluster and was due "
+        f"{taken.due:.1%}, and {taken.by_queue} had {taken.by_share:.1%} "
+        f"and was due {taken.by_due:.1%}"
+    )

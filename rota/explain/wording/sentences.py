@@ -106,6 +106,13 @@ def _owed(slot: Slot, due_at: datetime | None = None) -> str:
     return f"; a replacement is owed{when}" if slot is Slot.OWED else ""
 
 
+def _preempted(event: ev.AllocationPreempted) -> str:
+    text = f"was preempted on {event.node} by the job {event.by_job}"
+    if event.shares is not None:
+        return f"{text}, as {codes.shares_clause(event.shares)}"
+    return f"{text}, for which it was backfill" if event.was_backfill else text
+
+
 def _stopped(e: ev.AllocationStopped) -> str:
     if e.reason is Reason.RESCHEDULED:
         return "was closed, to make way for its replacement"
@@ -191,9 +198,7 @@ _ALLOCATIONS = (
         ev.AllocationReleased,
         lambda e: f"no longer counts for its group, as {codes.reason_clause(e.reason)}",
     ),
-    word_about(
-        ev.AllocationPreempted, lambda e: f"was preempted on {e.node} by the job {e.by_job}"
-    ),
+    word_about(ev.AllocationPreempted, _preempted),
     word_about(ev.RescheduleDecided, _reschedule),
     word_about(
         ev.RescheduleAnnotated,
@@ -314,6 +319,13 @@ def _given_up(e: ev.JobGivenUp, context: Context) -> str:
     return f"The job {e.job} was given up, as {cause}"
 
 
+def _held(event: ev.RoomHeld) -> str:
+    where = f" on {listed(event.hold.nodes)}" if event.hold else ""
+    start = event.hold.start if event.hold else None
+    until = f", unless it ends by {moment(start)}" if start else ""
+    return f"Room is held for the job {event.job}{where}, so later work waits behind it{until}"
+
+
 def _launch(e: ev.LaunchDecided) -> str:
     if e.requested:
         return f"The job {e.job} was launched on request, as {e.child}"
@@ -369,10 +381,8 @@ _JOBS = (
     word(ev.JobRedacted, lambda e: f"The attachments of {e.job} were erased"),
     word(ev.JobRetired, lambda e: f"The job {e.job} was retired from the state"),
     word(ev.LaunchDecided, _launch),
-    word(
-        ev.RoomHeld, lambda e: f"Room is held for the gang {e.job}, so later work waits behind it"
-    ),
-    word(ev.RoomReleased, lambda e: f"Room is no longer held for the gang {e.job}"),
+    word(ev.RoomHeld, _held),
+    word(ev.RoomReleased, lambda e: f"Room is no longer held for the job {e.job}"),
     word(ev.DeploymentStarted, _deployment_started),
     word(
         ev.DeploymentDeadlineSet,

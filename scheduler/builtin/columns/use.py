@@ -14,9 +14,10 @@ from rota.projections.model.jobs import WHOLE_DEVICE, DeviceRequest
 from rota.projections.model.node_state import NodeState, NodeStatus, NodeUse
 from rota.projections.model.nodes import Node
 from rota.projections.model.reasons import Misfit
-from rota.projections.model.resources import CPU, MEMORY, POOLED
+from rota.projections.model.resources import CPU, DIMENSIONS, MEMORY, POOLED
 from rota.projections.model.state import State
 from rota.scheduler.builtin.columns.device_mix import NO_DEVICES, DeviceMix, MixCache
+from rota.scheduler.builtin.columns.holders import HolderTable, VictimTable, releases
 from rota.scheduler.builtin.columns.specs import Floats, Indexes, Mask, Recent, SpecColumns
 from rota.scheduler.changes import ChangeLog, Mark, Touched
 from rota.scheduler.rules.fit import Demand
@@ -50,6 +51,7 @@ class Memo:
 class Memos:
     def __init__(self) -> None:
         self._memos = Recent[Memo](_KEPT)
+        self.victims, self.releases = VictimTable(), HolderTable(releases, 1 + len(DIMENSIONS))
 
     def get(self, key: Hashable, stamps: Floats, width: int) -> Memo:
         """A finding holds where the memo's stamp equals that in `stamps`, which is not empty."""
@@ -113,6 +115,16 @@ class UseColumns:
             with_cores = each is CPU and demand.cores
             needed = self.specs.cpu_needed(demand) if with_cores else demand.size.of(each)
             yield each.misfit, held + needed <= limit
+
+    def free(self) -> Floats:
+        """A row for each resource. Devices are added up, whatever their models."""
+        return np.vstack((self.specs.limits - self.held, self.free_devices.sum(axis=1)))
+
+    def lacking(self, demand: Demand) -> Floats:
+        """How much each node is short of each resource, where that is above 0."""
+        lacking: Floats = np.array(demand.size.amounts())[:, None] - self.free()
+        lacking[CPU_ROW] += demand.cores * self.specs.core_cpu
+        return lacking
 
     def may_fit(self, demand: Demand) -> Mask:
         """A prefilter: it may say yes wrongly, but never no."""

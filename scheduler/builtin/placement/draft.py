@@ -2,26 +2,39 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from datetime import datetime
+from functools import cached_property
 
 import numpy as np
 
 from rota.projections.model.allocations import Allocation
 from rota.projections.model.job_state import JobState
 from rota.projections.model.node_state import NodeUse
-from rota.projections.model.resources import NOTHING, Claim, claimed
+from rota.projections.model.resources import NOTHING, Claim, Resources, claimed
 from rota.projections.model.state import State
 from rota.scheduler.builtin.columns.specs import Floats, Indexes
 from rota.scheduler.builtin.columns.use import UseColumns
+from rota.scheduler.rules.holds import backfill_of, holds_against
+from rota.scheduler.rules.shares import Due, due_shares, is_below, lost_with, may_claim
 
 
 class DraftCluster:
     """Counts the job's own allocations on each node: `live` ones, and those meant to run."""
 
     def __init__(
-        self, state: State, job: JobState, allocations: Sequence[Allocation], load: UseColumns
+        self,
+        state: State,
+        job: JobState,
+        allocations: Sequence[Allocation],
+        load: UseColumns,
+        now: datetime,
     ) -> None:
         self.state = state
         self.job = job
+        self.now = now
+        self.holds = holds_against(state, job)
+        self.eased: dict[str, Resources] = {}  # what each other queue has lost
+        self.broken: set[str] = set()  # the gangs that it evicts
         self.specs = load.specs
         self.load = load.copy()
         self.queue_growth = NOTHING
@@ -34,6 +47,20 @@ class DraftCluster:
         self._active: dict[str | None, Floats] = {}
         self.unheard = defaultdict[str, list[int]](list)  # by group, the rows where one is unknown
         self._tally(allocations)
+
+    @cached_property
+    def due(self) -> Due:
+        return due_shares(self.state, self.job.spec.queue)
+
+    @cached_property
+    def backfill(self) -> list[Allocation]:
+        return backfill_of(self.state, self.job)
+
+    def claims(self) -> bool:
+        """Whether the job may take room for its queue's share now. A gang claims as one."""
+        spec = self.job.spec
+        growth = NOTHING if spec.gang else self.queue_growth
+        return may_claim(self.state, spec) and is_below(self.state, self.due, spec.queue, growth)
 
     def live(self, group: str | None) -> Floats:
         """For one group, or with None for the whole job."""
@@ -76,6 +103,16 @@ class DraftCluster:
         self._move(allocation, self.use(allocation.node).minus(allocation.id, allocation.claim), -1)
         return True
 
+    def evict(self, victim: Allocation) -> None:
+        """Vacate it, and charge that to its queue, with the rest of its gang."""
+        if self.vacate(victim) and victim.is_active and victim.job not in self.broken:
+            self._ease(victim.queue, lost_with(self.state, victim), 1)
+            if self.state.jobs[victim.job].spec.gang:
+                self.broken.add(victim.job)
+
+    def _ease(self, queue: str, size: Resources, times: int) -> None:
+        self.eased[queue] = self.eased.get(queue, NOTHING).plus(size, times)
+
     def restore(self, allocation: Allocation) -> None:
         """Undo `vacate`."""
         self._gone.remove(allocation.id)
@@ -87,6 +124,8 @@ class DraftCluster:
             self._count(row, allocation.group, step, step * allocation.is_active)
             if allocation.is_active and allocation.queue == self.job.spec.queue:
                 self.queue_growth = self.queue_growth.plus(claimed(allocation.claim), step)
+            elif allocation.is_active:
+                self._ease(allocation.queue, claimed(allocation.claim), -step)
         elif allocation.is_active:
             self.evicted[allocation.job, allocation.group] -= step
 

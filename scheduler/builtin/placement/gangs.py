@@ -13,12 +13,12 @@ from rota.scheduler.builtin.extensions import Extensions
 from rota.scheduler.builtin.placement.arranging import Arranger
 from rota.scheduler.builtin.placement.draft import DraftCluster
 from rota.scheduler.builtin.placement.gates import Gate
-from rota.scheduler.builtin.placement.placer import Placed, Placer
+from rota.scheduler.builtin.placement.placer import Placed, Placer, may_take_room
 from rota.scheduler.builtin.reconcile.changes import Want
 from rota.scheduler.rules.feasibility import label_target
 from rota.scheduler.rules.fit import demand_of
 from rota.scheduler.rules.versions import rules_in_force
-from rota.scheduler.rules.victims import net_priority, removable
+from rota.scheduler.rules.victims import may_preempt, net_priority, removable
 
 
 def place_gang(
@@ -31,12 +31,11 @@ def place_gang(
 ) -> Placed:
     """The first label value that needs no preemption wins, and else that with the cheapest."""
     draft = new_draft()
-    sizes = {group.name: demand_of(group).size for group in draft.job.spec.groups}
-    ordered = sorted(wants, key=lambda w: (-(s := sizes[w.group]).devices, -s.cpu, -s.memory_mb))
-    domains = _domains(draft, wants)
+    ordered, labelled = largest_first(draft, wants), domains(draft, wants)
+    preempt = preempt and may_take_room(draft)
     rules = rules_in_force(draft.state)
     if rules.updates_gangs_at_once:
-        new_draft = partial(_without_predecessors, new_draft, wants)
+        new_draft = partial(without_predecessors, new_draft, wants)
     # Where the members are all alike, no other arrangement fits more of them.
     searches = rules.backtracks_gangs and len({w.kind for w in wants}) > 1
     arranger = Arranger(ordered, extensions, avoid)
@@ -48,13 +47,13 @@ def place_gang(
     attempts: list[Placed] = []
     for preempting in (False, True)[: 1 + preempt]:
         attempts = []
-        for within in domains:
+        for within in labelled:
             attempts.append(attempt(ordered, within, preempting))
             if not attempts[-1].unplaced and not attempts[-1].victims:
                 return attempts[-1]
         if whole := [each for each in attempts if not each.unplaced]:
             return min(whole, key=lambda each: net_priority(draft.state, each.victims))
-        for within in domains if searches else ():
+        for within in labelled if searches else ():
             room = _without_victims(new_draft(), within) if preempting else new_draft()
             if (members := arranger.arrange(room, within)) is not None:
                 placed = attempt(members, within, preempting)
@@ -63,7 +62,12 @@ def place_gang(
     return Placed(unplaced=_shortfalls(wants, max(attempts, key=lambda e: len(e.placements))))
 
 
-def _without_predecessors(
+def largest_first(draft: DraftCluster, wants: Sequence[Want]) -> list[Want]:
+    sizes = {group.name: demand_of(group).size for group in draft.job.spec.groups}
+    return sorted(wants, key=lambda w: (-(s := sizes[w.group]).devices, -s.cpu, -s.memory_mb))
+
+
+def without_predecessors(
     new_draft: Callable[[], DraftCluster], wants: Sequence[Want]
 ) -> DraftCluster:
     draft = new_draft()
@@ -74,6 +78,10 @@ def _without_predecessors(
 
 
 def _without_victims(draft: DraftCluster, within: Gate | None) -> DraftCluster:
+    for each in draft.backfill:
+        draft.vacate(each)
+    if not may_preempt(draft.state, draft.job.spec):
+        return draft
     for row in range(len(draft.specs)) if within is None else np.flatnonzero(within[1]).tolist():
         for each in removable(draft.state, draft.job.spec, draft.holders(draft.specs.names[row])):
             draft.vacate(each)
@@ -89,7 +97,7 @@ def emptied(draft: DraftCluster) -> DraftCluster:
     return draft
 
 
-def _domains(draft: DraftCluster, wants: Sequence[Want]) -> list[Gate | None]:
+def domains(draft: DraftCluster, wants: Sequence[Want]) -> list[Gate | None]:
     """The sets of nodes that the gang could go to. Members that stay decide it."""
     gang = draft.job.spec.gang
     if gang is None or gang.uniform_label is None:

@@ -1,19 +1,21 @@
 """Which nodes a group may use, and how many each check was the first to turn away."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime, timedelta
 
 import numpy as np
 
 from rota.projections.model.evaluations import Rejection
+from rota.projections.model.job_state import JobState
 from rota.projections.model.jobs import Group, Job
 from rota.projections.model.reasons import Check, Misfit
-from rota.scheduler.builtin.columns.specs import Mask
+from rota.scheduler.builtin.columns.specs import Mask, SpecColumns
 from rota.scheduler.builtin.extensions import Extensions
 from rota.scheduler.builtin.placement.draft import DraftCluster
 from rota.scheduler.rules.distinct import DistinctRule, distinct_rules
 from rota.scheduler.rules.feasibility import requirements_of
-from rota.scheduler.rules.queues import gangs_ahead_of
+from rota.scheduler.rules.holds import held_for, longest_stay, may_backfill
 from rota.scheduler.rules.versions import rules_in_force
 
 
@@ -58,7 +60,9 @@ class Gates:
         self._draft = draft
         self._suitability = draft.specs.suitability(requirements_of(job, group))
         self._rules = distinct_rules(job, group)
-        self._fixed = [*_filters(draft, job, group, extensions), *_holds(draft)]
+        stay = longest_stay(draft.job.spec, group) if draft.holds else None
+        held = hold_gates(draft.specs, draft.holds, stay, draft.now)
+        self._fixed = [*_filters(draft, job, group, extensions), *held]
         if (rows := draft.unheard.get(group.name)) and rules_in_force(
             draft.state
         ).awaits_returned_nodes:
@@ -111,8 +115,19 @@ def _filters(draft: DraftCluster, job: Job, group: Group, extensions: Extensions
         yield Misfit(Check.FILTER, name), mask
 
 
-def _holds(draft: DraftCluster) -> Iterator[Gate]:
-    for gang in gangs_ahead_of(draft.state, draft.job):
-        for group in gang.spec.groups:
-            wanted = draft.specs.suitability(requirements_of(gang.spec, group)).mask
-            yield Misfit(Check.HELD_FOR_GANG, gang.id), ~wanted
+def hold_gates(
+    specs: SpecColumns, holders: Sequence[JobState], stay: timedelta | None, now: datetime
+) -> Iterator[Gate]:
+    for each in holders:
+        if not may_backfill(each, stay, now):
+            yield held_for(each), ~covered(specs, each)
+
+
+def covered(specs: SpecColumns, holder: JobState) -> Mask:
+    """The nodes that are held for the job."""
+    mask, spec = np.zeros(len(specs), bool), holder.spec
+    if holder.hold is not None:
+        mask[[specs.rows[name] for name in holder.hold.nodes if name in specs.rows]] = True
+    for group in () if holder.hold else spec.groups:
+        mask |= specs.suitability(requirements_of(spec, group)).mask
+    return mask

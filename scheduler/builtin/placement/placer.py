@@ -15,6 +15,8 @@ from rota.scheduler.builtin.placement.gates import Gate
 from rota.scheduler.builtin.placement.search import Choice, Search
 from rota.scheduler.builtin.reconcile.changes import Gaps, Kind, Want
 from rota.scheduler.rules.queues import over_limit
+from rota.scheduler.rules.shares import may_claim
+from rota.scheduler.rules.victims import may_preempt
 
 
 @dataclass(slots=True)
@@ -24,6 +26,7 @@ class Placed:
     placements: list[Placement] = field(default_factory=list)
     unplaced: list[Shortfall] = field(default_factory=list)
     victims: list[Allocation] = field(default_factory=list)
+    missed: list[Want] = field(default_factory=list)  # the first of each of `unplaced`
     cut: bool = False
 
 
@@ -51,6 +54,7 @@ class Placer:
     def place(self, wants: Sequence[Want | Gaps], limit: int | None = None) -> Placed:
         self._placed.cut = not all(self._place_run(each, limit) for each in wants)
         self._placed.unplaced = [self._shortfall(*each) for each in self._missed.items()]
+        self._placed.missed = [each[0][0] for each in self._missed.values()]
         return self._placed
 
     def _place_run(self, run: Want | Gaps, limit: int | None) -> bool:
@@ -70,15 +74,16 @@ class Placer:
 
     def _try(self, want: Want) -> bool:
         draft, previous = self._draft, want.previous
+        claims = self._preempt and draft.claims()
         makes_room = previous is not None and previous.status is not AllocationStatus.UNKNOWN
         vacated = previous if previous and makes_room and draft.vacate(previous) else None
-        choice = self._choose(want)
+        choice = self._choose(want, claims)
         if choice is None:
             if vacated is not None:
                 draft.restore(vacated)
             return False
         for victim in choice.victims:
-            draft.vacate(victim)
+            draft.evict(victim)
         draft.place(choice.node, want.group, choice.claim)
         self._placed.victims += choice.victims
         self._placed.placements.append(
@@ -95,7 +100,7 @@ class Placer:
         )
         return True
 
-    def _choose(self, want: Want) -> Choice | None:
+    def _choose(self, want: Want, claims: bool) -> Choice | None:
         draft, kind = self._draft, want.kind
         search = self._search(kind)
         penalised, avoided = self._dislikes(want.previous)
@@ -105,7 +110,10 @@ class Placer:
             choice = search.in_free_room(home, penalised, avoided)
         choice = choice or search.in_free_room(only, penalised, avoided, want.device)
         if choice is None and self._preempt:
-            choice = search.by_preemption(only, penalised, avoided)
+            if may_preempt(draft.state, draft.job.spec):
+                choice = search.by_preemption(only, penalised, avoided)
+            if choice is None and (claims or draft.backfill):
+                choice = search.by_reclaiming(only, avoided, claims=claims)
         if draft.state.config.queues:
             amounts = claimed(choice.claim) if choice else search.demand.size
             growth = draft.queue_growth.plus(amounts)
@@ -154,3 +162,9 @@ class Placer:
     def _rows(self, names: Iterable[str]) -> set[int]:
         rows = self._draft.specs.rows
         return {rows[name] for name in names if name in rows}
+
+
+def may_take_room(draft: DraftCluster) -> bool:
+    """Whether the job could evict anything, for whatever cause."""
+    state, spec = draft.state, draft.job.spec
+    return may_preempt(state, spec) or may_claim(state, spec) or bool(draft.backfill)

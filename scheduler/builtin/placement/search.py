@@ -17,6 +17,7 @@ from rota.scheduler.builtin.placement.draft import DraftCluster
 from rota.scheduler.builtin.placement.evictions import Evictions, lowest_first
 from rota.scheduler.builtin.placement.gates import Gate, Gates, RejectionCount
 from rota.scheduler.builtin.placement.ranking import Ranking
+from rota.scheduler.builtin.placement.reclaiming import Reclaiming
 from rota.scheduler.rules.fit import demand_of, fit, without
 
 SCORES_KEPT = 3
@@ -49,6 +50,7 @@ class Search:
         # What is known of a node holds until the plan changes that node.
         self._may_fit = np.ones(len(draft.specs), dtype=bool)
         self._evictions: Evictions | None = None
+        self._reclaiming: Reclaiming | None = None
         self._seen = len(draft.changed_rows)
         self._columns_tell_all = not self.demand.devices and not any(
             port.static for port in self.demand.ports
@@ -96,6 +98,18 @@ class Search:
         row, victims = rows[0], evictions.victims(rows[0])
         claim = self._fit(row, victims)
         return None if isinstance(claim, Misfit) else Choice(scores[0].node, claim, scores, victims)
+
+    def by_reclaiming(
+        self, only: int | None, avoided: Collection[int], *, claims: bool
+    ) -> Choice | None:
+        """The victims decide, so it has no scores."""
+        self._reclaiming = self._reclaiming or Reclaiming(self._draft, self.demand)
+        if (found := self._reclaiming.find(self._allowed(only), avoided, claims=claims)) is None:
+            return None
+        row, victims = found
+        claim = self._fit(row, victims)
+        name = self._draft.specs.names[row]
+        return None if isinstance(claim, Misfit) else Choice(name, claim, (), victims)
 
     def rejections(self, rows: Collection[int] | None = None) -> tuple[Rejection, ...]:
         """How many nodes each check was the first to turn away, most first."""

@@ -78,6 +78,8 @@ def reconcile_counted(
         *([gaps] if missing and not pace.halted else []),
     ]
     outstanding = len(in_place) + len(destructive) + len(vacant) + missing + bool(unlisted.due)
+    if rules_in_force(state).caps_rollouts:
+        outstanding = min(outstanding, group.count)
     changes = Changes(
         wants=wants,
         stops=[Stop(each.id, Reason.SURPLUS) for each in (*surplus, *beyond)],

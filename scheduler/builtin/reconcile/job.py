@@ -53,9 +53,8 @@ def reconcile(
 
 def _moves_into_limits(state: State, job: JobState, updates: Sequence[str]) -> bool:
     queue = job.spec.queue
-    return queue in state.config.queues and any(
-        state.allocations_by_id[id].queue != queue for id in updates
-    )
+    matters = queue in state.config.queues or state.config.preemption.fair_share
+    return matters and any(state.allocations_by_id[id].queue != queue for id in updates)
 
 
 def _replaced_but_running(state: State, job: JobState, original: Allocation) -> Changes:

@@ -8,12 +8,14 @@ import numpy as np
 from rota.projections.model.evaluations import EvaluationStatus
 from rota.projections.model.job_state import JobState
 from rota.projections.model.jobs import Job
+from rota.projections.model.reasons import Trigger
 from rota.projections.model.resources import DIMENSIONS, NOTHING, Resources, total
 from rota.projections.model.state import State
 from rota.scheduler.builtin.scheduler import PLAN_SIZE
 from rota.scheduler.changes import Touched
 from rota.scheduler.rules.fit import demand_of
 from rota.scheduler.rules.queues import queue_room, weighted_share
+from rota.scheduler.runtime.queueing.claims import Claims
 from rota.scheduler.runtime.queueing.lines import Line, Lines, Rows
 from rota.scheduler.runtime.queueing.needs import needs_of, reach_of
 from rota.scheduler.runtime.queueing.waitlist import Opening, Waitlist
@@ -30,6 +32,7 @@ class Turn:
     job: str
     opening: Opening | None = None
     limit: int | None = None
+    trigger: Trigger = Trigger.QUEUED_ALLOCS
 
 
 class Broker:
@@ -41,6 +44,7 @@ class Broker:
     def __init__(self, state: State, is_builtin: Callable[[Job], bool]) -> None:
         self._is_builtin, self._lines = is_builtin, Lines()
         self._waitlist = Waitlist(state, self._lines)
+        self._claims = Claims(state, self._lines)
         self._in_flight: set[str] = set()
         self._jobs = dict.fromkeys(state.jobs)
         self._nodes: dict[str, None] = {}
@@ -60,6 +64,7 @@ class Broker:
         self._jobs.update(touched.jobs)
         self._nodes.update(touched.nodes)
         self._waitlist.note_use(touched.placed_on)
+        self._claims.observe(state, touched)
         if touched.rewound_to is not None:
             self.mistrust(state)
         if len(self._jobs) > _MOST_UNREAD:
@@ -79,7 +84,7 @@ class Broker:
             return None
         if self._turn is None:
             self._catch_up(state)
-            self._turn = (self._choose(state),)
+            self._turn = (self._choose(state) or self._claim(state),)
         return self._turn[0]
 
     def _catch_up(self, state: State) -> None:
@@ -111,6 +116,7 @@ class Broker:
             needs = needs_of(state, job, evaluation, is_builtin=self._is_builtin(job.spec))
             for line in self._lines.join(id, job.queued_position, dict.fromkeys(needs)):
                 self._waitlist.admit(state, line, job)
+                self._claims.admit(line)
 
     def _has_own_line(self, id: str) -> bool:
         return any(e.need.lack and e.need.lack.job for e in self._lines.lines_of(id))
@@ -161,6 +167,11 @@ class Broker:
                     self._turn_of(state, line)
         return None
 
+    def _claim(self, state: State) -> Turn | None:
+        """Room is taken back only once all free room has been offered."""
+        found = self._claims.first_to_wake(state, self._waitlist.last)
+        return found and Turn(*found, trigger=Trigger.FAIR_SHARE)
+
     def _best(self, state: State) -> Turn | None:
         """None if a line that seemed to be next turned out not to be."""
         lines = self._lines
@@ -207,7 +218,8 @@ class Broker:
         whole = np.array([each or np.inf for each in state.capacity.amounts()])
         queues = lines.queue[rows]
         shares = ((used[:, queues] + lines.step[:, rows]) / whole[:, None]).max(axis=0)
-        return rows[np.lexsort((lines.position[rows], (shares / weights[queues]).round(12)))]
+        relative = weights[queues].max() / weights[queues]
+        return rows[np.lexsort((lines.position[rows], (shares * relative).round(12)))]
 
     def _turn_of(self, state: State, line: Line) -> Turn | None:
         """With None, the line is no longer awake."""
@@ -245,9 +257,7 @@ def _fairest(state: State, turns: list[Turn]) -> Turn:
     for turn in turns:
         job = state.jobs[turn.job]
         step = _next_step(job)
-        bids.append(
-            (round(weighted_share(state, job.spec.queue, step), 12), job.spec.queue, step, turn)
-        )
+        bids.append((weighted_share(state, job.spec.queue, step), job.spec.queue, step, turn))
     bids.sort(key=lambda bid: bid[:2])
     (_, queue, step, turn), (rival_share, *_) = bids[:2]
     limit = 1

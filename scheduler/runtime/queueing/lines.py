@@ -41,7 +41,7 @@ class Lines:
     """
 
     _COLUMNS = (
-        *("open", "over_limit", "wants_other_nodes", "checked", "reach"),
+        *("open", "over_limit", "wants_other_nodes", "about_holds", "checked", "reach"),
         *("priority", "queue", "order", "position", "size", "charge", "step"),
     )
 
@@ -56,7 +56,9 @@ class Lines:
         self._filled = 0
         self._unsuited: dict[str, NDArray[np.bool_]] = {}  # by node
         size = _FIRST_CAPACITY
-        self.open, self.over_limit, self.wants_other_nodes = np.zeros((3, size), bool)
+        self.open, self.over_limit, self.wants_other_nodes, self.about_holds = np.zeros(
+            (4, size), bool
+        )
         self.checked, self.priority, self.queue, self.order, self.position, self.reach = np.zeros(
             (6, size), np.int64
         )
@@ -90,6 +92,11 @@ class Lines:
         if not waiters:
             self.open[line.row] = False
         return waiters[0] if waiters else None
+
+    def oldest(self, line: Line) -> str | None:
+        """Its first job, even if that is aside."""
+        waiters = [*filter(None, [self.first(line)]), *filter(self._counts, line.aside)]
+        return min(waiters)[2] if waiters else None
 
     def set_first_aside(self, line: Line) -> None:
         line.aside.append(heapq.heappop(line.waiters))
@@ -146,6 +153,7 @@ class Lines:
         if need.lack is not None:
             self.size[:, row] = need.lack.demand.size.amounts()
             self.wants_other_nodes[row] = need.lack.wants_other_nodes
+            self.about_holds[row] = need.lack.lacks_hold or need.lack.holder is not None
         return line
 
     def _drop_empty_lines(self) -> None:

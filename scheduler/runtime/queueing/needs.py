@@ -1,6 +1,7 @@
 """What a job waits for, and whether one node could give it that. A wrong yes only costs a plan."""
 
 from collections.abc import Hashable, Iterator
+from datetime import timedelta
 
 from msgspec.structs import replace
 
@@ -19,6 +20,7 @@ from rota.scheduler.builtin.reconcile.lineup import Lineup
 from rota.scheduler.rules.distinct import DistinctRule, Neighbours, distinct_rules
 from rota.scheduler.rules.feasibility import Requirements, requirements_of, unsuitable
 from rota.scheduler.rules.fit import Demand, demand_of, fit, without
+from rota.scheduler.rules.holds import gives_way_to, longest_stay
 from rota.scheduler.rules.victims import may_preempt, removable
 
 # A node that one of these turned away is no better for having more room.
@@ -56,6 +58,9 @@ class Lack(Value, frozen=True, kw_only=True):
     planned_at: int = 0  # only with `spread_rules`, whose verdicts hold for one plan
     gang: Hashable = None
     whole: Resources = NOTHING
+    stay: timedelta | None = None  # how long it takes at most, if it can be backfill
+    holder: str | None = None  # its job, if that has a hold, and so a line to itself
+    lacks_hold: bool = False  # it has waited long enough, but a hold could not have helped it
 
 
 class Need(Value, frozen=True):
@@ -112,6 +117,9 @@ def _lack(
     lack = Lack(
         requirements=requirements_of(spec, group),
         demand=demand,
+        stay=longest_stay(job.spec, group),
+        holder=job.id if job.hold else None,
+        lacks_hold=job.overdue and not (job.awaits_hold or job.id in state.holds) and is_builtin,
         at_queue_limit=Check.QUEUE_LIMIT in checks,
         wants_other_nodes=is_builtin
         and not spec.gang
@@ -163,12 +171,16 @@ def charge_of(lack: Lack, job: JobState) -> Resources:
 def use_beside(state: State, job: JobState, node: str, *, own: bool) -> NodeUse:
     """What stays on the node whatever the job does. With `own`, it may replace its own work."""
     use, preempts = state.use(node), may_preempt(state, job.spec)
-    if not (own or preempts):
+    if not (own or preempts or job.hold):
         return use
     holders = state.holders(node)
     leaving = {e.id: e for e in holders if own and e.job == job.id and not _stays(job, e)}
     if preempts:
         leaving.update((each.id, each) for each in removable(state, job.spec, holders))
+    if job.hold and (backfill := [each for each in holders if gives_way_to(state, job, each)]):
+        leaving.update(
+            (each.id, each) for each in holders if each in backfill or not each.is_active
+        )
     return without(use, leaving.values())
 
 
@@ -184,6 +196,11 @@ def has_room(state: State, lack: Lack, job: JobState, node: str) -> bool:
             return False
     use = use_beside(state, job, node, own=lack.job is not None)
     return not isinstance(fit(state.nodes[node], use, lack.demand), Misfit)
+
+
+def could_be_held(state: State, lack: Lack, node: str) -> bool:
+    spec = state.nodes[node].spec
+    return lack.demand.size_on(spec).fits(node_limit(spec)) and suits(state, lack, node)
 
 
 def suits(state: State, lack: Lack, node: str) -> bool:

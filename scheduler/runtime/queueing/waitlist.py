@@ -15,9 +15,9 @@ from msgspec.structs import replace
 
 from rota.projections.model.job_state import JobState
 from rota.projections.model.nodes import Node
-from rota.projections.model.resources import NO_LIMIT, NOTHING, Resources, offered
+from rota.projections.model.resources import NO_LIMIT, NOTHING, Resources, claimed, offered, total
 from rota.projections.model.state import State
-from rota.scheduler.rules.queues import held_back
+from rota.scheduler.rules.holds import backfill_of, held_back, holds_against
 from rota.scheduler.rules.victims import may_preempt
 from rota.scheduler.runtime.queueing import needs
 from rota.scheduler.runtime.queueing.lines import Line, Lines
@@ -36,6 +36,7 @@ class Waitlist:
         self._lines, self._with_some_aside = lines, set[Line]()
         self._free_room = _FreeRoom()
         self._shapes: dict[str, tuple[Node, bool]] = {}
+        self._against: tuple[object, object, list[JobState]] = (None, None, [])
         self.last = 0
         self.reopen(state)
 
@@ -147,6 +148,9 @@ class Waitlist:
             return False
         if (unsuited := lines.unsuited(name)) is not None and unsuited[line.row]:
             return False
+        may_get_hold = lack.lacks_hold and (is_reshaped or lack.at_queue_limit)
+        if may_get_hold and needs.could_be_held(state, lack, name):
+            return True
         if not needs.has_room(state, lack, job, name):
             return False
         if not needs.suits(state, lack, name):
@@ -154,9 +158,26 @@ class Waitlist:
             return False
         # A new node may be what lets a gang that has waited long have room held.
         all_or_none = lack.gang is not None and not (is_reshaped or may_preempt(state, job.spec))
-        if all_or_none and not lack.whole.fits(self._free_room.of(state)):
+        if all_or_none and not lack.whole.fits(self._room_for_gang(state, job)):
             return False
-        return not (state.holds and held_back(state, job, node.spec))
+        return not (
+            state.holds and held_back(self._holds(state, job), node.spec, lack.stay, state.time)
+        )
+
+    def _room_for_gang(self, state: State, job: JobState) -> Resources:
+        if not (backfill := backfill_of(state, job)):
+            return self._free_room.of(state)
+        nodes = {each.node for each in backfill}
+        going = [
+            e for node in nodes for e in state.holders(node) if e in backfill or not e.is_active
+        ]
+        return total([self._free_room.of(state), *(claimed(each.claim) for each in going)])
+
+    def _holds(self, state: State, job: JobState) -> list[JobState]:
+        """A job is asked about one node after another."""
+        if self._against[0] is not state or self._against[1] is not job:
+            self._against = state, job, holds_against(state, job)
+        return self._against[2]
 
     def _rule_out_others(
         self, state: State, line: Line, job: JobState, node: str, number: int
@@ -168,10 +189,11 @@ class Waitlist:
         checked = lines.checked[rows]
         hopeless = np.full(len(rows), not state.nodes[node].takes_work)
         room = needs.room_beside(state, node, needs.use_beside(state, job, node, own=False))
-        too_large = (lines.size[:, rows] > np.array(room.amounts()).clip(min=0)[:, None]).any(
-            axis=0
+        free = np.array(room.amounts()).clip(min=0)
+        too_large = (lines.size[:, rows] > free[:, None]).any(axis=0)
+        hopeless |= (
+            too_large & (lines.reach[rows] <= lines.reach[line.row]) & ~lines.about_holds[rows]
         )
-        hopeless |= too_large & (lines.reach[rows] <= lines.reach[line.row])
         # Room of its own that a job gives up is not in that sum.
         own = [
             e.row for each in state.holders(node) for e in lines.lines_of(each.job) if _is_own(e)

@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from rota.projections.model.config import Config
+from tests.simulation.checker import room
 
 
 class Violation(Exception):
@@ -48,6 +49,9 @@ class JobBook:
     expires_at: datetime | None = None  # until it starts
     has_started: bool = False  # ever, in this life
     erased: set = field(default_factory=set)  # digests
+    evaluation: str | None = None  # the last that was its current one
+    lacks: tuple = ()  # the room that it waits for
+    blocked_since: datetime | None = None
     queued_at: int = 0
     planned_at: int = 0  # the state that its last concluded plan had seen
     runs: list = field(default_factory=list)
@@ -92,6 +96,7 @@ class Run:
     waits_for: tuple
     canary: bool
     deployment: str | None
+    backfills: tuple = ()
     ordinal: int = 0
     status: str = "pending"
     wanted: bool = True
@@ -174,7 +179,7 @@ class Ledger:
         self.position = 0
         self.nodes, self.jobs, self.runs, self.live = {}, {}, {}, {}
         self.evaluations = {}  # the open ones: their job, and whether they are blocked
-        self.holds = set()
+        self.holds = {}
         self.lives = {}  # every job there has been, retired or not
         self.endings = {}  # by position: the life that ended, and its outcome
         self.counts = Counter()
@@ -225,7 +230,7 @@ class Ledger:
             job.queued_at = self.position
         self._new_version(job, event.version, event.spec)
         job.stopped = job.finished = False
-        job.given_up, job.expires_at = None, event.expires_at
+        job.given_up, job.expires_at, job.lacks = None, event.expires_at, ()
         job.awaited = {each.job: each for each in event.dependencies if each.met_at is None}
         if not event.keeps_finished:
             job.results_since = event.version
@@ -288,10 +293,10 @@ class Ledger:
             run.book.runs.remove(run)
 
     def _RoomHeld(self, event):
-        self.holds.add(event.job)
+        self.holds[event.job] = event.hold
 
     def _RoomReleased(self, event):
-        self.holds.remove(event.job)
+        del self.holds[event.job]
 
     def _DeploymentStarted(self, event):
         job = self.jobs[event.job]
@@ -313,24 +318,39 @@ class Ledger:
             job.deployment_status = event.status
 
     def _EvaluationCreated(self, event):
+        self._EvaluationWoken(event)
+        job = self.jobs[event.job]
+        if event.wait_until is None and not (job.runs or job.per_node or job.spec.concurrency):
+            groups = job.spec.groups
+            job.lacks = room.total((g, min(g.count, g.max_running or g.count)) for g in groups)
+
+    def _EvaluationWoken(self, event):
         self.evaluations[event.evaluation] = (event.job, False)
         self.jobs[event.job].finished = False
-
-    _EvaluationWoken = _EvaluationCreated
+        if not getattr(event, "wait_until", None):
+            self.jobs[event.job].evaluation = event.evaluation
 
     def _PlanProposed(self, event):
         self._plan_position = event.plan.position
 
     def _EvaluationBlocked(self, event):
         self.evaluations[event.evaluation] = (event.job, True)
-        self.jobs[event.job].planned_at = self._plan_position
+        job = self.jobs[event.job]
+        job.planned_at, job.blocked_since = event.seen_position, job.blocked_since or self.now
+        job.lacks = room.total(
+            (room.grown(job.spec.group(each.group), each.memory_factor), each.count)
+            for each in event.unplaced
+            if not each.is_at_max_running
+        )
 
     def _EvaluationCompleted(self, event):
-        del self.evaluations[event.evaluation]
+        self._EvaluationCanceled(event)
         self.jobs[event.job].planned_at = self._plan_position
 
     def _EvaluationCanceled(self, event):
         del self.evaluations[event.evaluation]
+        if (job := self.jobs[event.job]).evaluation == event.evaluation:
+            job.lacks, job.blocked_since = (), None
 
     _EvaluationFailed = _EvaluationCanceled
 
@@ -339,6 +359,7 @@ class Ledger:
         job = self.jobs[event.job]
         fields = ("group", "index", "node", "version", "claim", "waits_for", "canary", "deployment")
         run = Run(event.allocation, job, *(getattr(event, name) for name in fields))
+        run.backfills = event.backfills
         run.ordinal = sum(each.name == run.name for each in job.runs)
         previous = job.seats.get(run.slot)
         tracker = event.tracker
@@ -355,6 +376,8 @@ class Ledger:
     def _AllocationPlaced(self, event):
         run = self.runs[event.allocation] = self.live[event.allocation] = self.run_of(event)
         require(not run.book.is_erased(run.spec), "erased", f"{run} has lost its content")
+        taken = zip(run.book.lacks, room.size_of(run.claim), strict=False)
+        run.book.lacks = tuple(max(0, lacks - has) for lacks, has in taken)
         run.book.runs.append(run)
         run.book.seats[run.slot] = run
 

@@ -5,11 +5,12 @@ Each excuse in this file is a rule that docs/guarantees.md lists.
 
 from types import SimpleNamespace
 
-from tests.simulation.checker import batch_work, gates, room
+from tests.simulation.checker import batch_work, gates, room, sharing
 from tests.simulation.checker.ledger import needs_restart, require
 
 
 def check_rest(ledger, is_silent, now):
+    ledger.now = now
     for id, (job, blocked) in ledger.evaluations.items():
         waits = blocked or gates.lacks_key(ledger, ledger.jobs[job])
         require(waits, "left pending", f"evaluation {id} of {job} never runs")
@@ -20,7 +21,7 @@ def check_rest(ledger, is_silent, now):
         require(node.ready != is_silent(name), "heartbeats", f"{name} has ready={node.ready}")
         _check_drain(ledger, name, node)
     waiting = {job for job, _ in ledger.evaluations.values()}
-    require(ledger.holds <= waiting, "hold", f"{ledger.holds - waiting} wait for nothing")
+    require(ledger.holds.keys() <= waiting, "hold", f"{ledger.holds.keys() - waiting} wait in vain")
     for job in ledger.jobs.values():
         if job.stopped or job.given_up:
             require(job.finished, "outcome", f"{job.id} has none")
@@ -71,7 +72,40 @@ def _check_job(ledger, job, waiting):
         for want in wants:
             nodes = _nodes_for(ledger, job, want)
             require(not nodes, "not running", f"{job.id}.{want.group.name} fits on {nodes}")
+            _check_share(ledger, job, want)
+        _check_hold(ledger, job, wants)
     _check_deployment(job, wants)
+
+
+def delayed_by_backfill(ledger):
+    """The held jobs that could start, but for backfill. It may be asked at any time."""
+    for job in map(ledger.jobs.get, () if ledger.config.paused else ledger.holds):
+        is_plain = not (job.runs or job.spec.gang or job.spec.groups[0].update)
+        nodes = _nodes_for(ledger, job, _want(job, job.spec.groups[0])) if is_plain else []
+        backfill = [r for r in ledger.live.values() if sharing.is_backfill(ledger, job, r)]
+        if job.spec.groups[0].count and any(run.wanted and run.node in nodes for run in backfill):
+            yield job.id
+
+
+def _check_share(ledger, job, want):
+    """No queue stays below its share while victims exist that would help."""
+    shares = sharing.Shares(ledger, job.spec.queue)
+    for name, node in ledger.nodes.items():
+        for victims in sharing.ways_to_reclaim(ledger, shares, job, ledger.holders(name)):
+            helps = _takes(ledger, job, want, node, shares, gone=victims)
+            require(not helps, "fair share", f"{job.id} does not take the room of {victims}")
+
+
+def _check_hold(ledger, job, wants):
+    """A job that has waited long enough has a hold, if a node could take whatever it wants."""
+    has_daemons = any(each.spec.type == "system" for each in ledger.lives.values())
+    if wants and not has_daemons and sharing.deserves_hold(ledger, job, ledger.now):
+        others = [run for run in ledger.live.values() if run.book is not job]
+        nodes = ledger.nodes.values()
+        could = all(
+            any(_takes(ledger, job, w, node, None, others) for node in nodes) for w in wants
+        )
+        require(job.id in ledger.holds or not could, "patience", f"{job.id} has no hold")
 
 
 def _want(job, group, *, spec=None, node=None, leaving=None, memory_factor=1):
@@ -183,24 +217,26 @@ def _awaits_evaluation(job, run):
 
 
 def _nodes_for(ledger, job, want):
+    shares = sharing.Shares(ledger, job.spec.queue)
     return [
         name
         for name, node in ledger.nodes.items()
-        if want.node in (None, name) and _takes(ledger, job, want, node)
+        if want.node in (None, name) and _takes(ledger, job, want, node, shares)
     ]
 
 
-def _takes(ledger, job, want, node):
+def _takes(ledger, job, want, node, shares, gone=()):
+    """With no `shares`, holds do not count."""
     group, spec, leaving = want.group, node.spec, [want.leaving]
     holders = ledger.holders(spec.name)
-    others = [run for run in holders if run is not want.leaving]
-    stayers = [run.claim for run in others if not room.may_evict(ledger, job, run)]
+    others = [run for run in holders if run is not want.leaving and run not in gone]
+    stayers = [run.claim for run in others if gone or not sharing.yields(ledger, job, run)]
     return (
         node.ready
         and node.eligible
         and room.suits(want.spec, group, spec)
         and not room.collides(spec, holders)
-        and not room.is_held_back(ledger, job, spec)
+        and not (shares and sharing.is_held_back(ledger, shares, job, group, spec.name, ledger.now))
         and not room.is_crowded(ledger, job, want.spec, group, spec, leaving=leaving)
         and _queue_allows(ledger, job, group, 1, leaving)
         and room.has_room(group, spec, stayers)

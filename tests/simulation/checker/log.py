@@ -1,22 +1,26 @@
 """Reads each record as it is stored, and holds it to the rules before it enters the ledger."""
 
 from collections import defaultdict
+from datetime import timedelta
 
-from tests.simulation.checker import batch_work, budgets, gates, safety
+from tests.simulation.checker import batch_work, budgets, gates, liveness, safety, sharing
 from tests.simulation.checker.ledger import require
 from tests.simulation.schedulers import ON_PURPOSE, RECKLESS
 from tests.simulation.specs import SECRET
 
 _NOT_INTERRUPTED = ("finished", "surplus", "group_removed", "updated")
+_PROMPTLY = timedelta(seconds=0.1)
 _VERDICT = ("job", "verdict", "used", "delay", "matched", "is_free")
 
 
 class LogChecker:
-    def __init__(self, ledger):
+    def __init__(self, ledger, *, is_prompt):
         self._ledger = ledger
         self._commits = defaultdict(list)  # where each actor's commits end
         self._epoch, self._leader = 0, None
         self._commit = []
+        self._shares, self._reclaimed = None, []  # before the plan, and for its next placement
+        self._is_prompt, self._delayed = is_prompt, []
 
     def read(self, entry, record, writer):
         ledger, at = self._ledger, f"at {record.position}"
@@ -28,6 +32,8 @@ class LogChecker:
             self._epoch, self._leader = record.event.epoch, writer
         if record.actor in ("scheduler", "timer"):
             require(writer == self._leader, "fencing", f"a deposed leader writes {at}")
+        late = self._delayed and record.time - ledger.now > _PROMPTLY
+        require(not late, "backfill", f"it keeps {self._delayed} waiting {at}")
         ledger.now = record.time
         self._check_event(record)
         ledger.enter(record)
@@ -71,7 +77,10 @@ class LogChecker:
             case "AllocationUpdated":
                 safety.check_update(ledger, run, event.version)
             case "AllocationPreempted":
-                safety.check_eviction(ledger, run, event.by_job)
+                sharing.check_eviction(ledger, self._shares, run, event)
+                self._reclaimed += [run] if event.shares else []
+            case "PlanProposed":
+                self._shares = sharing.Shares(ledger, ledger.jobs[event.job].spec.queue)
             case "AllocationStopped" | "AllocationReleased":
                 if getattr(event, "slot", "released") == "released":
                     budgets.check_release(ledger, run, retried=run.job == self._retried())
@@ -106,6 +115,8 @@ class LogChecker:
 
     def _check_placed(self, run, event):
         safety.check_placement(self._ledger, run)
+        sharing.check_placement(self._ledger, self._shares, run, self._reclaimed)
+        self._reclaimed = []
         budgets.check_succession(self._ledger, run, event)
         require(
             gates.may_start(self._ledger, run.book, self._ledger.now), "gate", f"{run} is early"
@@ -170,5 +181,7 @@ class LogChecker:
             revived = {each.event.job for each in self._commit if each.type == "JobSubmitted"}
             batch_work.check_retried(ledger, ledger.jobs[retried], revived)
         gates.check_holds(ledger)
+        if self._is_prompt:
+            self._delayed = list(liveness.delayed_by_backfill(ledger))
         for name in dict.fromkeys(getattr(event, "node", None) for event in events):
             safety.check_collisions(ledger, name)

@@ -79,6 +79,12 @@ def size_on(group, node):
     return peak("cpu") + peak("cores") * core, peak("memory_mb"), group.disk_mb, devices
 
 
+def total(counted):
+    """The least that so many of each group take."""
+    sizes = [[count * each for each in size_on(group, None)] for group, count in counted]
+    return tuple(map(sum, zip(*sizes, strict=True)))
+
+
 def size_of(claim):
     return claim.cpu, claim.memory_mb, claim.disk_mb, sum(grant.share for grant in claim.devices)
 
@@ -160,16 +166,6 @@ def limits_of(ledger, queue):
 def queue_allows(ledger, queue, sizes, *, leaving=()):
     runs = [r for r in ledger.live.values() if r.wanted and r.queue == queue and r not in leaving]
     return within([*sizes, *(size_of(run.claim) for run in runs)], limits_of(ledger, queue))
-
-
-def is_held_back(ledger, job, node):
-    """Whether a gang that has waited longer, at no lower a priority, has a hold on the node."""
-    return job.spec.type != "system" and any(
-        gang.queued_at < job.queued_at
-        and gang.spec.priority >= job.spec.priority
-        and any(suits(gang.spec, group, node) for group in gang.spec.groups)
-        for gang in map(ledger.jobs.get, ledger.holds)
-    )
 
 
 def may_evict(ledger, job, victim):

@@ -14,7 +14,6 @@ def check_placement(ledger, run):
     require(not job.stopped, "stopped job", f"{run} is placed")
     require(node.ready and node.eligible, "feasibility", f"{run}: the node takes no work")
     require(room.suits(run.spec, group, node.spec), "feasibility", f"{run}: the node is unsuitable")
-    require(not room.is_held_back(ledger, job, node.spec), "hold", f"{run} jumps a gang")
     require(not any(each.wanted for each in awaited), "waiting", f"{run} waits for one that stays")
     crowded = room.is_crowded(ledger, job, run.spec, group, node.spec, leaving=awaited)
     require(not crowded, "distinct", f"{run} has a neighbour that it may not have")
@@ -81,11 +80,6 @@ def check_drained(ledger, name, now, *, ends):
     left = [run for run in ledger.holders(name) if counts_system or run.spec.type != "system"]
     overdue = drain.deadline is not None and drain.deadline <= now
     require(overdue or not left, "drain", f"that of {name} does not wait for {left}")
-
-
-def check_eviction(ledger, victim, by_job):
-    allowed = victim.is_active and room.may_evict(ledger, ledger.jobs[by_job], victim)
-    require(allowed, "preemption", f"{by_job} may not evict {victim}")
 
 
 def check_retirement(run):
