@@ -94,7 +94,7 @@ async def test_a_placement_shows_what_it_changed_and_the_scores(view):
     at = await position_of(ask.history, "AllocationPlaced")
     about = await ask("event", at=at)
     fields = [field for change in about["changes"] for field in change["fields"]]
-    assert {"path": "allocations", "removed": [], "added": [f"a{at}"]} in fields
+    assert {"path": "allocations", "removed": [], "added": [f"a{at}"], "hidden": 0} in fields
     (choice,) = about["choices"]
     assert (choice["node"], [each["node"] for each in choice["scores"]]) == ("n1", ["n1", "n2"])
 
@@ -140,8 +140,8 @@ async def test_long_lists_come_in_pages_with_trouble_first(view, cluster):
     await engine.settle()
     pages = [await ask.timeline(page=page) for page in (0, 1)]
     names = [group["name"] for page in pages for group in page["groups"]]
-    assert names == ["wide", "huge", *(f"job{number}" for number in range(14))]
-    wide, huge = pages[0]["groups"][:2]
+    assert names == ["wide", *(f"job{number}" for number in range(14)), "huge"]
+    wide, huge = pages[0]["groups"][0], pages[1]["groups"][-1]
     assert (wide["lanes"][0]["label"], len(wide["lanes"]) + wide["hidden_lanes"]) == (
         "main[69]",
         70,
