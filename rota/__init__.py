@@ -1,4 +1,20 @@
-"""An event-sourced cluster scheduler that embeds in an asyncio service."""
+"""An event-sourced cluster scheduler that embeds in an asyncio service.
+
+The names are in six packages. What their `__all__` lists is public, and other modules may change.
+
+| Import from | For |
+| --- | --- |
+| `rota` | All that a service builds, calls and catches, and the events as `rota.events` |
+| `rota.client`, `rota.server` | HTTP |
+| `rota.scheduler` | A scheduler of your own |
+| `rota.projections` | The types inside a state or an event |
+| `rota.eventstore` | The stores, and their contract |
+
+`Job`, `Node`, `Config` and their parts are frozen msgspec structs, so
+`msgspec.structs.replace(job, priority=70)` makes a changed copy. Their fields are also the keys of
+Rota's own job files. Where an enum is expected, its text does as well, as in `type="batch"`. A
+`Duration` is a `timedelta`, seconds, or text such as `"90s"`.
+"""
 
 from typing import TYPE_CHECKING
 

@@ -1,4 +1,28 @@
-"""The `rota` command. It exits with 0, with 1 if a check found something, or 2 on bad input."""
+"""The `rota` command.
+
+`STORE` is a SQLite file, a `postgresql://` URL or a server's URL, and the output is the same for
+each. Join several servers of one cluster with commas. When one fails, the command goes to the
+next, and still takes effect only once. Only `serve`, `submit` and `run` create a missing store.
+
+| Variable | Meaning |
+| --- | --- |
+| `ROTA_ADDR` | Stands in for a `STORE` that is left out. |
+| `ROTA_TOKEN` | The token for a server. |
+| `ROTA_CA_CERT` | The PEM file of a private CA that signed the server's certificate. |
+| `NO_COLOR` | Turns all styling off. |
+
+`WHEN` is a position such as `1200`, an ISO 8601 time (in UTC unless it names a zone), a time of
+day such as `14:05:00`, text such as `15m ago`, or `now`. `DURATION` is seconds, or text such as
+`1h30m`. With `--json`, a command that follows something prints a line of JSON at a time.
+
+| Exit status | Meaning |
+| --- | --- |
+| 0 | It worked, or the reader closed the pipe. |
+| 1 | The job failed or was stopped, a deployment failed, or a check found a fault. |
+| 2 | Bad input, a refusal, or no answer from the server. Standard error gives the cause. |
+| 124 | `wait` timed out. |
+| 130 | Ctrl-C was pressed. |
+"""
 
 import os
 import sys

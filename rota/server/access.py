@@ -31,6 +31,12 @@ HOST_SCOPE = "rota.host_scope"
 _NO_TOKEN = "this needs a bearer token, which the command line takes from $ROTA_TOKEN"
 
 
+def roles_of(handler: BaseRouteHandler, method: object) -> tuple[Role, ...]:
+    """Who may call a route. A public one asks for no role."""
+    unmarked = READERS["roles"] if method in ("GET", "HEAD") else ADMINS["roles"]
+    return () if handler.opt.get("public") else tuple(handler.opt.get("roles", unmarked))
+
+
 class Gate:
     """Runs before a request's body is read."""
 
@@ -49,8 +55,7 @@ class Gate:
         if handler.opt.get("public"):
             return
         caller = await self._identify(connection)
-        unmarked = READERS if connection.scope.get("method") in ("GET", "HEAD") else ADMINS
-        roles = handler.opt.get("roles", unmarked["roles"])
+        roles = roles_of(handler, connection.scope.get("method"))
         if caller.role not in roles:
             raise AccessError(
                 f"{caller.name!r} has the role {caller.role}, and this needs {' or '.join(roles)}"

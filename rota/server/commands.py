@@ -64,7 +64,10 @@ def command_routes(engine: Engine, job_bytes: int) -> list[HTTPRouteHandler]:
 
     @post("/v1/reports", status_code=200, opt=AGENTS)
     async def reports(request: Call, data: JSONBody[Reports]) -> list[Answer]:
-        """Several of `report`. Each is decided by itself, and they share a write."""
+        """Several of `report`. Each is decided by itself, and they share a write.
+
+        The answer has the `receipt` or the `error` of each.
+        """
 
         async def answer(body: wire.Body) -> Answer:
             try:

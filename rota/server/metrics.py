@@ -55,8 +55,10 @@ class Metrics:
         self._blocked = self._gauge("blocked_evaluations", "Evaluations that wait for room.")
         self._ready = self._gauge("ready_evaluations", "Evaluations that wait for a scheduler.")
         self._live = self._gauge("live_allocations", "Allocations that hold resources.")
-        self._nodes = self._gauge("nodes", "Nodes.", "status")
-        self._jobs = self._gauge("jobs", "Jobs that are not retired.", "status")
+        self._nodes = self._gauge("nodes", "Nodes, by the label status.", "status")
+        self._jobs = self._gauge(
+            "jobs", "Jobs that are not retired, by the label status.", "status"
+        )
         if (engine := source.engine) is not None and isinstance(engine.history, EngineHistory):
             commits = self._histogram("commit", "The time that this process's writes took.")
             engine.history.commit_watchers.append(commits.observe)

@@ -12,7 +12,8 @@ from litestar.openapi.spec import Components, SecurityScheme, Server
 
 from rota.client.errors import Failure
 from rota.eventstore.tasks import in_thread
-from rota.server.access import READERS
+from rota.server.access import READERS, roles_of
+from rota.server.description import ARGUMENTS, OVERVIEW
 
 _COMPONENT = "#/components/schemas/{name}"
 
@@ -32,6 +33,7 @@ def _describe(routes: Sequence[HTTPRouteHandler]) -> dict[str, Any]:
     config = OpenAPIConfig(
         title="Rota",
         version="1",
+        description=OVERVIEW,
         use_handler_docstrings=True,
         operation_id_creator=lambda handler, *_: handler.handler_name,
         servers=[Server(url="..")],
@@ -41,7 +43,21 @@ def _describe(routes: Sequence[HTTPRouteHandler]) -> dict[str, Any]:
     schema = Litestar(routes, openapi_config=config, logging_config=None).openapi_schema.to_schema()
     schema["paths"]["/health"]["get"]["security"] = []
     _describe_failures(schema)
+    for route in routes:
+        (path,), (method,) = route.paths, route.http_methods
+        if operation := schema["paths"].get(path, {}).get(method.lower()):
+            operation["x-roles"] = list(roles_of(route, method))
+            _describe_arguments(operation, schema["components"]["schemas"])
     return schema
+
+
+def _describe_arguments(operation: dict[str, Any], schemas: dict[str, Any]) -> None:
+    arguments = {each["name"]: each for each in operation.get("parameters", ())}
+    for media in operation.get("requestBody", {}).get("content", {}).values():
+        arguments |= schemas[media["schema"]["$ref"].rpartition("/")[2]]["properties"]
+    for name, argument in arguments.items():
+        if text := ARGUMENTS.get(f"{operation['operationId']} {name}", ARGUMENTS.get(name)):
+            argument.setdefault("description", text)
 
 
 def _describe_failures(schema: dict[str, Any]) -> None:

@@ -50,7 +50,12 @@ def service_routes(source: Source, holds: Holds) -> list[HTTPRouteHandler]:
 
     @get("/metrics", opt=READERS, media_type=CONTENT_TYPE)
     async def metrics() -> bytes:
-        """Metrics in Prometheus' text format."""
+        """Metrics in Prometheus' text format.
+
+        All but `rota_commit_seconds` and `rota_leader` come from the log. They survive restarts
+        and are the same in every process on a store, so aggregate them with `max`, not `sum`. A
+        process's first scrape reads the whole log. If it is cut short, the next carries on.
+        """
         return await meters.scrape()
 
     return [health, health_status, metrics]

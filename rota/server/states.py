@@ -102,7 +102,6 @@ def _table_route(source: Source, table: _Table) -> HTTPRouteHandler:
         after: OptionalName = None,
         limit: Limit = PAGE,
     ) -> Page:
-        """For the next page, pass `position` as `at` and `next` as `after`."""
         state = await source.state_at(at)
         asked = (state.position, job, node)
         ids = next((ids for known, ids in listings if known == asked), None)
@@ -116,4 +115,5 @@ def _table_route(source: Source, table: _Table) -> HTTPRouteHandler:
         return Page(state.position, items, following)
 
     page.__name__ = table.name
+    page.__doc__ = f"A page of the {table.name}. For the next, pass `next` as `after`."
     return get(f"/v1/{table.name}", opt=READERS)(page)

@@ -1,0 +1,1 @@
+"""Tools for working on Rota. They are not installed with it."""

@@ -1,0 +1,1 @@
+"""Writes `docs/reference/` from the source. Run `python -m tools.reference`."""
