@@ -92,8 +92,16 @@ async def test_a_call_waits_for_a_worker_that_has_its_function(engine):
             call = await fresh.submit()
         await advance(old)
         assert await old.call(call.id).status() == "pending"
+        why = await old.call(call.id).why()
+        assert why.summary.endswith("is waiting, because no worker has the function fresh.")
+        assert [each.code for each in why.findings] == ["no_worker"]
         async with new:
             assert await call.result() == 1
+            large = await fresh.options(cpu=9000).submit()
+            await advance(old)
+            assert "no_worker" not in [each.code for each in (await large.why()).findings]
+        await advance(old)
+        assert "; new had it, but" in (await old.call(large.id).why()).summary
 
 
 async def test_arguments_that_no_longer_fit_fail_that_call_alone(engine):

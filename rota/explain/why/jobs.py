@@ -20,12 +20,14 @@ from rota.explain.why.allocations import is_stranded
 from rota.explain.why.gates import Gate
 from rota.explain.why.steps import StepCollector
 from rota.explain.wording.sentences import sentence
-from rota.explain.wording.words import counted, tallied
+from rota.explain.wording.words import counted, listed, tallied
 from rota.projections import events as ev
 from rota.projections.fold import EVENT_TYPES
 from rota.projections.model.allocations import Allocation, AllocationStatus, Slot
+from rota.projections.model.functions import driver_of, function_of
 from rota.projections.model.job_state import JobState, JobStatus
 from rota.projections.model.jobs import is_template
+from rota.projections.model.node_state import NodeStatus
 from rota.projections.model.reasons import Check
 from rota.projections.model.state import State
 from rota.projections.reading.log_reader import LogReader
@@ -53,11 +55,27 @@ async def summary(log: LogReader, state: State, job: JobState, gate: Gate | None
         return f"{what} never runs itself; it launches children {how}."
     if gate is not None:
         return gate.finding.sentence
+    if lack := _no_worker(state, job):
+        return f"{lack.sentence} Of its indexes: {indexes}." if indexes else lack.sentence
     counts = indexes or _tally(state, job)
     status = "waiting" if job.status is JobStatus.PENDING else job.status.value
     text = f"{what} is {status} at version {job.version}" + (f", with {counts}" if counts else "")
     missing = sum(each.count for each in waiting.roomless(job.shortfalls))
     return f"{text}; no node was found for {missing:,}." if missing else f"{text}."
+
+
+def _no_worker(state: State, job: JobState) -> Finding | None:
+    """For a call that nothing can run, what each node lacks is beside the point."""
+    if not job.shortfalls or (function := function_of(job.spec)) is None:
+        return None
+    driver = driver_of(function)
+    had_it = [each for each in state.nodes.values() if driver in each.spec.drivers]
+    if any(each.status is NodeStatus.READY for each in had_it):
+        return None
+    down = sorted(each.spec.name for each in had_it)
+    text = f"The call {job.id} is waiting, because no worker has the function {function}"
+    text += f"; {listed(down)} had it, but cannot be reached." if down else "."
+    return Finding("no_worker", text, facts={"function": function, "nodes": down})
 
 
 def _tally(state: State, job: JobState) -> str:
@@ -82,10 +100,11 @@ async def findings(
     retired: bool,
 ) -> list[Finding]:
     """`retired` says that the job has left since `state`, so nothing more will be done for it."""
+    lack = None if gate else _no_worker(state, job)
     found = [
         *await endings.findings(log, state, job, steps),
         *gates.findings(state, job, gate),
-        *await waiting.findings(log, state, job),
+        *([lack] if lack else await waiting.findings(log, state, job)),
         *await launches.findings(log, state, job, steps),
         *await deployments.findings(log, state, job),
     ]
@@ -106,7 +125,7 @@ async def findings(
         await steps.add_positions(stop, pin=True)
     await steps.add_latest(_MILESTONES, reach=1, job=job.id, after=job.life)
     await add_waiting(state, job, steps)
-    return found + remedies.findings(state, job, gate, found)
+    return found if lack else found + remedies.findings(state, job, gate, found)
 
 
 async def add_waiting(state: State, job: JobState, steps: StepCollector) -> None:
