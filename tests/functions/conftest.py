@@ -1,8 +1,7 @@
-import tempfile
-
 import pytest
 
 from rota import App, ManualClock, Node
+from rota.functions import seats
 
 
 @pytest.fixture
@@ -19,4 +18,4 @@ async def app(clock):
 
 @pytest.fixture(autouse=True)
 def _own_seats(tmp_path, monkeypatch):
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr(seats, "gettempdir", lambda: str(tmp_path))

@@ -7,14 +7,15 @@ import os
 import signal
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
-from contextlib import AsyncExitStack, contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rota.agent import Agent
 from rota.cli.commands.agent import (
+    add_grace,
     agent_options,
     describes_node,
     drivers_of,
@@ -22,6 +23,7 @@ from rota.cli.commands.agent import (
     node_of,
     offer,
 )
+from rota.cli.commands.worker import load_app, worker_settings
 from rota.cli.opening import refuse_url
 from rota.cli.options import Commands, add_archive, add_command, duration
 from rota.cli.output import complain, print_json, say, warn
@@ -50,16 +52,20 @@ def register(commands: Commands) -> None:
     add_archive(parser)
     help = "move entries into the archive once they are this old, such as 168h"
     add("--archive-after", metavar="DURATION", type=duration, help=help)
+    help = "run the functions of this App here too, and keep its schedules"
+    add("--app", metavar="MODULE:APP", help=help)
+    add_grace(parser)
     agent_options(parser)
 
 
 async def _serve(options: Namespace) -> None:
     """Run the scheduler on a store, and serve its HTTP API and its page.
 
-    With a driver, it runs work on this machine too. SIGHUP reads the tokens and the
+    With a driver or an app, it runs work on this machine too. SIGHUP reads the tokens and the
     certificate again.
 
     rota serve cluster.db --raw-exec work/
+    rota serve work.db --app tasks:app
     rota serve cluster.db --host 0.0.0.0 --tokens tokens.toml --tls-cert c.pem --tls-key k.pem
     """
     from rota.client.address import is_loopback
@@ -74,23 +80,21 @@ async def _serve(options: Namespace) -> None:
     tokens, made = _tokens(options)
     if options.archive_after is not None and options.archive is None:
         raise InvalidInputError("--archive-after needs --archive")
-    engine = Engine(options.store, archive=options.archive, archive_after=options.archive_after)
-    agent = _agent(engine, options)
+    os.register_at_fork(after_in_child=leave_signals_alone)
+    working = _with_app(options) if options.app else _with_drivers(options)
     async with AsyncExitStack() as exits:
         listener = exits.enter_context(listen(options.host, options.port))
         url = url_of(listener, "https" if tls else "http")
         host, port, *_ = listener.getsockname()
         kept = exits.enter_context(leaving_token(made, host, port)) if made else None
-        await exits.enter_async_context(engine)
+        engine, node = await exits.enter_async_context(working)
         app = create_app(engine, tokens=tokens, stream_seconds=None)
-        if agent is not None:
-            await _start(agent, exits, is_only_parent=not options.driver)
         if (options.tokens or tls) and sys.platform != "win32":
             reload = partial(_reload, app, options.tokens, tls)
             asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, reload)
         if not (tls or is_loopback(url)):
             warn("tokens and secrets will cross the network unencrypted; see --tls-cert")
-        _announce(options, url, kept, agent.node if agent else None)
+        _announce(options, url, kept, node)
         await serve(app, listener, tls.context if tls else None)
 
 
@@ -108,28 +112,47 @@ def _tokens(options: Namespace) -> tuple[list[Token], str | None]:
         raise InvalidInputError(f"${TOKEN}: {error}") from None
 
 
-def _agent(engine: Engine, options: Namespace) -> Agent | None:
+@asynccontextmanager
+async def _with_drivers(options: Namespace) -> AsyncIterator[tuple[Engine, Node | None]]:
+    engine = Engine(options.store, archive=options.archive, archive_after=options.archive_after)
     if drivers := drivers_of(options):
-        return Agent(engine, node_of(options), drivers=drivers)
-    if describes_node(options):
-        raise InvalidInputError("a node needs a driver: give --raw-exec DIR, or --driver")
-    return None
+        agent = Agent(engine, node_of(options), drivers=drivers, grace=options.grace or 0)
+        async with engine, agent, _watching(agent.wait, is_only_parent=not options.driver):
+            yield engine, agent.node
+    elif describes_node(options) or options.grace is not None:
+        raise InvalidInputError("a node needs a driver: give --raw-exec DIR, --driver or --app")
+    else:
+        async with engine:
+            yield engine, None
 
 
-async def _start(agent: Agent, exits: AsyncExitStack, *, is_only_parent: bool) -> None:
+@asynccontextmanager
+async def _with_app(options: Namespace) -> AsyncIterator[tuple[Engine, Node | None]]:
+    """The app opens the engine, so that its `config` and its archive hold here too."""
+    app, settings = load_app(options.app), worker_settings(options)
+    if options.archive is not None:
+        settings["archive"], settings["archive_after"] = options.archive, options.archive_after
+    async with app.open(options.store, **settings), _watching(app.wait, is_only_parent=False):
+        yield app.engine, app.node
+
+
+@asynccontextmanager
+async def _watching(
+    wait: Callable[[], Awaitable[None]], *, is_only_parent: bool
+) -> AsyncIterator[None]:
     """If the agent gives up, as when its node is removed, the server carries on for the others."""
     from rota.agent.orphans import keep_reaping
 
     async def watch() -> None:
         try:
-            await agent.wait()
+            await wait()
         except RotaError as error:
             warn(f"this machine takes no more work: {error}")
 
-    os.register_at_fork(after_in_child=leave_signals_alone)
-    await exits.enter_async_context(agent)
-    for work in (watch(), keep_reaping(is_only_parent=is_only_parent)):
-        exits.callback(asyncio.create_task(work).cancel)
+    with ExitStack() as exits:
+        for work in (watch(), keep_reaping(is_only_parent=is_only_parent)):
+            exits.callback(asyncio.create_task(work).cancel)
+        yield
 
 
 def _reload(app: App, tokens: Path | None, tls: Tls | None) -> None:

@@ -45,14 +45,9 @@ async def _worker(options: Namespace) -> int:
     rota worker tasks:app
     rota worker tasks:app --store https://rota.example.org:4747 --grace 30s
     """
-    app, node = load_app(options.app), node_of(options)
-    settings = Settings(worker=True, split=True)
-    if describes_node(options):
-        settings["node"] = node
-    if drivers := drivers_of(options):
-        settings["drivers"] = drivers
-    if options.grace is not None:
-        settings["grace"] = options.grace
+    from rota.agent.orphans import keep_reaping
+
+    app, settings = load_app(options.app), worker_settings(options)
     if not (store := options.store or app.store or os.environ.get(ADDRESS)):
         raise InvalidInputError(f"the app has no store: give --store, or set ${ADDRESS}")
     if store == ":memory:":
@@ -72,8 +67,20 @@ async def _worker(options: Namespace) -> int:
             await enter_patiently(lambda: app.open(store, **settings), exits)
             await first_of(app.wait(), _tell_when_at_work(app, options))
 
-        await first_of(stop.wait(), work())
+        await first_of(stop.wait(), work(), keep_reaping(is_only_parent=False))
     return 0
+
+
+def worker_settings(options: Namespace) -> Settings:
+    """What the flags change. The rest stays as the app has it."""
+    settings, node = Settings(worker=True, split=True), node_of(options)
+    if describes_node(options):
+        settings["node"] = node
+    if drivers := drivers_of(options):
+        settings["drivers"] = drivers
+    if options.grace is not None:
+        settings["grace"] = options.grace
+    return settings
 
 
 def load_app(target: str) -> App:
