@@ -7,7 +7,7 @@ import functools
 from collections.abc import Coroutine, Iterable, Mapping
 from itertools import islice
 from secrets import token_hex
-from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack, cast
+from typing import Any, Generic, ParamSpec, Protocol, Self, TypeVar, Unpack, cast
 
 from anyio.lowlevel import checkpoint
 from msgspec.structs import replace
@@ -25,9 +25,17 @@ from rota.scheduler.validation import arguments as check
 P = ParamSpec("P")
 Q = ParamSpec("Q")
 R = TypeVar("R")
+S = TypeVar("S")
 T = TypeVar("T")
+T_contra = TypeVar("T_contra", contravariant=True)
 
 _ITEMS_BETWEEN_PAUSES = 1000
+
+
+class _TakesAnItem(Protocol[T_contra, Q, S]):
+    """With `Concatenate` in its place, mypy would let items of any type pass."""
+
+    async def submit(self, item: T_contra, /, *args: Q.args, **kwargs: Q.kwargs) -> Call[S]: ...
 
 
 class Function(Generic[P, R]):
@@ -67,13 +75,16 @@ class Function(Generic[P, R]):
         return Call(self._hub, id, Shape(self.name, None))
 
     async def map(
-        self: Function[Concatenate[T, Q], R],
+        self: _TakesAnItem[T, Q, S],
         items: Iterable[T],
         /,
         *args: Q.args,
         **kwargs: Q.kwargs,
-    ) -> Map[R]:
+    ) -> Map[S]:
         """Store one job that calls it with each item as the first argument, and then the others."""
+        return await cast("Function[..., S]", self)._map(items, args, kwargs)  # noqa: SLF001
+
+    async def _map(self, items: Iterable[Any], args: Any, kwargs: Any) -> Map[R]:
         signature, holes = self._definition.signature, values.Holes()
         first, shared = signature.first, signature.bind(None, *args, **kwargs)
         del shared[first]

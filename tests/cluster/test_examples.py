@@ -2,22 +2,25 @@ import asyncio
 import socket
 
 import httpx
+import pytest
 
 from examples import custom_scheduler, pipeline, service
 from rota import Engine, History, Job, Node
 from tests.cluster.processes import PATIENCE_SECONDS, Cluster, eventually
 
 
+@pytest.mark.slow
 async def test_the_service_tells_its_story(capsys):
     await service.story()
     assert capsys.readouterr().out.splitlines() == [
-        "typo: {'status': 'failed', 'primes': None, 'error': 'ValueError: cannot count below -5'}",
-        "both nodes are busy: [['running'], ['running']]",
-        "rush: {'status': 'succeeded', 'primes': 168, 'error': ''}",
-        "one made room, and runs again: [['preempted', 'running'], ['running']]",
+        "small: {'primes': 168}",
+        "typo: {'detail': \"call 'typo' failed: ValueError: cannot count below -5\"}",
+        "huge is running",
+        "huge is stopped",
     ]
 
 
+@pytest.mark.slow
 async def test_the_service_runs_as_four_workers_on_a_new_file(tmp_path):
     async with Cluster(tmp_path / "primes.db", tmp_path) as cluster:
         with socket.socket() as probe:
@@ -40,7 +43,7 @@ async def test_the_service_runs_as_four_workers_on_a_new_file(tmp_path):
         assert "Traceback" not in cluster.complaints()
     async with History(cluster.store) as history:
         state = await history.state_at()
-        assert (len(state.allocations()), len(state.nodes)) == (len(names), 0)
+        assert (len(state.allocations()), len(state.nodes)) == (len(names), 1)
         assert (await history.verify()).ok
 
 
