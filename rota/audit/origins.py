@@ -19,18 +19,20 @@ from rota.projections.reading.whole_log import WholeLog
 
 @dataclass(frozen=True)
 class Origin:
-    """`unchecked` are the plans before it that an earlier audit had to pass over."""
+    """What was passed over before it: the `unchecked` plans, and the entries up to `trusted`."""
 
     state: State = field(default_factory=State)
     tip: Tip = field(default_factory=Tip)
     tree: Tree = field(default_factory=Tree)
     unchecked: tuple[UncheckedPlans, ...] = ()
+    trusted: int = 0
 
 
 class _Header(msgspec.Struct):
     rota_checkpoint: int
     peaks: list[bytes]
     unchecked: tuple[UncheckedPlans, ...]
+    trusted: int
 
 
 async def first_origin(log: WholeLog) -> Origin:
@@ -44,7 +46,7 @@ async def first_origin(log: WholeLog) -> Origin:
     if state is None or tree.size != cut:  # the log was cut again meanwhile
         return await first_origin(log)
     [last] = await log.read(after=cut - 1, until=cut)
-    return Origin(state, last.tip, tree)
+    return Origin(state, last.tip, tree, trusted=cut)
 
 
 async def read_checkpoint(path: Path) -> Origin | None:
@@ -61,11 +63,11 @@ async def read_checkpoint(path: Path) -> Origin | None:
         raise InvalidInputError(f"{path} is damaged, or is no checkpoint of an audit") from error
     if len(header.peaks) != tip.position.bit_count():
         raise InvalidInputError(f"the checkpoint {path} is damaged")
-    return Origin(state, tip, Tree(tip.position, header.peaks), header.unchecked)
+    return Origin(state, tip, Tree(tip.position, header.peaks), header.unchecked, header.trusted)
 
 
 async def write_checkpoint(path: Path, reached: Origin) -> None:
-    header = msgspec.json.encode(_Header(1, reached.tree.peaks, reached.unchecked))
+    header = msgspec.json.encode(_Header(1, reached.tree.peaks, reached.unchecked, reached.trusted))
     content = header + b"\n" + await encode_base(reached.state, reached.tip)
     try:
         await in_thread(_replace, path, content)

@@ -59,7 +59,8 @@ async def verify(
         raise InvalidInputError("strict applies to the level 'plans', which was left out")
     earliest = min((position for position, _ in (*parsed, *sizes)), default=LARGEST_INTEGER)
     resumed = checkpoint and await read_checkpoint(checkpoint)
-    if resumed and resumed.tip.position > earliest:
+    # A checkpoint that trusted the base does not stand in for an archive that is at hand now.
+    if resumed and (resumed.tip.position > earliest or resumed.trusted > await store.start()):
         resumed = None
     try:
         origin, fault = resumed or await first_origin(store), None
@@ -88,7 +89,7 @@ async def verify(
         except FaultFoundError as found:
             fault = found.fault
     if fault is None and checkpoint is not None:
-        await write_checkpoint(checkpoint, audit.reached())
+        await write_checkpoint(checkpoint, audit.reached(origin.trusted))
     return audit.result(audit.end or (await store.tip()).position, fault)
 
 
@@ -132,9 +133,9 @@ class _Audit:
             self._snapshots.finish(end)
         self._plans.finish()
 
-    def reached(self) -> Origin:
+    def reached(self, trusted: int) -> Origin:
         unchecked = tuple(self._plans.unchecked.values())
-        return Origin(self._state, self._chain.tip, self._chain.tree, unchecked)
+        return Origin(self._state, self._chain.tip, self._chain.tree, unchecked, trusted)
 
     def result(self, end: int, fault: Fault | None) -> Verification:
         sound = fault is None and Level.CHAIN in self._levels

@@ -165,6 +165,17 @@ async def test_an_audit_goes_on_from_its_checkpoint(past, folder, tmp_path):
             assert (await history.verify(checkpoint=file)).fault.code == code
 
 
+async def test_a_checkpoint_made_without_the_archive_does_not_vouch_for_it(past, folder, tmp_path):
+    store, file = past[0], tmp_path / "checkpoint"
+    cut = (await History.archive(store, folder, before=50)).position
+    async with History(store) as history:
+        first, second = [await history.verify(checkpoint=file) for _ in range(2)]
+        assert (first.since, second.since) == (cut, first.position)
+    async with History(store, archive=folder) as history:
+        whole, again = [await history.verify(checkpoint=file) for _ in range(2)]
+        assert (whole.since, again.since) == (0, whole.position) and whole.archive_files_checked
+
+
 async def test_a_checkpoint_remembers_unchecked_plans_and_replaces_no_other_file(past, tmp_path):
     (store, clock), file = past, tmp_path / "checkpoint"
     async with Engine(store, clock=clock, schedulers=Scripted()) as engine:
