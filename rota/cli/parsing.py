@@ -106,5 +106,7 @@ def _read(parser: ArgumentParser, words: list[str]) -> Namespace:
     if rest:
         flags = parser._option_string_actions  # noqa: SLF001
         hint = suggestion(rest[0].partition("=")[0], flags) if rest[0].startswith("--") else ""
+        if not hint and parser.get_default("program") is not None and not options.program:
+            hint = "; the command to run goes after `--`"
         parser.error(f"unrecognized arguments: {' '.join(rest)}{hint}")
     return options

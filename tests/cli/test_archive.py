@@ -2,12 +2,15 @@
 
 import asyncio
 import json
+from functools import partial
 from pathlib import Path
 
 import pytest
 
-from rota import Engine, OutputUpdate
+from rota import Engine, History, OutputUpdate
+from rota.cli.commands import logs, run
 from tests.archive.logs import write_past
+from tests.cli.servers import serving
 from tests.eventstore.conftest import path, postgres, postgres_url, target  # noqa: F401
 
 
@@ -28,7 +31,8 @@ def test_a_store_is_archived_asked_proved_and_backed_up(rota, store):
     status, _, complaint = rota("why", store, "job-0")
     assert status == 2 and str(Path("old/er").absolute()) in complaint
     assert "not checked entries up to" in rota("verify", store, "--strict", "--root", root)[1]
-    assert rota("backup", store, "copy.db")[0] == 0
+    status, printed, _ = rota("backup", store, "copy.db")
+    assert status == 0 and f"{Path('old/er').absolute()}: copy that folder too" in printed
     for each in (store, "copy.db"):
         asked = (("why", each, "job-0"), ("state", each, "--at", 9))
         assert [rota(*question, "--archive", "old/er") for question in asked] == before
@@ -55,6 +59,50 @@ def test_the_output_of_a_run_outlives_its_placement(rota):
     rota("archive", "s.db", "a", "--before", "now")
     assert [rota("logs", "s.db", name)[:2] for name in ("web", "web.main[0]")] == [(0, "hi")] * 2
     assert rota("logs", "s.db", "job-0")[0] == 2
+
+
+@pytest.fixture
+def cut_server(rota, monkeypatch, tmp_path):
+    """It lacks the archive, as when `rota archive` runs beside it from a timer."""
+    with serving(tmp_path / "c.db", work=tmp_path / "work") as server:
+        monkeypatch.setenv("ROTA_ADDR", server.url)
+        monkeypatch.setattr(logs, "_POLL_SECONDS", 0.02)
+        server.cut = partial(History.archive, tmp_path / "c.db", tmp_path / "a")
+        yield server
+
+
+def test_a_job_with_an_archived_past_runs_again(rota, cut_server, monkeypatch):
+    def stop_once_told(text):
+        told.append(text)
+        if "gpu" in text:
+            cut_server.soon(cut_server.engine.stop_job, "nightly")
+
+    for word in ("first", "second"):
+        assert rota("run", "--name", "nightly", "--", "echo", word)[0] == 0
+    asyncio.run(cut_server.cut(before="now"))
+    assert rota("logs", "nightly")[:2] == (0, "second\n")
+    told = []
+    monkeypatch.setattr(run, "_QUIET_SECONDS", 0.05)
+    monkeypatch.setattr(run, "_ASK_SECONDS", 0.02)
+    monkeypatch.setattr(run, "complain", stop_once_told)
+    assert rota("run", "--name", "nightly", "--gpus", 1, "--", "true")[0] == 1
+    assert "needs the archive" in told[0] and "was stopped" in told[-1]
+
+
+def test_a_quiet_job_is_followed_past_a_cut(rota, cut_server, monkeypatch):
+    async def cut_between_polls(tail, read=logs.Tail.read, **options):
+        await read(tail, **options)
+        runs = cut_server.engine.state.allocations("slow")
+        if runs and runs[0].status == "running" and not Path("go").exists():
+            ends.append(cut_server.engine.state.position)
+            if len(ends) == 3:
+                assert (await cut_server.cut(before=ends[0])).position > runs[0].position
+                Path("go").touch()
+
+    ends = []
+    monkeypatch.setattr(logs.Tail, "read", cut_between_polls)
+    script = "until [ -e go ]; do sleep 0.02; done; echo done"
+    assert rota("run", "--name", "slow", "--", "sh", "-c", script)[:2] == (0, "done\n")
 
 
 def test_bad_arguments_are_refused(rota):

@@ -134,3 +134,4 @@ def test_a_server_that_stops_half_way_gets_one_line(rota, number):
         server.send_signal(number)
         message = run.stderr.read().splitlines()[-1]  # it may have said that it waits for its start
         assert (run.wait(), message.startswith(f"rota: no answer from {url}: ")) == (2, True)
+        assert f"rota logs {url} sh-" in message

@@ -56,7 +56,14 @@ def test_each_command_takes_json_and_its_examples_parse(name):
 
 
 @pytest.mark.parametrize(
-    ("words", "hint"), [("jbos", "'jobs'"), ("jobs c.db --wach", "'--watch'"), ("\x1b[2J", "\\x1b")]
+    ("words", "hint"),
+    [
+        ("jbos", "'jobs'"),
+        ("jobs c.db --wach", "'--watch'"),
+        ("\x1b[2J", "\\x1b"),
+        ("run c.db python train.py", "after `--`"),
+        ("run c.db --retries -1 -- true", "--retries: '-1'"),
+    ],
 )
 def test_a_near_miss_gets_a_suggestion(words, hint, capsys):
     status, text = exit_of(words, capsys)

@@ -33,7 +33,7 @@ async def _backup(options: Namespace) -> int:
         with TemporaryDirectory(prefix=".rota-backup-", dir=target.parent) as folder:
             await _copy(options, copy := Path(folder, "copy.db"))
             async with SqliteStore(copy, read_only=True) as store:
-                tip = await store.tip()
+                tip, cut = await store.tip(), await store.cut_point()
             copy.chmod(0o600)  # it holds secrets
             _sync(copy)
             _check_free(target)
@@ -43,9 +43,11 @@ async def _backup(options: Namespace) -> int:
         raise StoreError(f"{options.file} cannot be written: {error.strerror}") from error
     anchor = f"{tip.position}:{tip.hash.hex()}"
     if options.json:
-        print_json({"position": tip.position, "anchor": anchor})
+        print_json({"position": tip.position, "anchor": anchor, "cut": cut.position})
     else:
-        say(f"Backed up entries: {tip.position}")
+        say(f"Backed up entries: {tip.position - cut.position}")
+        if cut.position:
+            say(f"Those up to position {cut.position} are in {cut.location}: copy that folder too.")
         say(f"anchor {anchor}")
     return 0
 

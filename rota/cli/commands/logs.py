@@ -8,7 +8,7 @@ from typing import cast
 
 import anyio
 
-from rota.cli.opening import Reader, open_history, open_reader
+from rota.cli.opening import Reader, is_remote, open_history, open_reader
 from rota.cli.options import Commands, add_command
 from rota.cli.output import complain, print_json
 from rota.eventstore import ArchivedError
@@ -32,7 +32,7 @@ def register(commands: Commands) -> None:
 
 
 async def _logs(options: Namespace) -> None:
-    """Print what a job's or an allocation's latest runs wrote, exactly as they wrote it.
+    """Print what a job's or an allocation's latest runs wrote, with nothing escaped.
 
     With several runs, a heading on standard error names each. With --json, each piece is a line.
 
@@ -59,6 +59,14 @@ async def _of_the_state(reader: Reader, options: Namespace) -> bool:
     runs = [each for each in current if name in (each.job, each.id, each.name)]
     if not runs:
         return False
+    # A retry or a new version starts an index again, and replaces no allocation.
+    newest = {each.name: each for each in sorted(runs, key=lambda each: each.position)}
+    runs = [
+        each
+        for each in runs
+        if each is (last := newest[each.name])
+        or not (each.ended_at and each.ended_at <= last.placed_at)
+    ]
     tail, job = Tail(reader, as_json=options.json, is_several=len(runs) > 1), runs[0].job
     for run in runs:
         tail.add(run.id, run.name, run.node)
@@ -121,6 +129,12 @@ def _latest(runs: Sequence[Run]) -> list[Run]:
     ]
 
 
+async def _end_of_log(reader: Reader, job: str) -> int:
+    if is_remote(reader):
+        return int((await reader.summaries("jobs", id=job))["position"])
+    return await reader.position_at()
+
+
 @dataclass
 class _Source:
     id: str
@@ -162,6 +176,7 @@ class Tail:
         """
         is_over, kinds = False, _NEWS + ["AllocationCompleted"] * (line is not None)
         while True:
+            end = await _end_of_log(self._reader, job)
             async for record in self._reader.records(job=job, after=after, types=kinds):
                 after = record.position
                 match record.event:
@@ -176,6 +191,7 @@ class Tail:
                         is_over = True
                     case events.JobSubmitted() | events.JobRetried() if line is None:
                         is_over = False
+            after = max(after, end)  # or a quiet job's follower would fall behind a cut
             await self.read(is_last=False)
             if is_over and not self._open:
                 return

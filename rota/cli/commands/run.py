@@ -28,6 +28,7 @@ from rota.cli.watching import (
     summary,
     warn_of_no_nodes,
 )
+from rota.eventstore import ArchivedError, RotaError
 from rota.explain.wording.escaping import printable
 from rota.projections.errors import ConflictError, InvalidInputError
 from rota.projections.model.durations import format_duration
@@ -70,7 +71,7 @@ def register(commands: Commands) -> None:
     add("--count", type=positive, default=1, metavar="N", help="each gets its $ROTA_ALLOC_INDEX")
     add("--max-running", type=positive, metavar="N", help="of the count, at a time")
     add("--time-limit", type=duration, metavar="DURATION", help="for each run")
-    add("--retries", type=int, default=0, metavar="N", help="for each index; default: none")
+    add("--retries", type=_retries, default=0, metavar="N", help="for each index; default: none")
     add("--retry-delay", type=duration, default="1s", metavar="DURATION", help="default: 1s")
     add("--queue", default="default")
     add("--priority", type=int, default=50, help="from 1 to 100; default: %(default)s")
@@ -110,12 +111,17 @@ async def _run(options: Namespace) -> int:
         if sys.stderr.isatty():
             complain(f"submitted the job {job.id}")
         tail = Tail(reader_of(cluster), as_json=options.json, is_several=options.count > 1)
+        words = _naming(options, job.id)
         try:
             await first_of(tail.follow(job.id, after=before["position"]), _say_why(cluster, job.id))
+            outcome = await outcome_of(cluster, job.id)
         except asyncio.CancelledError:  # Ctrl-C
-            _say_how_to_go_on(options, job.id)
+            complain(f"{job.id} goes on. To stop it: rota stop {words}")
+            complain(f"To attach again: rota logs {words} -f")
             raise
-        outcome = await outcome_of(cluster, job.id)
+        except RotaError as error:
+            complain(f"{error}. The job was submitted; to attach again: rota logs {words} -f")
+            return 2
     if options.json:
         print_json(outcome, indent=None)
     elif outcome.status != "succeeded":
@@ -189,8 +195,11 @@ async def _say_why(cluster: Cluster, job: str) -> None:
     while True:
         row = await summary(cluster, "jobs", job)
         if row and not (row["outcome"] or row["running"] or row["pending"]):
-            answer = await reader_of(cluster).why(f"job:{job}", steps=1)
-            sentences = [answer.summary, *(each.sentence for each in answer.findings)]
+            try:
+                answer = await reader_of(cluster).why(f"job:{job}", steps=1)
+                sentences = [answer.summary, *(each.sentence for each in answer.findings)]
+            except ArchivedError:
+                sentences = [f"{job} is waiting; `rota why` needs the archive", *row["shortfalls"]]
             for sentence in dict.fromkeys(sentences):
                 if sentence not in told:
                     complain(sentence)
@@ -198,13 +207,12 @@ async def _say_why(cluster: Cluster, job: str) -> None:
         await anyio.sleep(_ASK_SECONDS)
 
 
-def _say_how_to_go_on(options: Namespace, job: str) -> None:
+def _naming(options: Namespace, job: str) -> str:
+    """The words with which another command finds the job."""
     store = [options.store] * (options.store != os.environ.get(ADDRESS))
     if store and "://" in options.store and not is_url(options.store):
         store = ["STORE"]  # a database's URL may hold a password
-    words = shlex.join([*store, job, *["--ca-cert", options.ca_cert] * bool(options.ca_cert)])
-    complain(f"{job} goes on. To stop it: rota stop {words}")
-    complain(f"To attach again: rota logs {words} -f")
+    return shlex.join([*store, job, *["--ca-cert", options.ca_cert] * bool(options.ca_cert)])
 
 
 def _exit_status(outcome: Outcome) -> int:
@@ -246,6 +254,12 @@ async def _until_ended(cluster: Cluster, job: str, report: Callable[[int, int], 
             return
         done = row["done"] + row["failed"]
         report(done, row["count"] or done + row["running"] + row["pending"])
+
+
+def _retries(text: str) -> int:
+    if not text.isdecimal():
+        raise ArgumentTypeError(f"{text!r} is not a whole number of 0 or more")
+    return int(text)
 
 
 def _megabytes(text: str) -> int:
