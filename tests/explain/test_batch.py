@@ -10,6 +10,7 @@ from rota import (
     Gang,
     Job,
     Node,
+    NotFoundError,
     Reschedule,
     RetryRule,
     Update,
@@ -341,3 +342,28 @@ async def test_a_job_is_not_put_down_to_the_first_of_its_submit_all(cluster):
     step = (await engine.history.why("second")).steps[0]
     assert step.sentence.startswith("The batch job second was submitted")
     assert step.sentence.endswith("(by ci).")
+
+
+async def test_its_job_answers_for_an_index_that_was_never_placed(cluster):
+    await cluster.start("n1")
+    await submit_all(cluster, batch("a.b", count=10, max_running=1))
+    summary, found = await why(cluster, "a.b.main[9]")
+    assert "9 waiting" in summary and found["never_placed"].facts == {"name": "a.b.main[9]"}
+    assert "never_placed" not in (await why(cluster, "a.b.main[0]"))[1]
+    with pytest.raises(NotFoundError):
+        await why(cluster, "a.b.main[10]")
+
+
+@pytest.mark.parametrize(
+    ("then", "job"), [("running", "load"), ("complete", "load"), ("failed", "extract")]
+)
+async def test_the_remedy_works_after_the_root_was_submitted_again(cluster, then, job):
+    await cluster.start("n1")
+    await submit_all(cluster, *pipeline(reschedule=NEVER))
+    await cluster.report("extract", "failed")
+    await cluster.submit(batch("extract", cpu=200, reschedule=NEVER))
+    await cluster.report("extract", then)
+    _, found = await why(cluster, "report")
+    assert found["remedy"].facts["command"] == f"rota retry STORE {job}"
+    await cluster.engine.retry(job)
+    assert cluster.state.job("report").status == "pending"

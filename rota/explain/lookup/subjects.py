@@ -53,6 +53,18 @@ async def find_allocation(log: LogReader, name: str, until: int) -> AllocationPl
     return None
 
 
+def job_with_index(name: str, state: State) -> str | None:
+    """The job in the state that has a place such as `web.app[0]`, filled or not."""
+    if (match := _ALLOCATION_NAME.fullmatch(name)) is None or match[3]:
+        return None
+    stem, index = match[1], int(match[2][1:-1])
+    for dot in re.finditer(r"\.", stem):
+        job = state.jobs.get(stem[: dot.start()])
+        if job and (group := job.spec.group(stem[dot.end() :])) and index < group.count:
+            return job.id
+    return None
+
+
 async def _matches(log: LogReader, name: str, until: int) -> list[Subject]:
     prefix, _, rest = name.partition(":")
     for kind in _KINDS:

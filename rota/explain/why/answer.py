@@ -9,7 +9,7 @@ from rota.eventstore import ArchivedError
 from rota.explain.lookup.commits import end_of_commit
 from rota.explain.lookup.recording import is_recording
 from rota.explain.lookup.records import last_position, latest, position_of
-from rota.explain.lookup.subjects import Subject, resolve
+from rota.explain.lookup.subjects import Subject, job_with_index, resolve
 from rota.explain.narrator import Narrator, signed
 from rota.explain.results import Explanation, Finding
 from rota.explain.why import allocations, choice_of_node, gates, jobs, nodes, recorded, waiting
@@ -51,11 +51,22 @@ async def _state_to_ask(log: LogReader, name: str, position: int) -> State:
     return await log.state_at(position)
 
 
+async def _subject(log: LogReader, name: str, state: State) -> tuple[Subject, list[Finding]]:
+    """An index that was never placed left no event, so its job answers for it."""
+    try:
+        return await resolve(log, name, state), []
+    except NotFoundError:
+        if (job := job_with_index(name, state)) is None:
+            raise
+    text = f"{name} has never been placed, so this answer is about its job."
+    return Subject("job", job), [Finding("never_placed", text, facts={"name": name})]
+
+
 async def why(
     log: LogReader, narrator: Narrator, at: int, name: str, node: str | None, limit: int
 ) -> Explanation:
     state = await _state_to_ask(log, name, await end_of_commit(log, at))
-    subject = await resolve(log, name, state)
+    subject, preface = await _subject(log, name, state)
     if state.recording is not None:
         if node is not None:
             raise InvalidInputError(recorded.NOT_ON)
@@ -79,6 +90,7 @@ async def why(
             findings = await jobs.findings(
                 log, about.state, about.job, gate, steps, retired=about.job_retired
             )
+        findings = preface + findings
         findings += await _redaction(log, about, state.position) + about.retired
     if state.position != at:
         text = f"Position {at} is inside a commit. This is how things stood at its end."

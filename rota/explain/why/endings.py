@@ -13,7 +13,7 @@ from rota.explain.why.steps import StepCollector
 from rota.explain.wording.codes import chain_clause, ending_clause, rule_clause
 from rota.explain.wording.words import counted, listed, moment
 from rota.projections import events as ev
-from rota.projections.model.job_state import GivenUp, JobState
+from rota.projections.model.job_state import GivenUp, JobState, OutcomeStatus
 from rota.projections.model.reasons import Reason
 from rota.projections.model.state import State
 from rota.projections.reading.log_reader import LogReader
@@ -92,7 +92,24 @@ async def _let_down(log: LogReader, state: State, job: JobState, first: str) -> 
         "reason": root.reason,
         "allocation": why.allocation if why and why.allocation else culprit,
     }
-    return Finding("dependency_failed", f"{text} {ending_clause(root)}.", ended, facts)
+    text += f" {ending_clause(root)}."
+    if (anew := await _submitted_anew(log, state, root.job, ended)) is not None:
+        text += f" {root.job} has been submitted again since, which revives no other job."
+        is_same_life = anew.life < ended
+        facts["to_retry"] = [job.id, *chain][-2] if is_same_life else None
+    return Finding("dependency_failed", text, ended, facts)
+
+
+async def _submitted_anew(
+    log: LogReader, state: State, id: str, ended: int
+) -> ev.JobSubmitted | None:
+    """Its last submission since `ended`, unless a retry of it would still revive its dependents."""
+    found = await latest(log, state.position, [ev.JobSubmitted], job=id, after=ended)
+    if not found or (submitted := cast(ev.JobSubmitted, found[0].event)).job != id:
+        return None
+    endings = await latest(log, state.position, [ev.JobFinished], job=id, after=found[0].position)
+    outcomes = {cast(ev.JobFinished, each.event).outcome for each in endings}
+    return None if outcomes - {OutcomeStatus.SUCCEEDED} and submitted.life < ended else submitted
 
 
 async def _last_ending(

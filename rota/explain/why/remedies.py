@@ -64,7 +64,14 @@ def _for_ended(job: JobState, found: Sequence[Finding]) -> Iterator[Remedy]:
         yield "expired", "To run it, submit it with a later expires_at", _SUBMIT
     elif why is not None and why.dependency is not None:
         for facts in (each.facts for each in found if each.code == "dependency_failed"):
-            if job.outcome is OutcomeStatus.FAILED and facts["outcome"] != OutcomeStatus.SUCCEEDED:
+            if job.outcome is not OutcomeStatus.FAILED:
+                continue
+            if first := facts.get("to_retry"):
+                advice = f"Retrying {first} revives it and the jobs that it let down"
+                yield "dependency_failed", advice, _command("retry", first)
+            elif "to_retry" in facts:
+                yield "dependency_failed", "To wait for the new job, submit it again", _SUBMIT
+            elif facts["outcome"] != OutcomeStatus.SUCCEEDED:
                 advice = f"Retrying {facts['root']} revives the jobs that it let down"
                 yield "dependency_failed", advice, _command("retry", facts["root"])
     elif why is not None or any(each.code in _LEFT_UNDONE for each in found):
