@@ -31,7 +31,9 @@ _MOST_PLANS = 200
 class Preview(Value, frozen=True, kw_only=True, omit_defaults=False):
     """What submitting a job would do before any node reports, on the state at `position`.
 
-    `changed` is False if the job is the same as its current version.
+    `changed` is False if the job is the same as its current version. `not_planned` is set if it
+    would get no plan now, to the code that `why` would give: `waits_for_job`, `waits_for_time`,
+    `waits_for_key`, or the reason for which it would be given up, such as `dependency_failed`.
     """
 
     job: str
@@ -43,6 +45,7 @@ class Preview(Value, frozen=True, kw_only=True, omit_defaults=False):
     stopped: tuple[Allocation, ...]
     preempted: tuple[Allocation, ...]
     unplaced: tuple[Shortfall, ...]
+    not_planned: str | None = None
 
 
 async def preview(
@@ -116,5 +119,15 @@ async def _dry_run(
         stopped=tuple(each for each in ended if each.job == job.id),
         preempted=tuple(each for each in ended if each.job != job.id),
         unplaced=tx.state.jobs[job.id].shortfalls,
+        not_planned=_not_planned(tx.state, job.id),
     )
     return found, changes
+
+
+def _not_planned(state: State, id: str) -> str | None:
+    job = state.jobs[id]
+    if job.given_up is not None:
+        return str(job.given_up.reason)
+    if job.is_gated:
+        return "waits_for_job" if job.unmet else "waits_for_time"
+    return "waits_for_key" if job.evaluation and lacks_key(state, job) else None

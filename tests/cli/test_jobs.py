@@ -88,3 +88,10 @@ def test_plan_appends_nothing_and_creates_nothing(rota):
     assert (preview["unplaced"][0]["count"], stored()) == (1, before)
     assert "web would become version 0" in rota("plan", "s.db", "web.hcl")[1]
     assert (rota("plan", "typo.db", "web.hcl")[0], Path("typo.db").exists()) == (2, False)
+
+
+def test_plan_says_that_a_job_would_wait(rota):
+    job = "type: batch, groups: [{name: g, tasks: [{name: t}]}]"
+    Path("two.yaml").write_text(f"- {{id: a, {job}}}\n- {{id: b, after: [a], {job}}}")
+    said = rota("plan", "s.db", "two.yaml")[1]
+    assert said.endswith("version 0\nIt would wait for another job, so nothing is placed.\n")

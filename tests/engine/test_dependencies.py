@@ -275,3 +275,19 @@ async def test_an_agent_of_the_first_release_gets_no_work_that_it_would_get_wron
     )
     assert holders(cluster) == ["plain"]
     assert cluster.state.job("a").shortfalls[0].rejections[0].detail == "items"
+
+
+async def test_a_preview_says_why_a_job_would_get_no_plan(cluster):
+    engine, now = await cluster.start("n1"), cluster.clock.now()
+    await cluster.submit(batch("holder", concurrency=Concurrency("k")), batch("done"))
+    await cluster.report("done", "complete")
+    for code, options in {
+        "waits_for_job": {"after": ["holder"]},
+        "waits_for_time": {"start_at": now + seconds(1)},
+        "waits_for_key": {"concurrency": Concurrency("k")},
+        "dependency_failed": {"after": [After("done", when="failed")]},
+        "expired": {"expires_at": now},
+        None: {"after": ["done"], "concurrency": Concurrency("k", limit=2)},
+    }.items():
+        preview = await engine.plan(batch("x", **options))
+        assert (preview.not_planned, len(preview.placed)) == (code, code is None)

@@ -31,6 +31,11 @@ from rota.scheduler.commands.recalling import recall
 from rota.scheduler.queries.preview import Preview, preview_in_turn
 
 _RETIRED: Row = {"version": None, "status": "dead", "unplaced": {}, "shortfalls": []}
+_WAITS = {
+    "waits_for_job": "wait for another job",
+    "waits_for_time": "wait for its start time",
+    "waits_for_key": "wait for its concurrency key",
+}
 _CHANGES = {"placed": "place", "updated": "update", "stopped": "stop", "preempted": "preempt"}
 
 
@@ -187,3 +192,5 @@ def _print_preview(preview: Preview) -> None:
         print_table(("Change", "Allocation", "Node"), rows)
     for shortfall in preview.unplaced:
         say(shortfall_sentence(shortfall))
+    if code := preview.not_planned:
+        say(f"It would {_WAITS.get(code, f'be given up ({code})')}, so nothing is placed.")
