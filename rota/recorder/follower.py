@@ -17,7 +17,7 @@ from rota.projections.model.state import BEGINNING
 from rota.recorder import nomad
 from rota.recorder.api import STREAM_ACL, Api, DeniedError, UnreachableError
 from rota.recorder.backlog import Backlog, beside
-from rota.recorder.listing import Listing, last_true_at
+from rota.recorder.listing import Listing, is_level, last_true_at
 from rota.recorder.nomad import Topic
 from rota.recorder.translation import frames
 from rota.recorder.translation.pictures import steps_of
@@ -195,6 +195,9 @@ class Follower:
             return
         writer = self._writer
         objects, unread = await listing.fetch(self._api, missed)
+        # Of these only the version was wrong. If one has changed since, its frame is on its way.
+        level = {e.key: e.modify_index for e in missed if is_level(writer.state, e)}
+        objects = [e for e in objects if level.get(e.key, e.modify_index) == e.modify_index]
         steps = steps_of(writer.state, objects)
         if news := frames.news_among(writer.state, objects):
             after = min(last_true_at(writer.state, each) for each in news)

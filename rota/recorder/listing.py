@@ -124,13 +124,18 @@ def last_true_at(state: State, seen: nomad.Object) -> int:
     return sighting.index if sighting and is_known else seen.create_index - 1
 
 
+def is_level(state: State, seen: nomad.Object) -> bool:
+    """Whether the state has this very write of the object."""
+    return _index_in(state, seen) == seen.modify_index
+
+
 def _index_in(state: State, seen: nomad.Object) -> int:
     return sighting.index if (sighting := state.sightings.get(seen.key)) else -1
 
 
 def _differs(state: State, summary: nomad.Object) -> bool:
     """An allocation's version is not in the stream, and was inferred."""
-    if _index_in(state, summary) != summary.modify_index:
+    if not is_level(state, summary):
         return True
     if not isinstance(summary, nomad.Allocation) or summary.job_version is None:
         return False

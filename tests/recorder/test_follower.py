@@ -286,6 +286,21 @@ async def test_a_version_that_was_inferred_wrongly_is_put_right_from_the_lists(n
     assert await rig.gaps() == []
 
 
+async def test_putting_a_version_right_does_not_run_ahead_of_the_stream(nomad, rig, monkeypatch):
+    node, job, fetch = nomad.node("n1"), nomad.job("web"), Api.fetch
+    nomad.job("web", cpu=600)
+    allocation = nomad.run(job, node)
+
+    async def late_fetch(api, summary):
+        if summary.id == allocation["ID"] and allocation["ClientStatus"] == "running":
+            nomad.report(allocation, "complete")
+        return await fetch(api, summary)
+
+    monkeypatch.setattr(Api, "fetch", late_fetch)
+    await rig.catch_up()
+    assert (allocation["ClientStatus"], await rig.gaps()) == ("complete", [])
+
+
 async def test_it_keeps_reading_while_a_write_is_stuck(nomad, rig, monkeypatch):
     node, job, stuck = nomad.node("n1"), nomad.job("web"), asyncio.Event()
     append, read = rig.store.append, []
