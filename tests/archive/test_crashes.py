@@ -10,6 +10,7 @@ import os
 import random
 import resource
 import signal
+from collections import Counter
 from contextlib import contextmanager
 
 import pytest
@@ -22,22 +23,30 @@ from tests.compatibility.test_migration import OPENER, WRITER
 from tests.eventstore.logs import line, process, sql
 
 KILLS = int(os.environ.get("ROTA_KILLS", 6))
+MOMENTS = 2500  # a few steps' worth
 
-# Each line that it is sent forks one archiver, which is killed that many seconds after it begins.
+# Each line that it is sent forks one archiver, which is killed at that call or return in the code
+# that touches files or the database. A timer would always fire at the start on a busy machine.
 ARCHIVERS = """
-import threading, time, traceback
+import itertools, threading, traceback
 from rota import History
 from rota.eventstore.archive import catalogue
 from rota.projections.reading import archiving
 archiving.SEGMENT_ENTRIES, catalogue.FANOUT = 5, 3
+TOUCHING = ("archive/folder.py", "eventstore/sqlite/", "eventstore/postgres/")
 def serve():
     for order in sys.stdin:
-        folder, before, seconds = order.split()
+        folder, before, last = order.split()
         if (child := os.fork()) == 0:
-            def die(*_):
-                threading.Timer(float(seconds), os.kill, [os.getpid(), 9]).start()
-            usual = archiving._Archiver._step
-            archiving._Archiver._step = lambda *call: die() or usual(*call)
+            begun, moments = [], itertools.count()
+            def watch(frame, *_):
+                if frame.f_code is archiving._Archiver._step.__code__:
+                    begun.append(True)
+                if begun and any(part in frame.f_code.co_filename for part in TOUCHING):
+                    if next(moments) == int(last):
+                        os.kill(os.getpid(), 9)
+            threading.setprofile(watch)
+            sys.setprofile(watch)
             try:
                 asyncio.run(History.archive(target, folder, before=before))
             except BaseException:
@@ -62,9 +71,18 @@ async def check_whole(store, folder, expected):
         assert found.ok, found.fault
 
 
+async def left_by_kill(target, folder, store):
+    cut = (await store.cut_point()).position
+    if await sql(target, f"SELECT 1 FROM {{}}entries WHERE position < {cut}"):
+        return "entries to delete"
+    if any(int(each.name.split("-")[2][:13]) > cut for each in folder.glob(".draft-*")):
+        return "a draft"
+    return "files" if any(int(each.name[:13]) > cut for each in folder.glob("0*")) else "nothing"
+
+
 @pytest.mark.slow
 async def test_a_kill_at_any_point_loses_nothing(target, folder):
-    draw, kills, number = random.Random(7), 0, 100
+    draw, kills, number, left = random.Random(7), 0, 100, Counter()
     clock = await write_past(target, jobs=4)
     async with Engine(target, clock=clock) as engine, process(target, ARCHIVERS, 3000) as child:
         expected = await records(target)
@@ -74,11 +92,15 @@ async def test_a_kill_at_any_point_loses_nothing(target, folder):
                 new = engine.history.records(after=len(expected))
                 expected += [each.hash async for each in new]
             before = engine.state.position - draw.randrange(10)
-            child.stdin.write(f"{folder} {before} {draw.uniform(0, 0.06)}\n".encode())
+            child.stdin.write(f"{folder} {before} {draw.randrange(MOMENTS)}\n".encode())
             status = await line(child)
             assert status in ("0", "-9")
-            kills += status == "-9"
+            if status == "-9":
+                kills += 1
+                left[await left_by_kill(target, folder, engine._store)] += 1
             assert await records(target, folder) == expected
+    print(left)
+    assert len(left) == 4 or KILLS < 200, "the kills missed a phase"
     done = await History.archive(target, folder, before="now")
     await check_whole(target, folder, expected)
     assert await sql(target, "SELECT position FROM {}entries") == [(done.position,)]
