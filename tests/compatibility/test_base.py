@@ -1,6 +1,7 @@
 """Bases and archives that releases wrote. A base cannot be made again, so each must be read."""
 
 import json
+import lzma
 import shutil
 from pathlib import Path
 
@@ -8,7 +9,8 @@ import pytest
 
 from rota import Engine, History, Job, ManualClock
 from rota.explain.views import state_json
-from tests.compatibility.write_base import form
+from rota.projections.reading.base import decode_base, differing
+from tests.compatibility.write_base import form, replay
 from tests.scenario_files import differences
 
 HERE = Path(__file__).parent
@@ -33,6 +35,16 @@ async def test_it_equals_the_replay_and_the_log_goes_on(folder, tmp_path):
             found = await history.verify(anchors=[EXPECTED["anchor"]])
             assert found.ok, found.fault
             assert (await history.runs("etl"))[0].status
+
+
+@pytest.mark.parametrize("file", sorted(HERE.glob("*/bases.xz")), ids=lambda file: file.parent.name)
+async def test_a_base_at_any_commit_equals_the_replay(file, tmp_path):
+    """A default is not enough for a new field that the fold fills from old events."""
+    states = await replay(shutil.copy(file.with_name("store.db"), tmp_path))
+    texts = lzma.decompress(file.read_bytes()).split(b"\0")
+    for text, (state, tip) in zip(texts, states, strict=True):
+        kept, kept_tip = await decode_base(lzma.compress(text, preset=0))
+        assert (kept_tip, differing(kept, state)) == (tip, [])
 
 
 def test_a_base_only_gains_fields_and_each_has_a_default():

@@ -5,10 +5,12 @@ with an expiry added, so that later releases have old events, a base and every k
 """
 
 import asyncio
+import lzma
 import shutil
 import sys
 from contextlib import chdir
 from datetime import timedelta
+from itertools import accumulate
 from pathlib import Path
 from unittest.mock import patch
 
@@ -16,7 +18,11 @@ import msgspec
 from msgspec.structs import replace
 
 from rota import Engine, History, ManualClock
+from rota.eventstore import open_store
+from rota.projections.model.state import State
 from rota.projections.reading import snapshots
+from rota.projections.reading.base import encode_base
+from rota.projections.reading.records import fold_entry
 
 
 def form():
@@ -30,6 +36,20 @@ def form():
             is_required = field in struct["required"] and name != "_Scalars"
             lines.add(f"{name}.{field} {'is required' if is_required else f'= {default}'}")
     return lines
+
+
+async def replay(store):
+    """The state and the tip after each commit."""
+    async with open_store(store, read_only=True) as log:
+        entries = [each async for page in log.scan() for each in page]
+    states = zip(accumulate(entries, fold_entry, initial=State()), [None, *entries], strict=True)
+    return [(state, entry.tip) for state, entry in states if entry and entry.ends_commit]
+
+
+async def write_every_base(folder):
+    """Those of the store there, wherever it might be cut. They are compressed together."""
+    bases = [await encode_base(*each) for each in await replay(folder / "store.db")]
+    (folder / "bases.xz").write_bytes(lzma.compress(b"\0".join(map(lzma.decompress, bases))))
 
 
 async def write(folder):

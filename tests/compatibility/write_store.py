@@ -31,6 +31,7 @@ from rota.eventstore import SqliteStore
 from rota.explain.views import state_json
 from rota.projections.reading.snapshots import save_snapshot
 from rota.scheduler import BuiltinScheduler, Placement, Plan
+from tests.compatibility.write_base import write_every_base
 from tests.support import Cluster, batch, seconds
 
 
@@ -151,6 +152,7 @@ async def write(folder):
     await cluster.stop()
     expected = {"anchor": f"{tip.position}:{tip.hash.hex()}", "states": states}
     (folder / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")
+    await write_every_base(folder)
 
 
 if __name__ == "__main__":
