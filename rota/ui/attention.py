@@ -21,6 +21,7 @@ from rota.projections.model.allocations import Slot
 from rota.projections.model.deployments import DeploymentStatus
 from rota.projections.model.job_state import JobState
 from rota.projections.model.node_state import NodeStatus
+from rota.projections.model.reasons import Check
 from rota.projections.model.recording import Gap
 from rota.projections.model.state import State
 from rota.recorder.anomalies import Anomaly, anomalies
@@ -31,6 +32,7 @@ from rota.ui.pipeline import is_in_pipeline
 
 _ON_A_PAGE = 3
 _RECENT = timedelta(days=7)  # for which a failed job is listed
+_HOLDS = (Check.HELD_FOR_JOB, Check.HELD_FOR_GANG)  # they differ all along one backlog
 _GROWTH = 1.05  # of a recording, before it is searched for anomalies again
 
 # Only the items on the page are put into words.
@@ -135,7 +137,8 @@ def _stuck_jobs(state: State) -> dict[str, list[list[JobState]]]:
         elif _has_lost_places(state, job):
             found["failing"][job.id] = [job]
         elif (wait := wait_of(state, job)) in (Wait.BLOCKED, Wait.NOWHERE):
-            checks = {(e.check, e.detail) for short in job.shortfalls for e in short.rejections}
+            rejections = (each for short in job.shortfalls for each in short.rejections)
+            checks = {(e.check, e.detail) for e in rejections if e.check not in _HOLDS}
             found["blocked"].setdefault(frozenset(checks) or job.spec.type, []).append(job)
         elif wait is Wait.BACKOFF:
             found["backoff"].setdefault(job.spec.type, []).append(job)

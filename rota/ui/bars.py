@@ -26,6 +26,7 @@ Phases = list[tuple[int, str | None]]
 
 _TYPES = type_names(
     *(ev.AllocationEvent, ev.JobSubmitted, ev.JobFinished, ev.JobRetired),
+    *(ev.RoomHeld, ev.RoomReleased),
     *(ev.EvaluationCreated, ev.EvaluationWoken, ev.EvaluationBlocked),
     *(ev.EvaluationCompleted, ev.EvaluationCanceled, ev.EvaluationFailed),
 )
@@ -76,6 +77,7 @@ class SubjectBars:
     def __init__(self, job: str | None) -> None:
         self._job, self._owed = job, dict[str, Bar]()
         self._blocked_evaluation: str | None = None
+        self._roomless = "blocked"  # or "held", while nodes are kept for the job
         self.position = 0
         self.bars: dict[str, Bar] = {}
         self.blocked: Phases = []
@@ -93,6 +95,7 @@ class SubjectBars:
     def adopt_wait(self, base: State, job: JobState) -> None:
         self._blocked_evaluation = job.evaluation
         _enter(self.blocked, base.position, _DRAWN_WAITS.get(wait_of(base, job)))
+        self._follow_hold(job.id in base.holds)
 
     def take(self, record: Record) -> None:
         event, self.position = record.event, record.position
@@ -104,8 +107,15 @@ class SubjectBars:
             if bar := self.bars.get(event.allocation):  # a retry may bring back an archived one
                 self._follow_run(bar, event)
                 self._follow_slot(bar, event, record.time)
+        elif isinstance(event, ev.RoomHeld | ev.RoomReleased):
+            self._follow_hold(isinstance(event, ev.RoomHeld))
         else:
             self._follow_job(event, record.time)
+
+    def _follow_hold(self, is_held: bool) -> None:
+        was, self._roomless = self._roomless, "held" if is_held else "blocked"
+        if _current(self.blocked) == was:
+            _enter(self.blocked, self.position, self._roomless)
 
     def _place(self, e: ev.AllocationPlaced) -> None:
         at = self.position
@@ -160,7 +170,7 @@ class SubjectBars:
                 self._blocked_evaluation = event.evaluation
                 groups = {each.group for each in roomless(event.unplaced)}
                 is_turn = bool(event.unplaced) and not groups
-                _enter(self.blocked, self.position, "turn" if is_turn else "blocked")
+                _enter(self.blocked, self.position, "turn" if is_turn else self._roomless)
                 for bar in due:
                     self._wait(bar, "blocked" if bar.group in groups else "due")
             case ev.JobFinished():

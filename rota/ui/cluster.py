@@ -11,6 +11,7 @@ from rota.explain.why.waiting import Wait, wait_of
 from rota.projections.model.node_state import NodeState, NodeStatus
 from rota.projections.model.resources import DIMENSIONS, Dimension, offered
 from rota.projections.model.state import State
+from rota.scheduler.rules.holds import covers
 from rota.ui.paging import natural, page_of
 
 _NODES, _WAITING, _PORTS_IN_A_ROW, _REASONS = 20, 3, 4, 3
@@ -65,6 +66,7 @@ def node_row(state: State, node: NodeState, most_ports: int) -> Json:
     return {
         "name": node.name,
         "standing": _standing(node),
+        "held_for": [id for id in state.holds if covers(state.jobs[id], node.spec)],
         "allocations": len(use.holders),
         "resources": _resources(state, [node]),
         "ports": [

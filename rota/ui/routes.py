@@ -22,6 +22,7 @@ from rota.ui.comparison import Comparison
 from rota.ui.log_index import LogIndex
 from rota.ui.outline import outline
 from rota.ui.pipeline import is_in_pipeline, pipeline
+from rota.ui.queues import Queues
 from rota.ui.search import OF_EACH_KIND, search
 from rota.ui.timeline import Grouping, Timeline, Window
 
@@ -39,7 +40,7 @@ Kind = Annotated[SubjectKind, QueryParameter()]
 def router(history: Explainer) -> Router:
     """The app that includes it checks the tokens: all but the page's own files need a reader's."""
     log_index = LogIndex(history)
-    parts = (_moves, _whole_log, _one_point, _inspection)
+    parts = (_moves, _whole_log, _one_point, _sharing, _inspection)
     data = [route for part in parts for route in part(history, log_index)]
     private = Router("/ui/data", route_handlers=data, opt={"private": True})
     return Router("/", route_handlers=[page.page, page.static, private], include_in_schema=False)
@@ -114,9 +115,6 @@ def _whole_log(history: Explainer, log_index: LogIndex) -> list[HTTPRouteHandler
 def _one_point(history: Explainer, log_index: LogIndex) -> list[HTTPRouteHandler]:
     troubles = Attention(history, log_index)
 
-    async def committed(at: int) -> State:
-        return await history.state_at(await end_of_commit(history, await history.position_at(at)))
-
     @get("/cluster")
     async def nodes(
         at: Number,
@@ -133,15 +131,27 @@ def _one_point(history: Explainer, log_index: LogIndex) -> list[HTTPRouteHandler
 
     @get("/attention")
     async def attention(at: Number, page: Number = 0) -> Json:
-        return await troubles.at(await committed(at), page)
+        return await troubles.at(await _committed(history, at), page)
 
     @get("/pipeline")
     async def graph(at: Number, select: Text = "", more: More = 1) -> Json:
         await log_index.catch_up()
-        state = await committed(at)
+        state = await _committed(history, at)
         return pipeline(log_index.jobs, state, await inspector.job_of(history, state, select), more)
 
     return [nodes, attention, graph]
+
+
+def _sharing(history: Explainer, _: LogIndex) -> list[HTTPRouteHandler]:
+    shares = Queues(history)
+
+    @get("/queues")
+    async def queues(
+        low: Number, high: Number, at: Number, page: Number = 0, holds: Number = 0
+    ) -> Json:
+        return await shares.page(Window(low, high), await _committed(history, at), page, holds)
+
+    return [queues]
 
 
 def _inspection(history: Explainer, log_index: LogIndex) -> list[HTTPRouteHandler]:
@@ -169,3 +179,7 @@ def _inspection(history: Explainer, log_index: LogIndex) -> list[HTTPRouteHandle
         return about | {"in_pipeline": kind == "job" and is_in_pipeline(log_index.jobs, id, at)}
 
     return [events, event, commit, why]
+
+
+async def _committed(history: Explainer, at: int) -> State:
+    return await history.state_at(await end_of_commit(history, await history.position_at(at)))

@@ -34,7 +34,7 @@ class Window:
 
     low: int
     high: int
-    by: Grouping
+    by: Grouping = "job"
     job: str | None = None
     node: str | None = None
     selected: str = ""

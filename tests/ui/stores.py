@@ -120,5 +120,19 @@ async def failed_last_night(store=None):
     return cluster.store, run
 
 
+async def shared(store=None):
+    """`ml` takes all, gives half of it up to another queue, and has room held for a large job."""
+    cluster = Cluster(store)
+    config = Config(preemption=Preemption(fair_share=True), patience=seconds(60))
+    await cluster.start(Node("n1", cpu=400), Node("n2", cpu=400), config=config)
+    for queue in ("ml", MARKUP):
+        await cluster.submit(batch(f"{queue}-job", queue=queue, count=8))
+        await cluster.acknowledge()
+    await cluster.submit(batch("large", queue="ml", cpu=400))
+    await cluster.advance(61)
+    await cluster.stop()
+    return cluster.store
+
+
 async def position_of(history, type, number=0):
     return [record.position async for record in history.records(types=[type])][number]

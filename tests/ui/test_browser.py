@@ -14,6 +14,7 @@ from benchmarks.debugger import QUIET_FLAGS
 from rota import Engine, History, Job, ManualClock, Node
 from rota.explain.lookup.commits import commits_away, end_of_commit
 from rota.server import Caller, create_app
+from rota.ui import queues
 from tests.postgres import postgres_url  # noqa: F401
 from tests.server.harness import SECRETS, TOKENS, served
 from tests.support import Cluster, batch
@@ -26,6 +27,7 @@ from tests.ui.stores import (
     position_of,
     preempted,
     replaced,
+    shared,
 )
 
 pytestmark = [pytest.mark.slow, pytest.mark.asyncio(loop_scope="module")]
@@ -316,8 +318,11 @@ async def test_from_a_pipeline_that_failed_last_night_to_its_traceback(page, exi
     )
     await expect(page.locator(".edges .failed")).to_have_count(2)
     await expect(page.locator(".indexes > *")).to_have_count(3)
+    await (cell := page.locator(".indexes > [data-index=failed]")).hover()
+    await expect(cell).to_have_css("background-color", "rgb(196, 47, 59)")
     await page.get_by_role("button", name=f"Open the failing run, {run}").click()
     await expect(page.locator(".traceback")).to_have_text(TRACEBACK)
+    await expect(page.locator(".job[aria-pressed=true]")).to_have_attribute("value", "extract")
     await expect(part(page, "Output")).to_contain_text("row 4,00040%reading")
     await expect(page.locator("img")).to_have_count(1)
 
@@ -347,6 +352,22 @@ async def test_the_new_views_by_keyboard_alone(page, exits):
     await expect(page.locator("#compare .change > p")).to_contain_text(
         [each.sentence for each in diff.changes]
     )
+
+
+async def test_queues_and_holds_by_keyboard(page, exits, monkeypatch):
+    monkeypatch.setattr(queues, "_EVENTS_PER_ANSWER", 40)  # so that the page must ask again
+    await show(page, exits, await shared(), "job=large")
+    await expect(page.locator(".heading .wait").last).to_have_text("room held")
+    await page.keyboard.press("q")
+    await expect(page.locator(".queue b")).to_have_text([MARKUP, "ml"])
+    await expect(page.locator(".queue small").first).to_have_text("has 50% · due 50% · asks 100%")
+    await expect(page.locator("#queues .aside")).not_to_contain_text("Reading")
+    await expect(page.locator("img")).to_have_count(1)
+    first = await page.locator("#queues .waiting button").first.inner_text()
+    for key in ("1", "Tab", "Enter"):
+        await page.keyboard.press(key)
+    await expect(page.locator(".subject h3")).to_have_text(first)
+    await expect(part(page, "Why")).to_contain_text("Room is held for it on")
 
 
 async def test_the_selection_is_drawn_wherever_it_is(page, exits):

@@ -12,7 +12,7 @@ from tests.ui.stores import MARKUP, eventful, played, position_of
 from tests.ui.viewer import bars
 
 DATA = """
-    position step mark outline timeline search diff cluster attention pipeline
+    position step mark outline timeline search diff cluster attention pipeline queues
     events event commit why
 """
 

@@ -10,6 +10,7 @@ import pytest
 from rota import Config, Job, Node, Periodic, Port, Preemption, events
 from rota.cli.commands.explore_text import log_line
 from rota.projections.model.preferences import Constraint
+from rota.scheduler.rules.queues import share_of
 from rota.ui import search
 from rota.ui.log_index import MARKS
 from tests.simulation.runs import play
@@ -194,7 +195,7 @@ async def test_hits_that_are_cut_are_counted_and_allocations_match_by_any_part(v
         assert (await hits(ask, text))[0]["id"] == id
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", [3, *(pytest.param(e, marks=pytest.mark.slow) for e in range(3))])
 def test_simulated_histories(seed):
     store = play(script_of(seed)).store
     with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
@@ -206,6 +207,7 @@ async def _check_history(store):
         records = [each async for each in ask.history.records()]
         await _times_lead_back(ask, records)
         await _counts_agree(ask, records)
+        await _shares_agree(ask)
         ends = [each.position for each in records if each.ends_commit]
         for number in range(1, len(ends) - 1, 9):
             steps = [await ask("step", at=ends[number], by=by) for by in (-1, 1)]
@@ -235,6 +237,15 @@ async def _counts_agree(ask, records):
         assert sorted(drawn) == sorted(each.allocation for each in placed if each.job == job)
 
 
+async def _shares_agree(ask):
+    shown = await ask.now("queues", low=0, high=10**6)
+    for number, at in enumerate(shown["positions"]):
+        state = await ask.history.state_at(at)
+        drawn = {each["name"]: each["share"][number] for each in shown["queues"]}
+        held = {name: share_of(state, use) for name, use in state.queue_use.items()}
+        assert drawn == dict.fromkeys(drawn, 0) | held
+
+
 async def _waits_agree(ask, at):
     state, shown = await ask.history.state_at(at), await ask("cluster", at=at)
     assert shown["totals"]["allocations"] == sum(each.is_live for each in state.allocations())
@@ -243,5 +254,9 @@ async def _waits_agree(ask, at):
             each.sentence for each in (await ask.history.why(f"job:{row['job']}", at=at)).findings
         ]
         assert row["reasons"] and set(row["reasons"]) <= set(told), row
+        if row["wait"] == "blocked" and "/" not in (job := row["job"]):
+            groups = (await ask.timeline(job=job, low=at, high=at))["groups"]
+            spans = [e["kind"] for e in groups[0]["blocked"] if e["end"] is None or e["end"] > at]
+            assert spans == ["held" if job in state.holds else "blocked"], (at, job)
     for route in ("attention", "pipeline", "commit"):
         await ask(route, at=at)

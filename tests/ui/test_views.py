@@ -1,13 +1,14 @@
-"""Pipelines, arrays, comparisons, recordings and archives, and what needs attention in each."""
+"""Pipelines, arrays, queues, comparisons, recordings, archives, and what needs attention."""
 
 import pytest
 
 from rota import After, Config, Job, Node, Reschedule
 from rota.eventstore import MemoryStore
 from rota.recorder.record import record
+from rota.ui import queues
 from tests.recorder.fake_nomad import FakeNomad
 from tests.support import Cluster, batch
-from tests.ui.stores import MARKUP, failed_last_night, position_of
+from tests.ui.stores import MARKUP, failed_last_night, position_of, shared
 from tests.ui.viewer import bars
 
 NEVER = Reschedule(attempts=0)
@@ -143,6 +144,37 @@ async def test_an_array_of_100000_is_a_thousand_cells(view, cluster):
     assert (await ask.timeline())["groups"][0]["blocked"][-1]["kind"] == "turn"
 
 
+async def test_shares_over_time_and_holds(view):
+    ask = await view(await shared())
+    shown = await ask.now("queues", low=0, high=10**6)
+    other, ml = shown["queues"]
+    assert (max(ml["share"]), ml["share"][-1], ml["due"][-1]) == (1, 0.5, 0.5)
+    assert (other["name"], other["now"]) == (MARKUP, {"share": 0.5, "due": 0.5, "demand": 1})
+    (hold,) = (each for each in shown["holds"] if each["job"] == "large")
+    answer = await ask.history.why("job:large")
+    (told,) = (each for each in answer.findings if each.code == "room_held")
+    assert hold["sentence"] == told.sentence
+    nodes = (await ask.now("cluster"))["nodes"]
+    assert [each["name"] for each in nodes if "large" in each["held_for"]] == told.facts["nodes"]
+    spans = (await ask.timeline(job="large"))["groups"][0]["blocked"]
+    assert (spans[0]["kind"], spans[-1]["kind"], spans[-1]["end"]) == ("blocked", "held", None)
+    assert await needs(ask) == [("blocked", "ml-job")]
+    early = await ask("queues", at=1, low=0, high=10**6)
+    assert (early["holds"], early["queues"][1]["now"]) == ([], None)
+
+
+async def test_shares_of_a_long_stretch_come_in_several_answers(view, monkeypatch):
+    store = await shared()
+    monkeypatch.setattr(queues, "_SAMPLES", 8)
+    whole = await (await view(store)).now("queues", low=0, high=10**6)
+    monkeypatch.setattr(queues, "_EVENTS_PER_ANSWER", whole["step"])
+    ask = await view(store)
+    answers = [await ask.now("queues", low=0, high=10**6) for _ in range(8)]
+    assert answers[0]["until"] < answers[1]["until"] < whole["until"]
+    assert answers[0]["unread"] > answers[1]["unread"] > 0
+    assert answers[-1] == whole
+
+
 async def test_a_comparison_is_the_diff_in_pages(view, cluster):
     engine = await cluster.start("n1")
     await cluster.submit(Job.single("web", count=50, cpu=1, memory_mb=1), batch("other"))
@@ -183,6 +215,7 @@ async def test_a_recording_shows_its_gaps_and_anomalies(view, tmp_path):
     assert twin in [bar["id"] for bar in bars(await ask.timeline(seek=f"allocation:{twin}"))]
     assert "gap" in [e["code"] for e in (await ask.now("why", kind="job", id="web"))["findings"]]
     assert (await ask.now("why", kind="allocation", id=twin))["title"] == "web.app[1]"
+    assert (await ask.now("queues", low=0, high=10**6))["queues"][0]["now"]["share"] > 0
     assert (await ask.now("search", text=twin[:8]))[0]["id"] == twin
     for at in range(1, await ask.history.position_at() + 1):
         for route in ("cluster", "commit", "events"):
@@ -210,6 +243,7 @@ async def test_a_log_that_was_cut(view, tmp_path, has_archive):
     assert [bar["outcome"] for bar in drawn] == ["failed", None]
     assert failed_path(await ask.now("pipeline", select="job:b")) == [("a", "b")]
     assert await needs(ask) == [("failed", "a"), ("blocked", "big")]
+    assert (await ask.now("queues", low=0, high=10**6))["queues"][0]["share"][-1] > 0
     assert "not enough free cpu" in str((await ask.now("cluster"))["waiting"])
     (span,) = (await ask.timeline(low=start, job="big"))["groups"][0]["blocked"]
     assert (span["kind"], span["end"]) == ("blocked", None)

@@ -96,7 +96,15 @@ function nodeRow(node) {
     ),
     meters(node),
     ports(node),
+    heldFor(node),
   );
+}
+
+/** The node's own answer names every hold. */
+function heldFor({ name, held_for: [first, ...others] }) {
+  const text = `held for ${first}${others.length ? ` and ${number(others.length)} more` : ""}`;
+  const open = () => select(others.length ? `node:${name}` : `job:${first}`);
+  return first && h("div.ports", {}, button(".link", `held ${name}`, open, {}, text));
 }
 
 onChange(update);

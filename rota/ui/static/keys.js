@@ -50,15 +50,15 @@ const SHORTCUTS = [
   [["L"], "Follow live", { l: toggleLive }],
   [["/"], "Search", { "/": focusSearch }],
   [
-    ["T", "P"],
-    "Show the timeline or the pipeline",
-    { t: () => showTab("timeline"), p: () => showTab("pipeline") },
+    ["T", "P", "Q"],
+    "Show the timeline, the pipeline or the queues",
+    { t: () => showTab("timeline"), p: () => showTab("pipeline"), q: () => showTab("queues") },
   ],
   [["C"], "Compare with this point", { c: compareFromHere }],
   [["G"], "Group by job or by node", { g: toggleGrouping }],
   [
     ["+", "-"],
-    "Zoom the timeline",
+    "Zoom the timeline and the queues",
     {
       "+": () => zoom(1 / 3),
       "=": () => zoom(1 / 3),

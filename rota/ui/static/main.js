@@ -14,6 +14,7 @@ import { notify } from "./notice.js";
 import { readOutputAgain } from "./output.js";
 import { retryPanels } from "./panel.js";
 import "./pipeline.js";
+import "./queues.js";
 import { drawEnds, drawSilence } from "./scrubber.js";
 import { drawTypes } from "./search.js";
 import "./timeline.js";

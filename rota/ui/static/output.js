@@ -75,7 +75,7 @@ export function output(allocation) {
           `${number(hidden)} earlier characters`,
         ),
       printed
-        ? h("pre.output", {}, printed.slice(Math.max(0, hidden)))
+        ? h("pre.output", { tabindex: 0 }, printed.slice(Math.max(0, hidden)))
         : h("p.faint", {}, hasEnded === undefined ? "Loading…" : "No text is kept of this run."),
     ),
   ];

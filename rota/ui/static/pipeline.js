@@ -17,21 +17,28 @@ function draw(graph) {
     const none = total ? `${job} waits for no job, and none waits for it` : "There is no pipeline";
     return fill(panel.body, note(`${none} at this point.`));
   }
+  const chosen = /^(job|allocation):/.test(view.select) && job;
   const others = (count, side) =>
     count > 0 && h("li.stage", {}, more(side, counted(count, `${side} stage`)));
   fill(
     panel.body,
-    h("ol.graph", {}, others(earlier, "earlier"), stages.map(stage), others(later, "later")),
+    h(
+      "ol.graph",
+      {},
+      others(earlier, "earlier"),
+      stages.map((each, index) => stage(each, index, chosen)),
+      others(later, "later"),
+    ),
   );
   drawEdges(panel.body.firstChild, graph.edges);
   if (job !== scrolledTo) {
-    const chosen = [...panel.body.querySelectorAll(".job")].find((each) => each.value === job);
-    chosen?.scrollIntoView({ block: "nearest", inline: "center" });
+    const box = [...panel.body.querySelectorAll(".job")].find((each) => each.value === job);
+    box?.scrollIntoView({ block: "nearest", inline: "center" });
   }
   scrolledTo = job;
 }
 
-function stage({ jobs, rest }, index) {
+function stage({ jobs, rest }, index, chosen) {
   return h(
     "li.stage",
     { "aria-label": `Stage ${index + 1}` },
@@ -44,7 +51,7 @@ function stage({ jobs, rest }, index) {
           value: job,
           "data-vertex": key,
           "data-tone": standing,
-          "aria-pressed": String(view.select === `job:${job}`),
+          "aria-pressed": String(job === chosen),
           title: [job, standing, detail].filter(Boolean).join(" · "),
         },
         h("span", {}, h("b", {}, SIGNS[standing]), job),

@@ -31,6 +31,7 @@ export const WAITS = {
   backoff: "backoff",
   due: "queued",
   blocked: "blocked",
+  held: "room held",
   turn: "max running",
   gated: "waits for a job or a time",
   nowhere: "no node suits",

@@ -105,18 +105,12 @@ function draw(range) {
   }
   fill(panel.aside, pager(paging, range.unit, pages.turn));
   if (!range.groups.length) return fill(panel.body, emptiness(range), missingSelection(range));
-  const isInside = range.low <= view.at && view.at <= range.high;
   const chart = h(
     "div.chart",
     {},
     axis(range),
     range.groups.map((each) => group(range, each)),
-    h(
-      "div.overlay",
-      {},
-      range.ticks.map(({ position }) => h("i.grid", { style: leftAt(range, position) })),
-      isInside && h("i.playhead", { style: leftAt(range, view.at) }),
-    ),
+    overlay(range),
   );
   fill(panel.body, chart, missingSelection(range));
   drawJoins(panel.body.firstChild, range);
@@ -124,6 +118,17 @@ function draw(range) {
 }
 
 const leftAt = (range, position) => ({ left: percent(across(range, position)) });
+
+export function overlay(range, ...more) {
+  const isInside = range.low <= view.at && view.at <= range.high;
+  return h(
+    "div.overlay",
+    {},
+    more,
+    range.ticks.map(({ position }) => h("i.grid", { style: leftAt(range, position) })),
+    isInside && h("i.playhead", { style: leftAt(range, view.at) }),
+  );
+}
 
 function emptiness({ by, low, high }) {
   if (!view.end) return note("The log is empty. Work appears here as soon as it is submitted.");
@@ -145,7 +150,8 @@ function scroll({ by, paging }) {
   };
   if (now.list !== scrolledFor.list) panel.body.scrollTop = 0;
   if (now.list !== scrolledFor.list || now.select !== scrolledFor.select) {
-    pressed?.scrollIntoView({ block: "nearest" });
+    // A heading sticks to the top, so it is in sight even when its first lanes are not.
+    (pressed?.closest(".heading")?.parentNode ?? pressed)?.scrollIntoView({ block: "nearest" });
   }
   scrolledFor = now;
 }
@@ -252,6 +258,7 @@ onChange(update);
 new ResizeObserver(() => panel.redraw()).observe(panel.element);
 byId("by-job").addEventListener("click", () => visit({ by: "job" }));
 byId("by-node").addEventListener("click", () => visit({ by: "node" }));
-byId("zoom-in").addEventListener("click", () => zoom(1 / 3));
-byId("zoom-out").addEventListener("click", () => zoom(3));
-byId("zoom-all").addEventListener("click", showAll);
+const ZOOMS = { in: () => zoom(1 / 3), out: () => zoom(3), all: showAll };
+for (const each of document.querySelectorAll("[data-zoom]")) {
+  each.addEventListener("click", ZOOMS[each.dataset.zoom]);
+}

@@ -23,6 +23,8 @@ const SHARED = {
   nodes: [null, whole],
   waiting: [null, whole],
   attention: [null, whole],
+  queues: [null, whole],
+  holds: [null, whole],
   changes: [null, whole],
   more: [1, factor], // how many times as much to show of what is cut, in Why and beside it
   rows: [1, factor],
