@@ -8,6 +8,7 @@ import dataclasses
 import json
 import math
 from collections.abc import Iterator, Mapping
+from pathlib import PurePath
 from typing import Any
 
 import msgspec
@@ -39,12 +40,15 @@ def encode(value: Any, kind: Any, what: str, holes: Holes | None = None) -> Any:
         if isinstance(each, Deferred) and holes is not None:
             found.append((each, ["result", each.id]))
             return {_HOLE: len(found) - 1}
+        if isinstance(each, PurePath):
+            return str(each)
         if not _is_model(type(each)):
             raise TypeError(f"a value of type {type(each).__name__} cannot be stored")
         return each.model_dump(mode="json", by_alias=True, round_trip=True)
 
     try:
-        plain = msgspec.to_builtins(value, str_keys=True, enc_hook=simplified, order=_order(value))
+        plain = msgspec.to_builtins(value, str_keys=True, enc_hook=simplified)
+        plain = plain if holes is None else _with_sorted_sets(value, plain)
         if holes is not None and found:  # it is checked once the results are there
             holes += found
         elif lost := next(_losses(value, _converted(plain, kind)), None):
@@ -73,10 +77,27 @@ def references(plain: Any) -> Iterator[tuple[str, int | None]]:
             yield from references(each)
 
 
-def _order(value: Any) -> Any:
-    """So that the same set is the same argument in every process."""
-    is_set = isinstance(value, set | frozenset)
-    return "deterministic" if is_set and len(set(map(type, value)) - {str, int}) == 0 else None
+def _with_sorted_sets(value: Any, plain: Any) -> Any:
+    """A set's order differs between processes, but the same call must have the same arguments."""
+    if isinstance(plain, dict):
+        if not isinstance(value, dict):
+            names = _attributes(value)
+            parts = [getattr(value, names.get(key, str(key)), None) for key in plain]
+        else:
+            parts = list(value.values())
+        return dict(zip(plain, map(_with_sorted_sets, parts, plain.values()), strict=True))
+    if not isinstance(plain, list | tuple) or not isinstance(value, list | tuple | set | frozenset):
+        return plain
+    parts = list(map(_with_sorted_sets, value, plain))
+    return sorted(parts, key=repr) if isinstance(value, set | frozenset) else parts
+
+
+def _attributes(value: Any) -> dict[str, str]:
+    """Its fields by the names that they are stored under."""
+    if isinstance(value, msgspec.Struct):
+        return dict(zip(value.__struct_encode_fields__, value.__struct_fields__, strict=True))
+    fields = getattr(type(value), "model_fields", {})
+    return {each.serialization_alias or name: name for name, each in fields.items()}
 
 
 def _converted(plain: Any, kind: Any) -> Any:
@@ -90,6 +111,8 @@ def _is_model(kind: Any) -> bool:
 def _as_model(kind: Any, plain: Any) -> Any:
     if kind is object:
         return plain
+    if isinstance(kind, type) and issubclass(kind, PurePath):
+        return kind(plain)
     if not _is_model(kind):
         raise TypeError(f"the type {getattr(kind, '__name__', kind)} cannot be stored")
     return kind.model_validate_json(json.dumps(plain))

@@ -5,6 +5,7 @@ import math
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
+from pathlib import Path
 from typing import Annotated, Any, Literal
 from uuid import UUID
 
@@ -54,6 +55,7 @@ KEPT = [
     (tuple[timedelta, Decimal, UUID], (timedelta(1), Decimal("1.10"), UUID(int=1))),
     (set[Colour], {Colour.RED, Colour.BLUE}),
     (frozenset[str], frozenset("abc")),
+    (list[Path], [Path("a/b")]),
     (datetime, NOON),
     (bytes, b""),
     (None, None),
@@ -78,6 +80,29 @@ async def test_a_value_makes_the_round_trip(app, kind, value):
     assert await result(same.submit(first.value)) == value
     [back] = await result(same.map([value]))
     assert (back, type(back)) == (value, type(value))
+
+
+class Tagged(msgspec.Struct, rename="camel"):
+    all_tags: dict[str, list[set[int]]]
+
+
+class Basket(pydantic.BaseModel):
+    all_tags: set[int] = pydantic.Field(alias="allTags")
+
+
+@pytest.mark.parametrize(
+    ("kind", "holding"),
+    [
+        (set[int], set),
+        (Tagged, lambda e: Tagged({"a": [e]})),
+        (Basket, lambda e: Basket(allTags=e)),
+    ],
+)
+async def test_the_order_of_a_set_does_not_make_it_another_call(app, kind, holding):
+    one, other = {0, 8}, {8, 0}
+    assert list(one) != list(other)
+    once = echo(app, kind).options(id="once")
+    assert await result(once.submit(holding(one))) == await result(once.submit(holding(other)))
 
 
 REFUSED = [
