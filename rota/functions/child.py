@@ -139,9 +139,8 @@ def _run(
     streams: list[Any] = [_Copying(sys.stdout, task), _Copying(sys.stderr, task)]
     try:
         with redirect_stdout(streams[0]), redirect_stderr(streams[1]):
-            if inspect.iscoroutinefunction(code):
-                return asyncio.run(running.run_async(code, signature, given))
-            return running.run(code, signature, given)
+            ending = running.run(code, signature, given)
+            return asyncio.run(ending) if inspect.iscoroutine(ending) else ending
     except asyncio.CancelledError as error:
         return running.raised(error)
     finally:

@@ -1,7 +1,8 @@
 """One run of a function, wherever that is: from its stored arguments to how it ended."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+import inspect
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -63,18 +64,22 @@ async def given_to(task: TaskContext) -> Given:
 
 
 def run(code: Callable[..., Any], signature: Signature, given: Given) -> Any:
-    """The encoded result, or a `Raised`."""
+    """The encoded result or a `Raised`, or a coroutine that gives one of those.
+
+    Only calling it tells which: a decorator may have wrapped an `async def` in a plain one.
+    """
     try:
         args, kwargs = signature.decode(given.arguments, given.results)
-        return signature.encode_result(code(*args, **kwargs))
+        if inspect.iscoroutine(result := code(*args, **kwargs)):
+            return _awaited(result, signature)
+        return signature.encode_result(result)
     except BaseException as error:
         return raised(error)
 
 
-async def run_async(code: Callable[..., Any], signature: Signature, given: Given) -> Any:
+async def _awaited(work: Awaitable[Any], signature: Signature) -> Any:
     try:
-        args, kwargs = signature.decode(given.arguments, given.results)
-        return signature.encode_result(await code(*args, **kwargs))
+        return signature.encode_result(await work)
     except (asyncio.CancelledError, GeneratorExit):
         raise
     except BaseException as error:

@@ -1,15 +1,17 @@
 """The calls that a worker is running, and which of them wait for others."""
 
 import asyncio
+import inspect
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import anyio
+import psutil
 
 from rota.agent.drivers import TaskContext
 from rota.eventstore.tasks import Signal
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     from rota.functions.processes import Processes
 
 SUSPICIOUS_SECONDS = 5.0
+_MEMORY_STEPS = 16
 # How long a manual clock stands still for a thread, and for a process, which has to start first.
 _THREAD_SECONDS, _PROCESS_SECONDS = 1.0, 5.0
 
@@ -60,12 +63,14 @@ class Runs:
         try:
             work = (definition.code, definition.signature, given := await running.given_to(task))
             if is_on_the_loop:
-                ending = await running.run_async(*work)
+                ending = running.run(*work)
             elif definition.is_process:
                 ending = await self._pool().run(definition, task, given)
             else:
                 task.hold_room(thread := self._threads.start(partial(running.run, *work)))
                 ending = await asyncio.shield(thread)
+            if inspect.iscoroutine(ending):
+                ending = await ending
         finally:
             self._note_change()
             del self._runs[id]
@@ -91,14 +96,18 @@ class Runs:
                 self._waiting.pop(id, None)
                 run.awaited_until = run.awaited_until and time.monotonic() + _THREAD_SECONDS
 
-    def spare(self) -> tuple[int, int]:
+    def spare(self, memory_mb: int) -> tuple[int, int]:
         """The cpu and memory to offer again, so that what the waiting calls wait for can run.
 
-        They use no cpu. They do keep their memory, so that is offered only when all else is stuck.
+        They use no cpu. They do keep their memory, so that is offered only when all else is stuck,
+        and only until the node, which has `memory_mb`, has as much free as the machine really has.
         """
         sizes = [run.task.task for run in self._waiting.values()]
-        is_stuck = len(sizes) == len(self._runs)
-        return sum(each.cpu for each in sizes), sum(each.memory_mb for each in sizes) * is_stuck
+        cpu = sum(each.cpu for each in sizes)
+        if not self._is_stuck():
+            return cpu, 0
+        lacking = max(memory_mb - _free_memory_mb(), 0)
+        return cpu, max(sum(each.memory_mb for each in sizes) - lacking, 0)
 
     async def warn_of_deadlocks(self) -> None:
         """Devices, keys and a queue's limits cannot be offered twice."""
@@ -110,8 +119,8 @@ class Runs:
             if (await self._cluster.summary(job)).get("running", 1):
                 continue
             why = await self._cluster.why(job)
-            is_limited = any(e.facts.get("check") == Check.QUEUE_LIMIT for e in why.findings)
-            if held := _held_by(run.task) or (is_limited and "room in its queue"):
+            failed = [each.facts.get("check") for each in why.findings]
+            if held := _held_by(run.task, failed, is_stuck=self._is_stuck()):
                 warning = (
                     f"possible deadlock: {run.task.job.id} holds {held} while it waits for {job}, "
                     f"which does not run. {why.summary}"
@@ -138,6 +147,9 @@ class Runs:
         if self._processes is not None:
             await self._processes.close()
 
+    def _is_stuck(self) -> bool:
+        return 0 < len(self._waiting) == len(self._runs)
+
     def _pool(self) -> "Processes":
         from rota.functions.processes import Processes  # this imports POSIX modules
 
@@ -150,6 +162,18 @@ class Runs:
             self._on_change()
 
 
-def _held_by(task: TaskContext) -> str:
-    key = task.job.concurrency
-    return f"the concurrency key {key.key!r}" if key else "devices" if task.devices else ""
+def _held_by(task: TaskContext, failed: Sequence[object], *, is_stuck: bool) -> str:
+    """What it has that the job it waits for may need. `failed` has the checks that this fails."""
+    if key := task.job.concurrency:
+        return f"the concurrency key {key.key!r}"
+    if task.devices:
+        return "devices"
+    if Check.QUEUE_LIMIT in failed:
+        return "room in its queue"
+    return "memory" if is_stuck and Check.MEMORY in failed else ""
+
+
+def _free_memory_mb() -> int:
+    """In coarse steps, since each change registers the node again."""
+    memory = psutil.virtual_memory()
+    return (memory.available - memory.available % (memory.total // _MEMORY_STEPS)) // 2**20

@@ -194,7 +194,8 @@ class Worker:
         return min(filter(None, shares), default=1)
 
     def _node(self, seat: Seat) -> Node:
-        whole, (cpu, memory_mb) = self._whole, self._runs.spare()
+        whole = self._whole
+        cpu, memory_mb = self._runs.spare(whole.memory_mb // seat.sharers)
         ttl = _NO_HEARTBEATS if isinstance(self._clock, ManualClock) else DEFAULT_HEARTBEAT_TTL
         return replace(
             whole,

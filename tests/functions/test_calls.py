@@ -1,10 +1,12 @@
 """Submitting, waiting, failing, and putting calls together."""
 
 import asyncio
+import functools
 import threading
 from collections import Counter
 from datetime import timedelta
 
+import httpx
 import pytest
 
 from rota import (
@@ -17,11 +19,13 @@ from rota import (
     Node,
     NotFoundError,
     RetryRule,
+    TaskError,
     TaskProgress,
     current,
 )
+from rota.client import Client
 from rota.functions import runs
-from rota.server import create_app
+from rota.server import Token, create_app
 from tests.agent.helpers import eventually
 from tests.functions.helpers import advance, failure, result
 from tests.server.harness import TOKENS, client_for
@@ -229,6 +233,20 @@ async def test_functions_that_wait_for_others_do_not_fill_the_cluster(app, size)
     assert (await app.engine.history.verify(strict=True)).ok
 
 
+async def test_memory_that_the_machine_lacks_is_not_lent(app, monkeypatch, caplog):
+    monkeypatch.setattr(runs, "SUSPICIOUS_SECONDS", 0)
+    monkeypatch.setattr(runs, "_free_memory_mb", lambda: 999)
+
+    @app.function(memory_mb=1000)
+    async def nested(depth: int) -> int:
+        return depth and await result(nested.submit(depth - 1))
+
+    call = await nested.submit(1)
+    await eventually(lambda: "holds memory while it waits for nested-" in caplog.text)
+    monkeypatch.setattr(runs, "_free_memory_mb", lambda: 1000)
+    assert await call.result() == 0
+
+
 async def test_children_go_before_a_backlog_of_parents(app):
     started = []
 
@@ -257,6 +275,78 @@ async def test_a_deadlock_on_a_key_is_told(app, monkeypatch, caplog):
     await eventually(lambda: "possible deadlock" in caplog.text)
     await advance(app)
     assert "holds the concurrency key 'only' while it waits for nested-" in await call.output()
+
+
+async def test_an_async_function_in_a_plain_wrapper_runs_on_the_loop(app):
+    async def is_on(name: str) -> bool:
+        return asyncio.get_running_loop() is loop and current().job.id == name
+
+    loop, wrapper = asyncio.get_running_loop(), functools.wraps(is_on)(lambda name: is_on(name))
+    assert await result(app.function(wrapper).options(id="it").submit("it"))
+
+
+async def test_no_secret_is_in_the_log_and_redacting_leaves_none_in_the_file(tmp_path):
+    app, text = App(tmp_path / "work.db"), CANARY.encode()
+
+    @app.function
+    async def check(item: str, shared: str) -> str:
+        current().log(item)
+        current().progress(1, shared)
+        if item.endswith("!"):
+            raise TaskError(item) from ValueError(shared)
+        return {"fits": item, "too large": item * 2**17, "wrong type": {item: 1}}[item[12:]]
+
+    def on_disk():
+        return any(text in each.read_bytes() for each in tmp_path.glob("work.db*"))
+
+    async with app:
+        ends = ["fits", "too large", "wrong type", "unknown", "!"]
+        many = await check.map([f"{CANARY} {each}" for each in ends], CANARY)
+        good, *bad = await many.results(return_exceptions=True)
+        assert good == f"{CANARY} fits" and [e.reason for e in bad] == ["task_failed"] * 4
+        assert on_disk() and CANARY not in repr(await app.engine._store.read())
+        assert CANARY not in repr(await many.why())
+        await app.engine.redact(many.id)
+        assert CANARY not in repr(await many.results(return_exceptions=True))
+    assert not on_disk()
+
+
+async def test_a_result_outlasts_the_archiving_of_its_call(tmp_path, clock):
+    app = App(tmp_path / "work.db", clock=clock, archive=tmp_path / "old", archive_after="24h")
+
+    @app.function
+    async def double(n: int) -> int:
+        return 2 * n
+
+    async with app:
+        assert await result(double.options(id="first").submit(2)) == 4
+        for _ in range(3):
+            await advance(app, 86400)
+            await result(double.submit(0))
+        await eventually(lambda: any((tmp_path / "old").glob("*")))
+    async with app:
+        assert await app.call("first").result() == 4
+        assert await result(double.options(id="first").submit(2)) == 4
+
+
+async def test_a_team_submits_and_an_agents_token_works(app):
+    tokens = [
+        Token("team", "t" * 32, role="submit", queues=["default"]),
+        Token("box", "b" * 32, role="agent", node="box"),
+    ]
+    transport = httpx.ASGITransport(create_app(app.engine, tokens=tokens))
+    team, box = (Client("http://127.0.0.1", token=e * 32, transport=transport) for e in "tb")
+    submitter, worker = App(team, worker=False), App(box, node=Node("box"))
+
+    def invert(n: float) -> float:
+        return 1 / n
+
+    worker.function(invert)
+    remote = submitter.function(invert)
+    async with team, box, submitter, worker:
+        many = await remote.map([await remote.submit(4), 0])
+        four, error = await many.results(return_exceptions=True)
+        assert (four, error.message) == (4, "float division by zero")
 
 
 async def test_a_direct_call_just_runs():
