@@ -27,4 +27,7 @@ async def test_scenario_agrees_even_with_a_restart_after_every_step(path):
 def test_each_difference_from_nomad_is_real_and_documented(path):
     nomad = json.loads(path.with_suffix(".nomad.json").read_text())
     assert list(differences(nomad, expectation(path)))
-    assert f"`{path.stem}`" in (Path(__file__).parents[1] / "docs/differences.md").read_text()
+    assert (
+        f"`{path.stem}`"
+        in (Path(__file__).parents[1] / "docs/reference/differences.md").read_text()
+    )

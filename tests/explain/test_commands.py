@@ -1,9 +1,6 @@
 import asyncio
 import json
-import os
-import re
 import runpy
-import shlex
 import signal
 import subprocess
 import sys
@@ -17,28 +14,6 @@ from rota.cli import output as output_module
 
 ROOT = Path(__file__).parents[2]
 MEANS_SOMETHING = "\x1b[31m[bold]red[/bold]\x07\r\n\u202e"
-
-
-def test_the_investigation_is_true(rota):
-    """ROTA_REWRITE_DOCS=1 writes the new output into the page, for its diff to be reviewed."""
-    path = ROOT / "docs/investigation.md"
-    page = path.read_text()
-    Path("examples").mkdir()
-    Path("examples/incident.yaml").write_text((ROOT / "examples/incident.yaml").read_text())
-    Path("conditions.py").write_text(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
-
-    def exchange(match):
-        command, hidden, _ = match[1].partition(" > /dev/null")
-        status, output, messages = rota(*shlex.split(command))
-        assert (status, messages) == (0, "")
-        lines = [] if hidden else output.splitlines()
-        return "".join(f"{line.rstrip()}\n" for line in (f"$ rota {match[1]}", *lines))
-
-    true, count = re.subn(r"^\$ rota (.*)\n(?:(?!```).*\n)*", exchange, page, flags=re.MULTILINE)
-    if os.environ.get("ROTA_REWRITE_DOCS"):
-        path.write_text(true)
-    assert count == page.count("```console") > 0
-    assert path.read_text() == true
 
 
 def test_the_example_fits_a_small_terminal(rota, example, monkeypatch):

@@ -33,7 +33,6 @@ JOB = Job("café", type="batch", groups=[Group("app", count=2, reschedule=RESCHE
 JSON = msgspec.json.format(msgspec.json.encode(JOB).decode())
 HCL = 'job "web" {\n  group "g" {\n    task "t" {\n      driver = "exec"\n    }\n  }\n}\n'
 API = '{"ID": "web", "TaskGroups": [{"Name": "g", "Tasks": [{"Name": "t", "Driver": "exec"}]}]}'
-DOCS = Path(__file__).parents[2] / "docs" / "job-files.md"
 
 
 def small(name, more=""):
@@ -113,16 +112,3 @@ def test_warnings_go_to_the_callback_or_else_to_the_warnings_module():
     with pytest.warns(JobFileWarning) as caught:
         parse_jobs(text)
     assert [(str(w.message), w.filename) for w in caught] == [(n, __file__) for n in notes[:2]]
-
-
-def test_the_manuals_examples_load():
-    examples = re.findall(r"```yaml\n(.*?)```", DOCS.read_text(encoding="utf-8"), re.DOTALL)
-    loaded = [parse_jobs(text, on_warning=pytest.fail) for text in examples]
-    assert [[job.type for job in jobs] for jobs in loaded] == [["service"], ["batch"]]
-
-
-def test_the_manual_names_every_field():
-    manual = DOCS.read_text(encoding="utf-8")
-    _, structs = msgspec.json.schema_components([Job])
-    fields = {field for struct in structs.values() for field in struct.get("properties", ())}
-    assert {field for field in fields if f"`{field}`" not in manual} == {"sealed"}

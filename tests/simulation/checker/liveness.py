@@ -1,6 +1,6 @@
 """Once the log is quiet, all that fits and has budget must be running.
 
-Each excuse in this file is a rule that docs/guarantees.md lists.
+Each excuse in this file is a rule that docs/reference/guarantees.md lists.
 """
 
 from types import SimpleNamespace

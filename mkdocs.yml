@@ -1,0 +1,59 @@
+site_name: Rota
+strict: true
+theme:
+  name: readthedocs
+  highlightjs: false
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+markdown_extensions:
+  - pymdownx.superfences
+  - pymdownx.highlight:
+      noclasses: true
+  - toc:
+      permalink: true
+      toc_depth: 3
+nav:
+  - README.md
+  - tutorial.md
+  - concepts.md
+  - Guides:
+      - guides/functions.md
+      - guides/batch.md
+      - guides/services.md
+      - guides/retries.md
+      - guides/gpus.md
+      - guides/engine.md
+      - guides/agents.md
+      - guides/http.md
+      - guides/scheduler.md
+      - guides/cluster.md
+      - guides/teams.md
+      - guides/production.md
+      - guides/archives.md
+      - guides/upgrading.md
+      - guides/investigate.md
+      - guides/debugger.md
+      - guides/whatif.md
+      - guides/audit.md
+      - guides/recording-nomad.md
+  - Reference:
+      - reference/python.md
+      - reference/commands.md
+      - reference/routes.md
+      - reference/events.md
+      - reference/codes.md
+      - reference/job-files.md
+      - reference/nomad-job-files.md
+      - reference/scenarios.md
+      - reference/stores.md
+      - reference/placement.md
+      - reference/differences.md
+      - reference/guarantees.md
+      - reference/performance.md
+  - The project:
+      - changelog.md
+      - architecture.md
+      - contributing.md
