@@ -1,6 +1,7 @@
 """What needs somebody at one point: failures, work that is stuck, unwell nodes and anomalies."""
 
-from collections.abc import Awaitable, Callable
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from datetime import timedelta
 from functools import partial
 from itertools import zip_longest
@@ -14,14 +15,11 @@ from rota.explain.lookup.points import bound
 from rota.explain.lookup.recording import gaps
 from rota.explain.views import Json
 from rota.explain.why import jobs, nodes, waits
-from rota.explain.why.waiting import RESUME, Wait, wait_of
+from rota.explain.why.waiting import RESUME
 from rota.explain.wording.sentences import sentence
 from rota.explain.wording.words import counted, printable
-from rota.projections.model.allocations import Slot
-from rota.projections.model.deployments import DeploymentStatus
 from rota.projections.model.job_state import JobState
 from rota.projections.model.node_state import NodeStatus
-from rota.projections.model.reasons import Check
 from rota.projections.model.recording import Gap
 from rota.projections.model.state import State
 from rota.recorder.anomalies import Anomaly, anomalies
@@ -29,10 +27,10 @@ from rota.ui.job_lives import Ending
 from rota.ui.log_index import LogIndex
 from rota.ui.paging import natural, page_of
 from rota.ui.pipeline import is_in_pipeline
+from rota.ui.standings import TROUBLES, Standing
 
 _ON_A_PAGE = 3
 _RECENT = timedelta(days=7)  # for which a failed job is listed
-_HOLDS = (Check.HELD_FOR_JOB, Check.HELD_FOR_GANG)  # they differ all along one backlog
 _GROWTH = 1.05  # of a recording, before it is searched for anomalies again
 
 # Only the items on the page are put into words.
@@ -44,7 +42,7 @@ class Attention:
         self._history, self._index, self._searching = history, log_index, anyio.Lock()
         self._anomalies, self._searched = list[Anomaly](), 0
 
-    async def at(self, state: State, page: int) -> Json:
+    async def at(self, state: State, standings: Mapping[str, Standing], page: int) -> Json:
         """The kinds take turns, so that many of one do not push another off the first page."""
         end, kinds = await self._index.catch_up(), list[list[_Item]]()
         if (recording := state.recording) is not None:
@@ -58,7 +56,7 @@ class Attention:
         kinds.append(failures)
         kinds += [
             [partial(self._stuck, state, tone, alike) for alike in stuck]
-            for tone, stuck in _stuck_jobs(state).items()
+            for tone, stuck in _stuck_jobs(standings.values()).items()
         ]
         kinds.append([partial(_node, state, name) for name in _unwell_nodes(state)])
         items = [each for turn in zip_longest(*kinds) for each in turn if each is not None]
@@ -125,35 +123,16 @@ class Attention:
         }
 
 
-def _stuck_jobs(state: State) -> dict[str, list[list[JobState]]]:
-    """Jobs that the same checks turn away are one item, so that a backlog hides nothing."""
-    tones = ("halted", "failing", "blocked", "backoff")
-    found: dict[str, dict[object, list[JobState]]] = {tone: {} for tone in tones}
-    for job in state.jobs.values():
-        if job.outcome is not None or job.is_gated:
-            continue
-        if (deployment := job.current_deployment) and deployment.status is DeploymentStatus.FAILED:
-            found["halted"][job.id] = [job]
-        elif _has_lost_places(state, job):
-            found["failing"][job.id] = [job]
-        elif (wait := wait_of(state, job)) in (Wait.BLOCKED, Wait.NOWHERE):
-            rejections = (each for short in job.shortfalls for each in short.rejections)
-            checks = {(e.check, e.detail) for e in rejections if e.check not in _HOLDS}
-            found["blocked"].setdefault(frozenset(checks) or job.spec.type, []).append(job)
-        elif wait is Wait.BACKOFF:
-            found["backoff"].setdefault(job.spec.type, []).append(job)
-    return {
-        tone: sorted(kinds.values(), key=lambda alike: min(each.life for each in alike))
-        for tone, kinds in found.items()
-    }
-
-
-def _has_lost_places(state: State, job: JobState) -> bool:
-    """Whether it goes on, though some of its allocations have failed for good."""
-    if (array := state.arrays.get(job.id)) is not None:
-        return bool(array.failed)
-    others = state.irregular_allocations(job.id) if job.active else ()
-    return any(each.slot is Slot.DENIED for each in others)
+def _stuck_jobs(standings: Iterable[Standing]) -> dict[str, list[list[JobState]]]:
+    """Jobs in a like plight are one item, so that a backlog hides nothing. The oldest go first."""
+    alike = defaultdict[tuple[str, object], list[JobState]](list)
+    for each in standings:
+        if each.trouble is not None:
+            alike[each.trouble].append(each.job)
+    found: dict[str, list[list[JobState]]] = {tone: [] for tone in TROUBLES}
+    for trouble in sorted(alike, key=lambda key: min(map(attrgetter("life"), alike[key]))):
+        found[trouble[0]].append(alike[trouble])
+    return found
 
 
 def _unwell_nodes(state: State) -> list[str]:

@@ -7,15 +7,14 @@ from rota.explain.explainer import Explainer
 from rota.explain.lookup.commits import end_of_commit
 from rota.explain.views import Json
 from rota.explain.why import waits
-from rota.explain.why.waiting import Wait, wait_of
 from rota.projections.model.node_state import NodeState, NodeStatus
 from rota.projections.model.resources import DIMENSIONS, Dimension, offered
 from rota.projections.model.state import State
 from rota.scheduler.rules.holds import covers
 from rota.ui.paging import natural, page_of
+from rota.ui.standings import Standing, Standings
 
 _NODES, _WAITING, _PORTS_IN_A_ROW, _REASONS = 20, 3, 4, 3
-_ORDER = {wait: rank for rank, wait in enumerate(Wait)}
 
 
 class Page(NamedTuple):
@@ -27,6 +26,7 @@ class Page(NamedTuple):
 
 async def cluster(
     history: Explainer,
+    standings: Standings,
     at: int,
     jobs: Collection[str] | None,
     node: str | None,
@@ -38,8 +38,9 @@ async def cluster(
     nodes = _nodes(state, jobs, node)
     shown, paging = page_of(nodes, node_page.number, _NODES, state.nodes.get(node_page.sought))
     whole = await history.state_at(await end_of_commit(history, at))
-    kinds = _waits(whole, jobs)
-    ordered = sorted(kinds, key=lambda id: (_ORDER[kinds[id]], natural(id)))
+    known = await standings.at(whole)
+    chosen = known if jobs is None else filter(known.__contains__, jobs)
+    ordered = sorted((id for id in chosen if known[id].wait), key=lambda id: known[id].order)
     waiting, waiting_paging = page_of(ordered, waiting_page.number, _WAITING, waiting_page.sought)
     return {
         "position": state.position,
@@ -50,7 +51,7 @@ async def cluster(
         },
         "nodes": [node_row(state, each, _PORTS_IN_A_ROW) for each in shown],
         "paging": paging,
-        "waiting": [await _waiting_row(history, whole, id, kinds[id]) for id in waiting],
+        "waiting": [await _waiting_row(history, whole, known[id]) for id in waiting],
         "waiting_paging": waiting_paging,
         "waiting_at": whole.position,
     }
@@ -114,12 +115,8 @@ def resource_json(resource: Dimension, **amounts: int) -> Json:
     return {"name": resource.word, "unit": resource.unit, **scaled}
 
 
-def _waits(state: State, only: Collection[str] | None) -> dict[str, Wait]:
-    jobs = state.jobs.values() if only is None else filter(None, map(state.jobs.get, only))
-    return {job.id: wait for job in jobs if (wait := wait_of(state, job))}
-
-
-async def _waiting_row(history: Explainer, state: State, id: str, wait: Wait) -> Json:
-    reasons = [each.sentence for each in await waits.reasons(history, state, state.jobs[id])]
+async def _waiting_row(history: Explainer, state: State, standing: Standing) -> Json:
+    id, wait = standing.job.id, standing.wait
+    reasons = [each.sentence for each in await waits.reasons(history, state, standing.job)]
     hidden = max(0, len(reasons) - _REASONS)
     return {"job": id, "wait": wait, "reasons": reasons[:_REASONS], "hidden_reasons": hidden}

@@ -24,6 +24,7 @@ from rota.ui.outline import outline
 from rota.ui.pipeline import is_in_pipeline, pipeline
 from rota.ui.queues import Queues
 from rota.ui.search import OF_EACH_KIND, search
+from rota.ui.standings import Standings
 from rota.ui.timeline import Grouping, Timeline, Window
 
 Number = Annotated[int, QueryParameter(ge=0, le=MAX_INTEGER)]
@@ -113,7 +114,7 @@ def _whole_log(history: Explainer, log_index: LogIndex) -> list[HTTPRouteHandler
 
 
 def _one_point(history: Explainer, log_index: LogIndex) -> list[HTTPRouteHandler]:
-    troubles = Attention(history, log_index)
+    troubles, standings = Attention(history, log_index), Standings()
 
     @get("/cluster")
     async def nodes(
@@ -127,11 +128,12 @@ def _one_point(history: Explainer, log_index: LogIndex) -> list[HTTPRouteHandler
     ) -> Json:
         family = log_index.family(job) if job and await log_index.catch_up() else None
         pages = Page(page, seek_node), Page(waiting, seek_job)
-        return await cluster(history, at, family, node, *pages)
+        return await cluster(history, standings, at, family, node, *pages)
 
     @get("/attention")
     async def attention(at: Number, page: Number = 0) -> Json:
-        return await troubles.at(await _committed(history, at), page)
+        state = await _committed(history, at)
+        return await troubles.at(state, await standings.at(state), page)
 
     @get("/pipeline")
     async def graph(at: Number, select: Text = "", more: More = 1) -> Json:

@@ -138,7 +138,9 @@ class Timeline:
         names.sort(key=natural)
         if len(names) > _GROUPS:
             troubles = self._index.troubles(window.low, window.high)
-            names.sort(key=lambda e: (-troubles[f"{window.by}:{e}"], _idleness(lives[e], end)))
+            names.sort(
+                key=lambda e: (-troubles.get(f"{window.by}:{e}", 0), _idleness(lives[e], end))
+            )
         return names
 
     async def _bars(self, window: Window, end: int) -> list[Bar]:

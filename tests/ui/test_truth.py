@@ -13,6 +13,7 @@ from rota.projections.model.preferences import Constraint
 from rota.scheduler.rules.queues import share_of
 from rota.ui import search
 from rota.ui.log_index import MARKS
+from rota.ui.standings import Standings
 from tests.simulation.runs import play
 from tests.simulation.script import script_of
 from tests.support import Scripted, batch
@@ -208,6 +209,7 @@ async def _check_history(store):
         await _times_lead_back(ask, records)
         await _counts_agree(ask, records)
         await _shares_agree(ask)
+        await _kept_standings_agree(ask.history, records)
         ends = [each.position for each in records if each.ends_commit]
         for number in range(1, len(ends) - 1, 9):
             steps = [await ask("step", at=ends[number], by=by) for by in (-1, 1)]
@@ -244,6 +246,13 @@ async def _shares_agree(ask):
         drawn = {each["name"]: each["share"][number] for each in shown["queues"]}
         held = {name: share_of(state, use) for name, use in state.queue_use.items()}
         assert drawn == dict.fromkeys(drawn, 0) | held
+
+
+async def _kept_standings_agree(history, records):
+    kept, ends = Standings(), [each.position for each in records if each.ends_commit]
+    for at in (*ends, *ends[::-5]):
+        state = await history.state_at(at)
+        assert await kept.at(state) == await Standings().at(state), at
 
 
 async def _waits_agree(ask, at):

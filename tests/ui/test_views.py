@@ -4,6 +4,7 @@ import pytest
 
 from rota import After, Config, Job, Node, Reschedule
 from rota.eventstore import MemoryStore
+from rota.explain.why.waiting import wait_of
 from rota.recorder.record import record
 from rota.ui import queues
 from tests.recorder.fake_nomad import FakeNomad
@@ -88,6 +89,21 @@ async def test_a_service_that_limps_and_a_paused_scheduler_need_attention(view, 
         await cluster.report(job, "failed")
     await engine.configure(Config(paused=True))
     assert await needs(ask) == [("paused", "Scheduling"), ("failing", "api"), ("backoff", "web")]
+
+
+async def test_a_step_does_not_judge_the_backlog_again(view, cluster, monkeypatch):
+    engine = await cluster.start(Node("n1", cpu=100))
+    await engine.submit_all([batch(f"job{number}") for number in range(50)])
+    await engine.settle()
+    ask, judged = await view(engine.history), []
+    await needs(ask)
+    monkeypatch.setattr(
+        "rota.ui.standings.wait_of", lambda *args: judged.append(1) or wait_of(*args)
+    )
+    await cluster.report("job0", "complete")
+    assert (await ask.now("cluster"))["waiting_paging"]["total"] == 48
+    assert await needs(ask) == [("blocked", "job2")]
+    assert 0 < len(judged) < 5
 
 
 async def test_what_runs_is_shown_before_what_is_over(view, cluster):
