@@ -21,5 +21,9 @@ def blocks(page):
     return [Block(*match.groups()) for match in _FENCE.finditer(page.read_text(encoding="utf-8"))]
 
 
+def prose(page):
+    return _FENCE.sub("", page.read_text(encoding="utf-8"))
+
+
 def name_of(page):
     return str(page.relative_to(ROOT))

@@ -11,9 +11,12 @@ import shutil
 from itertools import zip_longest
 
 import pytest
+from anyio.from_thread import start_blocking_portal
 
-from tests.manual.pages import ROOT, WRITTEN, blocks, name_of
+from tests.manual.pages import ROOT, WRITTEN, blocks, name_of, prose
 from tests.manual.terminal import Terminal, agrees
+from tests.recorder.fake_nomad import FakeNomad
+from tests.recorder.fake_server import FakeServer
 
 EXCHANGE = re.compile(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
 RUNNABLE = [p for p in WRITTEN if any(b.language in ("python", "console") for b in blocks(p))]
@@ -36,12 +39,22 @@ def exchanges(page, terminal):
                 yield command, shown, f"$ {command}\n"
 
 
+@pytest.fixture
+def nomad_address():
+    nomad = FakeNomad()
+    node, job = nomad.node("n1"), nomad.job("web")
+    nomad.fail(first := nomad.run(job, node))
+    nomad.reschedule(job, first, node)
+    with start_blocking_portal() as loop, loop.wrap_async_context_manager(FakeServer(nomad)) as up:
+        yield up.address
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("page", RUNNABLE, ids=name_of)
-def test_a_page_is_true(page, tmp_path):
+def test_a_page_is_true(page, tmp_path, nomad_address):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     (tmp_path / "scheduler.py").write_text("raise SystemExit('the host has its own scheduler')")
-    with Terminal(tmp_path) as terminal:
+    with Terminal(tmp_path, {"http://127.0.0.1:4646": nomad_address}) as terminal:
         for command, shown, lead in exchanges(page, terminal):
             printed = terminal.run(command, shown)
             if os.environ.get("ROTA_REWRITE_DOCS") and not agrees(shown, printed):
@@ -62,6 +75,7 @@ def test_no_block_escapes_being_run(page):
     unsaved = {each.language for each in found if not each.title}
     set_up = {"sh"} if page == ROOT / "README.md" else set()  # `.ci/run` does what those say
     assert unsaved <= {"python", "console", "text"} | set_up
+    assert re.findall(r"\n\n {4}\S.*", prose(page)) == []
 
 
 def test_only_what_varies_between_runs_is_overlooked():

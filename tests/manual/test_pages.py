@@ -4,11 +4,7 @@ import re
 
 import pytest
 
-from tests.manual.pages import PAGES, ROOT, name_of
-
-
-def prose(page):
-    return re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+from tests.manual.pages import PAGES, ROOT, name_of, prose
 
 
 def anchors(page):

@@ -98,7 +98,8 @@ def _ended(e: ev.AllocationEnded, context: Context) -> str:
         text += f" with {e.errors[0]}"
     if reason not in (Reason.COMPLETED, Reason.TASK_FAILED):
         text += f", as {codes.reason_clause(reason)}"
-    return text + saying(e.message)
+    is_said = not e.exit_code and e.message in e.errors[:1]  # a function's message is its class
+    return text if is_said else text + saying(e.message)
 
 
 def _owed(slot: Slot, due_at: datetime | None = None) -> str:
