@@ -6,7 +6,17 @@ from rota.eventstore.lazy import lazy_names
 
 if TYPE_CHECKING:
     from rota.eventstore.contract import EventStore
-    from rota.eventstore.entry import Attachment, Entry, Piece, Tip, chain
+    from rota.eventstore.entry import (
+        Attachment,
+        Base,
+        Cut,
+        Entry,
+        Holding,
+        Leftover,
+        Piece,
+        Tip,
+        chain,
+    )
     from rota.eventstore.errors import (
         AppendConflictError,
         ArchivedError,
@@ -25,8 +35,12 @@ __all__ = [
     "AppendConflictError",
     "ArchivedError",
     "Attachment",
+    "Base",
+    "Cut",
     "Entry",
     "EventStore",
+    "Holding",
+    "Leftover",
     "MemoryStore",
     "Piece",
     "PostgresStore",

@@ -24,6 +24,16 @@ class EventStore(ABC):
 
     Any number of tasks may call it at once. A cancelled write happens whole or not at all.
     Every operating error is a `StoreError`.
+
+    An append names the position and hash at which it expects the log to end, and is stored whole
+    and durably or not at all. Readers see only durable commits, in order, exactly as they were
+    written. A cancelled append may still land: the next read on that store waits for it, and so
+    tells. The lease only saves work, since the check on each append keeps a deposed leader's writes
+    out.
+
+    To write another store, subclass this and fill in its abstract methods. The others have
+    defaults. Without `add_output` and `read_output`, output is dropped. Without `cut` and the
+    methods beside it, the store cannot be archived.
     """
 
     @abstractmethod
@@ -172,7 +182,8 @@ class EventStore(ABC):
         """The chunks saved for `position`, or none."""
 
     @abstractmethod
-    async def drop_snapshot(self, position: int) -> None: ...
+    async def drop_snapshot(self, position: int) -> None:
+        """Delete the snapshot at `position`, if there is one."""
 
     @abstractmethod
     async def hold_lease(self, holder: str, seconds: float) -> bool:

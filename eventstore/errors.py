@@ -6,7 +6,10 @@ class RotaError(Exception):
 
 
 class StoreError(RotaError):
-    """The store could not be opened, read or written."""
+    """The store could not be opened, read or written.
+
+    An engine goes on, and works again once the cause is gone.
+    """
 
 
 class StoreFormatError(StoreError):

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
         Shortfall,
     )
     from rota.projections.model.job_state import Dependency, GivenUp, JobState, JobVersion
-    from rota.projections.model.node_state import Drain, NodeState
+    from rota.projections.model.node_state import Drain, NodeState, PortHold
     from rota.projections.model.plans import Refusal
     from rota.projections.model.policies import MatchedRule, RuleSource
     from rota.projections.model.reasons import Check, Misfit, Trigger
@@ -55,6 +55,7 @@ __all__ = [
     "Misfit",
     "NodeState",
     "PortBinding",
+    "PortHold",
     "Refusal",
     "Rejection",
     "RuleSource",

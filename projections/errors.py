@@ -4,11 +4,12 @@ from rota.eventstore.errors import RotaError
 
 
 class InvalidInputError(RotaError, ValueError):
-    """A value makes no sense, whatever the state. `path` leads to it: `("groups", 0, "count")`."""
+    """A value makes no sense or passes a limit, whatever the state."""
 
     def __init__(self, message: str, *, path: tuple[str | int, ...] = ()) -> None:
         super().__init__(message)
         self.path = path
+        """It leads to the value, as in `("groups", 0, "count")`."""
 
 
 class NotFoundError(RotaError, LookupError):

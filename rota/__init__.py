@@ -23,7 +23,7 @@ from rota.eventstore.lazy import lazy_names
 if TYPE_CHECKING:
     from rota import events
     from rota.agent import Agent, Input, RawExec, TaskContext, TaskError
-    from rota.audit.findings import Fault, Level, Verification
+    from rota.audit.findings import Fault, Level, UncheckedPlans, Verification
     from rota.audit.proofs import Proof, ProofCheck, check_proof
     from rota.audit.transfer.export import Transfer
     from rota.engine import Engine, History
@@ -45,6 +45,7 @@ if TYPE_CHECKING:
     from rota.functions.calls import Call, CallError, Map
     from rota.functions.context import current
     from rota.functions.function import Function
+    from rota.functions.options import CallOptions
     from rota.jobfiles import load_jobs, parse_jobs
     from rota.jobfiles.errors import JobFileError, JobFileWarning
     from rota.projections.errors import (
@@ -104,15 +105,18 @@ if TYPE_CHECKING:
     )
     from rota.projections.model.reasons import Reason
     from rota.projections.model.receipts import Receipt
+    from rota.projections.model.recording import Gap
     from rota.projections.model.state import State
     from rota.projections.reading.archiving import Archived
     from rota.projections.reading.records import Record
+    from rota.recorder.anomalies import Anomaly, AnomalyCode
     from rota.scheduler.clock import Clock, ManualClock
     from rota.scheduler.queries.node_work import NodeWork
     from rota.scheduler.queries.outcome import Outcome
     from rota.scheduler.queries.preview import Preview
     from rota.scheduler.queries.results import Result, ResultPage
-    from rota.whatif.compare import WhatIf
+    from rota.whatif.compare import Estimate, WhatIf
+    from rota.whatif.measures import Measures, QueueMeasures
 else:
     __getattr__, __dir__ = lazy_names(__name__)
 
@@ -123,11 +127,14 @@ __all__ = [
     "Algorithm",
     "Allocation",
     "AllocationStatus",
+    "Anomaly",
+    "AnomalyCode",
     "App",
     "Archived",
     "ArchivedError",
     "Call",
     "CallError",
+    "CallOptions",
     "Change",
     "Clock",
     "ClosedError",
@@ -143,6 +150,7 @@ __all__ = [
     "Disconnect",
     "Ending",
     "Engine",
+    "Estimate",
     "Explanation",
     "Failure",
     "Fault",
@@ -150,6 +158,7 @@ __all__ = [
     "Finding",
     "Function",
     "Gang",
+    "Gap",
     "Group",
     "HealthCheck",
     "History",
@@ -165,6 +174,7 @@ __all__ = [
     "Lifecycle",
     "ManualClock",
     "Map",
+    "Measures",
     "Migrate",
     "Node",
     "NodeStatus",
@@ -188,6 +198,7 @@ __all__ = [
     "Proof",
     "ProofCheck",
     "Queue",
+    "QueueMeasures",
     "RawExec",
     "Reason",
     "Receipt",
@@ -214,6 +225,7 @@ __all__ = [
     "TaskProgress",
     "Toleration",
     "Transfer",
+    "UncheckedPlans",
     "Update",
     "Usage",
     "UsageRow",

@@ -46,12 +46,27 @@ from rota.whatif.variation import Variation
 
 
 class Engine(EngineCore):
-    """A cluster scheduler on one store: a path, ":memory:", a postgresql:// URL or an `EventStore`.
+    """A cluster scheduler on one store. Use it in `async with`, which owns its tasks and
+    connection.
 
-    With no `config`, the store's settings stay. `schedulers` is one for all jobs, or a mapping
-    from job types. With `lead=False` it leaves scheduling to other processes on the store.
-    `archive` is the folder of the store's archive, which it then reads through. With
-    `archive_after` it also moves entries of that age there, while it leads.
+    - `store` is a path, `":memory:"`, a `postgresql://` URL or an `EventStore`.
+    - `config` replaces the store's settings each time that it opens. With None, they stay.
+    - `clock` is the system's, unless you give a `ManualClock`.
+    - `schedulers` is your own: one for all jobs, or a mapping from job types.
+    - With `lead=False` it takes commands, but leaves scheduling to other processes on the store.
+    - `archive` is the folder of the store's archive, which it then reads through. With
+      `archive_after` it also moves events of that age there, while it leads.
+
+    A command is a method that returns a `Receipt`, once its effect is durable. One that is refused
+    raises a `RotaError`, and appends nothing. Commands share these options:
+
+    - `actor` is recorded with the events.
+    - `key` makes a repeat safe, as after a cancelled call, which may still commit. The same call
+      under the same key returns the first receipt. Another call under it is a `ConflictError`.
+    - `if_version`, on a change to a job, refuses the call unless the job is at that version.
+
+    It can be entered in one task and left in another. It installs no signal handlers, changes no
+    global state, and logs to the logger `rota`.
     """
 
     @cached_property
@@ -133,7 +148,26 @@ async def _archive(
 
 
 class History(Explainer):
-    """Read-only, so it works beside a running engine, and on work long since retired."""
+    """Answers questions from a store's log. Use it in `async with`, or as `engine.history`.
+
+    It only reads, so it works beside a running engine, and on work long since retired. `archive` is
+    the folder of the store's archive. `progress`, where a method takes it, is a function of the
+    work done and the total.
+
+    A point in the log, or `When`, has one of these forms:
+
+    | Form | Meaning |
+    | --- | --- |
+    | `1200` | The state after the event at that position. 0 is the empty state. |
+    | An aware `datetime` | The last event up to that time. |
+    | `"2025-01-01T03:25+02:00"`, `"2025-01-01"` | The same. Without a zone, it is in UTC. |
+    | `"01:25:00"` | On the log's last day, or on the day before if the log ends earlier. |
+    | `"15m ago"`, `"2 days ago"` | Counted back from the computer's clock. |
+    | `"now"`, None | The last event. |
+
+    A time that is typed to the second takes in that whole second. A point outside the log is an
+    error, but the ends of a range may lie outside it.
+    """
 
     async def verify(
         self,
@@ -152,6 +186,10 @@ class History(Explainer):
         `checkpoint`, it goes on from where the last one that kept it ended. Plans by schedulers
         other than the built-in one and `schedulers` are counted as not checked, which is a fault
         only if `strict`. A recording of Nomad has no plans, and is not held to Rota's invariants.
+
+        `levels` runs only some of the checks. An anchor or a root from before the checkpoint makes
+        it start from the beginning. Without its archive, a log that was cut is checked from the cut
+        on.
         """
         found = await verify(
             self._store,
@@ -209,6 +247,18 @@ class History(Explainer):
         """Write the store as JSON Lines, to a new file or a binary stream.
 
         With `redact`, the attachments and the salt of their digests are left out.
+
+        Otherwise the export holds every secret of the jobs. A store with a broken chain or a
+        changed attachment is not exported. Each line is a JSON object in ASCII, whose `kind` is one
+        of these:
+
+        - `header`: `format`, the last `position` and its `hash`, and `salt` unless redacted.
+        - `entry`: `position`, `time`, `type`, `subjects`, `causes`, `actor`, `ends_commit`, `event`
+          and `hash`.
+        - `attachment`: `digest`, `owner` and `content`.
+        - `trailer`: the number of `attachments`, and a `checksum` of the salt and their digests.
+
+        Bytes that cannot stand in a line of JSON come as `event_base64` or `content_base64`.
         """
         return await export(self._store, file, redact=redact, progress=progress)
 
@@ -219,7 +269,14 @@ class History(Explainer):
         *,
         progress: Progress | None = None,
     ) -> Transfer:
-        """Import an export into a new or empty store. If anything is wrong, nothing changes."""
+        """Import an export into a new or empty store. If anything is wrong, nothing changes.
+
+        It checks every hash and digest, and refuses a file that is cut short, even between two
+        commits. A byte order mark, CRLF and blank lines do no harm. The hashes cover exact bytes,
+        so a file whose keys were sorted or whose numbers were respelt counts as damaged. A line may
+        have up to 64 MiB. Snapshots are made anew. It does not check the invariants or the plans,
+        which `verify` does.
+        """
         return await restore(store, file, progress=progress)
 
     @asynccontextmanager
@@ -235,6 +292,10 @@ class History(Explainer):
         """A live engine on a copy of the log, up to the last commit that is whole at `at`.
 
         Use it in `async with`. With no `clock`, it has a `ManualClock` that stands at that time.
+
+        The copy has all the attachments, and is in memory unless `into` names a new store. No agent
+        talks to it, so allocations wait for your reports, and nodes with a `heartbeat_ttl` go down
+        when the clock moves.
         """
         state = await self.state_at(await self._whole_commit(at))
         async with new_store(into) as copy:
@@ -263,6 +324,38 @@ class History(Explainer):
         `config` replaces the settings, or as a function is applied to each that was recorded.
         `jobs` is applied to each job that is submitted after `start`. `recorded_schedulers` are
         those that wrote the log, if not the built-in one. `into` keeps the changed run's log.
+
+        `add_nodes` and `remove_nodes` act from `start` on, and what runs on a removed node is lost.
+        `schedulers` plan the changed run.
+
+        Calls keep their recorded times, and no caller reacts to the change. A promotion waits until
+        its canaries are healthy. Plans, timers, periodic launches, dependencies, limits and retry
+        rules are decided anew. Annotations, keys and results are left out.
+
+        Reports follow the work, and not the clock or the node, so a failure that a faulty node
+        caused still happens on another. Each new allocation takes the next recorded run of its
+        name, or for a system job of its name and node.
+
+        | Its report | Comes as long after this as it did in the record |
+        | --- | --- |
+        | Started | It is placed, and what it waits for has ended. |
+        | Healthy or unhealthy | It started, or was updated in place. |
+        | Completed or failed | It started. |
+        | Exited | It was told to stop. |
+        | Still running | Its node came back. |
+
+        Where an allocation departs from the record:
+
+        - If it is preempted, drained, lost or timed out and the recorded one was not, its
+          replacement does the same run from the beginning.
+        - If it outlives the point where the recorded one was interrupted so, it goes on with the
+          next run. Batch work completes after that run's length in all, and a failure comes that
+          run's length later.
+        - If it is of a later submission than the next recorded run, it skips to that one's runs.
+        - If it gets further than the recorded one did, it starts, turns healthy and exits after the
+          median delays of the stretch.
+        - If it has no recorded run left, it is guessed. Batch work completes after the median run
+          time of its group, or never if none completed. A service runs on.
         """
         if await is_recording(self):
             raise ConflictError("this store records Nomad, whose scheduler Rota cannot run again")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from rota.eventstore.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from rota.projections.model.plans import NodeScore, Placement, Plan, Rollout, Stop
+    from rota.projections.model.plans import Hold, NodeScore, Placement, Plan, Rollout, Stop
     from rota.scheduler.builtin.extensions import Candidates, DeviceScores
     from rota.scheduler.builtin.scheduler import BuiltinScheduler
     from rota.scheduler.contract import PlanRequest, Scheduler
@@ -16,6 +16,7 @@ __all__ = [
     "BuiltinScheduler",
     "Candidates",
     "DeviceScores",
+    "Hold",
     "NodeScore",
     "Placement",
     "Plan",

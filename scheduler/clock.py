@@ -22,12 +22,15 @@ _MANUAL_END = datetime(9000, 1, 1, tzinfo=UTC)  # leaves room for the longest de
 
 
 class Clock(ABC):
+    """Where an engine gets the time. By default it is the system's."""
+
     @abstractmethod
     def now(self) -> datetime:
         """An aware time. It may jump either way."""
 
     @abstractmethod
-    async def sleep_until(self, when: datetime) -> None: ...
+    async def sleep_until(self, when: datetime) -> None:
+        """Return once it is `when`."""
 
     @contextmanager
     def settling(self, settle: Settle) -> Iterator[None]:

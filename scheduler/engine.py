@@ -113,6 +113,7 @@ class EngineCore(Calls):
 
     @property
     def clock(self) -> Clock:
+        """Where it gets the time."""
         return self._clock
 
     @property
@@ -136,7 +137,10 @@ class EngineCore(Calls):
         return self._runtime.leadership.trouble
 
     async def settle(self, *, timeout: float | None = 300) -> None:
-        """Wait until nothing can be done without a report or a timer. `timeout` is in seconds."""
+        """Wait until nothing can be done without a report or a timer. `timeout` is in seconds.
+
+        It raises `NotSettledError` after that, or if a job is planned 200 times for nothing.
+        """
         with anyio.move_on_after(timeout):
             await self._runtime.settle()
             return
@@ -221,6 +225,8 @@ class EngineCore(Calls):
         Pass the last page's position as `after`. While there are none and the job goes on, it
         waits up to `timeout` seconds. It leaves out what `retry` or a new version has since
         called off, and works on a retired job too.
+
+        The first page of a retired job takes longer, since its events are read again.
         """
         id, runtime = check.name(job, "the job's id"), self._runtime
         after, limit = check.after(after), page_size(limit)

@@ -17,90 +17,144 @@ from rota.projections.model.resources import NOTHING, Resources
 
 
 class JobStatus(StrEnum):
+    """How a job stands."""
+
     PENDING = "pending"
+    """It waits, and has nothing placed."""
     RUNNING = "running"
+    """It has work placed. A service, system, periodic or parameterized job is running until it is
+    stopped.
+    """
     DEAD = "dead"
+    """It has ended, or was stopped."""
 
 
 class OutcomeStatus(StrEnum):
+    """How a job ended."""
+
     SUCCEEDED = "succeeded"
+    """All its work completed."""
     FAILED = "failed"
+    """Some of its work failed for good, or it was given up."""
     STOPPED = "stopped"
+    """It was stopped, or is not needed because of how a dependency ended."""
 
 
 class JobVersion(Value, frozen=True):
-    """`stable` marks a version whose deployment succeeded."""
+    """One version of a job."""
 
     version: int
+    """Its number."""
     spec: Job
+    """The job as it was then."""
     stable: bool = False
+    """Whether its deployment succeeded."""
 
 
 class Dependency(Value, frozen=True):
     """One life of a job that another waits for. `met_at` is the position where it ended so."""
 
     job: str
+    """The id of the job that is waited for."""
     life: int
+    """The position of that one's first submission."""
     when: Ending = Ending.SUCCEEDED
+    """How it must end."""
     met_at: int | None = None
+    """The position at which it ended so, once it has."""
 
 
 class GivenUp(Value, frozen=True):
     """Why the rest of a job will not run, and the allocation or the dependency that is to blame."""
 
     reason: str
+    """Why."""
     outcome: OutcomeStatus = OutcomeStatus.FAILED
+    """How the job ends."""
     allocation: str | None = None
+    """The id of the allocation that is to blame, if one is."""
     dependency: str | None = None
+    """The id of the job that is to blame, if one is."""
 
 
 class JobState(Value, frozen=True, kw_only=True):
-    """`life` is the position of its first submission, which tells a reused id from the old job.
-
-    Work that finished under a version before `results_since` runs again. `dependencies` are in
-    order of id. `starts_at` is cleared when it comes, and `expires_at` when the job starts.
-    """
+    """A job as it stands."""
 
     spec: Job
+    """Its current version, with digests for its attachments."""
     version: int
+    """The number of that version, from 0."""
     versions: tuple[JobVersion, ...]
+    """Those that are still kept, for `revert` and for allocations that run them."""
     life: int
+    """The position of its first submission, which tells a reused id from the earlier job."""
     queued_position: int
+    """The position that gives it its place in its queue."""
     changed_position: int
+    """The position at which it last got a new version, or was given up."""
     stopped: bool = False
+    """Whether it was stopped."""
     redacted: bool = False
-    erased: tuple[str, ...] = ()  # the digests in `versions` whose content is gone
+    """Whether its attachments were erased."""
+    erased: tuple[str, ...] = ()
+    """Internal: the digests in `versions` whose content is gone."""
     parent: str | None = None
+    """The id of the periodic or parameterized job that launched it."""
     deployment: Deployment | None = None
+    """Its latest deployment."""
     evaluation: str | None = None
+    """The id of its current evaluation, if it has one."""
     follow_ups: tuple[str, ...] = ()
+    """The ids of its evaluations that wait for a time."""
     shortfalls: tuple[Shortfall, ...] = ()
+    """What its latest evaluation found no node for, and why."""
     live: int = 0
+    """How many of its allocations may still be running."""
     active: int = 0
+    """How many of those are meant to be."""
     next_launch: datetime | None = None
+    """When a periodic job launches next."""
     last_child: str | None = None
+    """The id of the child that it launched last."""
     outcome: OutcomeStatus | None = None
+    """How it ended, once it has."""
     finished_at: datetime | None = None
+    """When it ended."""
     finished_position: int = 0
+    """The position at which it ended."""
     notes: Notes = NO_NOTES
+    """Where `annotations` are kept."""
     results_since: int = 0
+    """Internal: work that finished under a version before this one runs again."""
     dependencies: tuple[Dependency, ...] = ()
+    """What it waits for or has waited for, in order of id."""
     unmet: int = 0
+    """How many of those are not met."""
     starts_at: datetime | None = None
+    """Its start time, until that comes."""
     expires_at: datetime | None = None
+    """When it expires, until it starts."""
     given_up: GivenUp | None = None
-    wanted: Resources = NOTHING  # what it waits to be given room for
-    hold: Hold | None = None  # None too for a hold on every node that it could use
-    overdue: bool = False  # it was last blocked after its patience had ended
-    awaits_hold: bool = False  # it has none only because too many of its queue's jobs do
-    reported_status: JobStatus | None = None  # by a Nomad that is recorded
+    """Why the rest of it will not run, if that is so."""
+    wanted: Resources = NOTHING
+    """Internal: what it waits to be given room for."""
+    hold: Hold | None = None
+    """Internal: the nodes that are held for it. None too for a hold on all that it could use."""
+    overdue: bool = False
+    """Internal: it was last blocked after its patience had ended."""
+    awaits_hold: bool = False
+    """Internal: it has no hold only because too many of its queue's jobs do."""
+    reported_status: JobStatus | None = None
+    """In a recording, its status as Nomad gives it."""
 
     @property
     def id(self) -> str:
+        """Its id."""
         return self.spec.id
 
     @property
     def status(self) -> JobStatus:
+        """How it stands."""
         if self.reported_status is not None:
             return self.reported_status
         if traits(self.spec).is_daemon or is_template(self.spec):
@@ -112,7 +166,7 @@ class JobState(Value, frozen=True, kw_only=True):
 
     @property
     def rank(self) -> tuple[int, int, str]:
-        """Lower goes first for a hold."""
+        """Internal: lower goes first for a hold."""
         return -self.spec.priority, self.queued_position, self.spec.id
 
     @property
@@ -121,7 +175,7 @@ class JobState(Value, frozen=True, kw_only=True):
         return bool(self.unmet or self.starts_at) and not (self.stopped or self.given_up)
 
     def dependency_on(self, job: str) -> tuple[int, Dependency]:
-        """Its place in `dependencies`, and itself."""
+        """Internal: a dependency's place in `dependencies`, and itself."""
         at = bisect_left(self.dependencies, job, key=attrgetter("job"))
         return at, self.dependencies[at]
 
@@ -136,6 +190,7 @@ class JobState(Value, frozen=True, kw_only=True):
 
     @property
     def annotations(self) -> Mapping[str, str]:
+        """What `annotate` has noted on it."""
         return self.notes.values
 
     @property

@@ -37,10 +37,16 @@ WHOLE_DEVICE = 1000
 
 
 class JobType(StrEnum):
+    """How a job runs."""
+
     SERVICE = "service"
+    """`count` copies of each group run until the job is stopped."""
     BATCH = "batch"
+    """`count` copies run, each until it completes. A new version runs finished work again."""
     SYSTEM = "system"
+    """One copy runs on each suitable node, following nodes as they come and go."""
     SYSBATCH = "sysbatch"
+    """One copy runs to completion on each node that suits it when it is evaluated."""
 
 
 class Traits(NamedTuple):
@@ -64,93 +70,157 @@ TRAITS = {
 
 
 class Lifecycle(StrEnum):
-    """When a task runs. A `sidecar` starts before the main tasks and runs beside them."""
+    """When a task runs, among those of its group.
+
+    An allocation is done when its main and poststart tasks have ended, or a task that its Nomad job
+    file marks `leader` has. With several main tasks, the result maps their names to the values that
+    are not None.
+    """
 
     PRESTART = "prestart"
+    """It starts beside the sidecars. If it fails, the main tasks never start."""
     SIDECAR = "sidecar"
+    """It starts first and is stopped last. If it fails, all is stopped and fails."""
     MAIN = "main"
+    """It starts once every prestart task has succeeded. If it fails, all is stopped and fails."""
     POSTSTART = "poststart"
+    """It starts just after the main tasks. If it fails, all is stopped and fails."""
     POSTSTOP = "poststop"
+    """It starts after all others have ended, however they did. If it fails, the allocation does.
+    After a stop, it gets its `kill_timeout` to finish.
+    """
 
 
 class _Labelled(Spec, frozen=True):
     label: str
+    """What tasks know it by. It is unique in the group."""
 
 
 class Port(_Labelled, frozen=True, kw_only=True):
     """A host port: `static` if given, else one from the node's dynamic range."""
 
     static: int | None = None
+    """The port's number, or None for a dynamic one."""
     to: int | None = None
+    """The port inside the task, for a driver that maps ports."""
     host_network: str = "default"
+    """The node's network that it is on."""
     ignore_collision: bool = False
+    """Take the static port even if something else on the node has it."""
 
 
 class DeviceRequest(Named, frozen=True, kw_only=True):
-    """Devices by `type`, `vendor/type` or `vendor/type/model`, or thousandths of one."""
+    """Whole devices or a share of one, named `type`, `vendor/type` or `vendor/type/model`.
+
+    A share comes from one device, and a whole device is one that nobody has a share of. A share is
+    only bookkeeping: Rota does not limit a process's use of the card.
+
+    A group's requests are served in turn: that with the fewest models to choose from first, and
+    then the largest. Rota tries no other order, so it can miss a very tight fit.
+    """
 
     count: int = 1
+    """How many. They are all of one model."""
     share: int = WHOLE_DEVICE
+    """Thousandths of the device. Below 1000, `count` must be 1."""
     constraints: Sequence[Constraint] = ()
+    """Which models will do, by targets such as `${device.model}`."""
     affinities: Sequence[Affinity] = ()
+    """Which models are liked best."""
 
 
 class Task(Named, frozen=True, kw_only=True):
-    """One thing for a driver to run. `cores` adds that many of the node's cores to `cpu`."""
+    """One thing for a driver to run."""
 
     driver: str = ""
+    """What runs it. The node must accept this driver, and any node accepts the empty name."""
     config: Mapping[str, Any] = EMPTY
+    """Free data for the driver. It is an attachment."""
     env: Mapping[str, str] = EMPTY
+    """Its environment variables. They are an attachment."""
     cpu: int = 100
+    """In the unit that the nodes use. At least 1, unless `cores` is set."""
     cores: int = 0
+    """Adds this many of the node's cores to `cpu`."""
     memory_mb: int = 300
+    """The memory that it holds. At least 1."""
     memory_max_mb: int | None = None
+    """The most that it may use, if that is more. Placement does not count it."""
     devices: Sequence[DeviceRequest] = ()
+    """The GPUs or other devices that it needs."""
     constraints: Sequence[Constraint] = ()
+    """Tests that a node must pass."""
     affinities: Sequence[Affinity] = ()
+    """Which nodes it prefers."""
     lifecycle: Lifecycle = Lifecycle.MAIN
+    """When it runs, beside the group's other tasks."""
     kill_timeout: timedelta = timedelta(seconds=5)
+    """How long it has to end once it is told to stop."""
     meta: Mapping[str, str] = EMPTY
+    """Text for it, which is in the log for good."""
     setup: Mapping[str, Any] = EMPTY
+    """Free data, kept as an attachment. A change replaces allocations."""
     extras: Mapping[str, Any] = EMPTY
+    """Free data, kept as an attachment. A change updates allocations in place."""
     sealed: Mapping[str, str] = EMPTY
+    """In a job from the state, the digests of its attachments."""
 
 
 class Group(Named, frozen=True, kw_only=True):
-    """Tasks that share a node, `count` times over.
-
-    Without `reschedule`, the job type's default applies. Without `update`, a new version replaces
-    every allocation at once. With `sticky`, a replacement tries its predecessor's node first.
-
-    `items` gives each index of a batch group an input, and sets the count. At most `max_running`
-    indexes run at a time. Once more than `max_failures` have failed for good, the job is given
-    up. A run fails at its `time_limit`. The first of `retry_rules` that matches a failure decides
-    it, and with none `reschedule` does.
-    """
+    """Tasks that share a node, `count` times over. Each copy has an index, from 0."""
 
     tasks: Sequence[Task]
+    """At least one."""
     count: int = 1
+    """How many copies run. In a system or sysbatch job it is 0 or 1."""
     ports: Sequence[Port] = ()
+    """The host ports that each copy needs."""
     disk_mb: int = 300
+    """The disk that each copy holds."""
     sticky: bool = False
+    """A replacement tries its predecessor's node first."""
     constraints: Sequence[Constraint] = ()
+    """Tests that a node must pass."""
     affinities: Sequence[Affinity] = ()
+    """Which nodes it prefers."""
     spreads: Sequence[Spread] = ()
+    """How to spread its copies over the nodes."""
     any_of: Sequence[Sequence[Constraint]] = ()
+    """Lists of constraints. A node must pass all of one list."""
     tolerations: Sequence[Toleration] = ()
+    """The taints that it accepts on a node."""
     reschedule: Reschedule | None = None
+    """What follows a failure. With None, the job type's default applies."""
     update: Update | None = None
+    """How a new version rolls out. With None, it replaces every allocation at once."""
     migrate: Migrate = Migrate()
+    """How fast a drain moves it."""
     disconnect: Disconnect | None = None
+    """What becomes of it when its node falls silent. With None, it is lost."""
     meta: Mapping[str, str] = EMPTY
+    """Text for its tasks, which is in the log for good."""
     setup: Mapping[str, Any] = EMPTY
+    """Free data, kept as an attachment. A change replaces allocations."""
     extras: Mapping[str, Any] = EMPTY
+    """Free data, kept as an attachment. A change updates allocations in place."""
     sealed: Mapping[str, str] = EMPTY
+    """In a job from the state, the digests of its attachments."""
     items: Sequence[Any] | None = None
+    """JSON data for each index of a batch group, which sets the count. They are attachments, of up
+    to 1 MiB each and 64 MiB in a job.
+    """
     max_running: int | None = None
+    """How many indexes run at a time, lowest first."""
     max_failures: int | None = None
+    """Once more indexes than this have failed for good, the whole job is given up. With None, every
+    index runs.
+    """
     time_limit: Duration | None = None
+    """How long a run may take, from the report that it is running. It is then stopped, and has
+    failed with the reason `time_limit`, even if it exits with 0.
+    """
     retry_rules: Sequence[RetryRule] = ()
+    """The first that matches a failure decides it. With none, `reschedule` does."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -160,44 +230,71 @@ class Group(Named, frozen=True, kw_only=True):
 
 class _Identified(Spec, frozen=True):
     id: str
+    """Its name in the store: printable text on one line."""
 
 
 class Job(_Identified, frozen=True, kw_only=True):
-    """Groups that are submitted, versioned and stopped together.
+    """Groups of tasks that are submitted, versioned and stopped together.
 
-    A `priority_class` overrides `priority` and `preemptible` with the platform's values for it.
-    `queue_priority` orders a queue's own jobs of equal priority, lowest first.
-
-    It waits for the jobs in `after`, where a bare id asks for success, for `start_at`, and for its
-    turn at the `concurrency` key. If it has not started by `expires_at`, it fails.
+    `Job.single` makes the common kind, which has one task.
     """
 
     groups: Sequence[Group]
+    """At least one."""
     type: JobType = JobType.SERVICE
+    """How it runs. It cannot change from one version to the next."""
     priority: int = 50
+    """From 1 to 100. Higher is more urgent."""
     datacenters: Sequence[str] = ("*",)
+    """Where it may run. In a name, `*` matches anything."""
     pool: str = "default"
+    """The pool of nodes that it may use. `all` spans every pool."""
     constraints: Sequence[Constraint] = ()
+    """Tests that a node must pass, for every group."""
     affinities: Sequence[Affinity] = ()
+    """Which nodes it prefers, for every group. Not in a system or sysbatch job."""
     spreads: Sequence[Spread] = ()
+    """How to spread every group over the nodes. Not in a system or sysbatch job."""
     all_at_once: bool = False
+    """If a part of a plan is refused, none of it commits."""
     queue: str = "default"
+    """The queue whose share and limits it uses."""
     queue_priority: int = 0
+    """Orders a queue's own jobs of equal priority, lowest first."""
     priority_class: str | None = None
+    """Take `priority` and `preemptible` from the platform's class of this name."""
     preemptible: bool = True
+    """Whether other work may push it out."""
     preemption_retry: PreemptionRetry | None = None
+    """Whether it runs again after being pushed out."""
     gang: Gang | None = None
+    """Place all of it or none."""
     periodic: Periodic | None = None
+    """Launch children on a schedule, and run nothing itself."""
     parameterized: Parameterized | None = None
+    """Launch a child at each `dispatch`, and run nothing itself."""
     annotations: Mapping[str, str] = EMPTY
+    """Text that is in the log for good. Armada's two retry annotations work here."""
     meta: Mapping[str, str] = EMPTY
+    """Text for its tasks, which is in the log for good. Armada's retry annotations work here too.
+    """
     payload: Any = None
+    """JSON data for its tasks, up to 1 MiB. It is an attachment."""
     extras: Mapping[str, Any] = EMPTY
+    """Free data, kept as an attachment. A change updates allocations in place."""
     sealed: Mapping[str, str] = EMPTY
+    """In a job from the state, the digests of its attachments. Such a job can be changed and
+    submitted again. To change what it carries, or to copy it to another id or store, call
+    `History.unseal` first.
+    """
     after: Sequence[After | str] = ()
+    """The jobs that it waits for. A bare id asks for success."""
     start_at: datetime | None = None
+    """It waits until then. The time needs a zone."""
     expires_at: datetime | None = None
+    """If it has not started by then, it fails as `expired`."""
     concurrency: Concurrency | None = None
+    """It waits for its turn among the jobs with the same key."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -253,6 +350,7 @@ class Job(_Identified, frozen=True, kw_only=True):
         return cls(id, groups=[group], **options)
 
     def group(self, name: str) -> Group | None:
+        """The group of this name, if there is one."""
         for group in self.groups:
             if group.name == name:
                 return group

@@ -87,12 +87,16 @@ class Check(StrEnum):
 
 
 class Misfit(Value, frozen=True):
-    """A failed check. `detail` names the rule or resource, and `holder` who is in the way."""
+    """A failed check."""
 
     check: Check
+    """The check."""
     detail: str = ""
+    """The rule or the resource concerned."""
     port: int | None = None
+    """The port concerned, if any."""
     holder: str | None = None
+    """The id of the allocation that is in the way, if any."""
 
 
 class Trigger(StrEnum):

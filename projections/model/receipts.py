@@ -6,12 +6,16 @@ from rota.projections.model.frozen import Value
 
 
 class Receipt(Value, frozen=True, omit_defaults=False):
-    """The log holds the command's whole effect at `position`. A no-op has `changed` False."""
+    """A command's answer, which comes once its effect is durable."""
 
     position: int
+    """The log holds the whole effect at this position."""
     changed: bool
+    """False if the command changed nothing."""
     job: str | None = None
+    """The id of the job concerned, or of the child that was launched."""
     version: int | None = None
+    """That job's version."""
 
 
 class RememberedKey(Value, frozen=True):

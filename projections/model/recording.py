@@ -45,22 +45,35 @@ class Sighting(Value, frozen=True):
 
 
 class GapCause(StrEnum):
+    """Why the recorder missed a stretch."""
+
     BUFFER = "buffer"
+    """Nomad no longer had the frames when the recorder came back."""
     NOT_STREAMED = "not_streamed"
+    """The stream left some changes out, as it does for a new namespace."""
     UNREADABLE = "unreadable"
+    """A line of the stream could not be read."""
     NOT_SAVED = "not_saved"
+    """The saved stream begins after the store's last frame."""
 
 
 class Gap(Struct, frozen=True):
-    """Frames past `after_index` and up to `until_index` were missed, as `position` tells."""
+    """A stretch that the recorder of a Nomad cluster missed."""
 
     position: int
+    """That of the event which tells of it."""
     cause: GapCause
+    """Why it was missed."""
     after_index: int
+    """It starts past this Raft index."""
     until_index: int
+    """It ends with this one."""
     since: datetime | None
+    """About when it began."""
     until: datetime | None
+    """About when it ended."""
     sentence: str
+    """The same, for people."""
 
 
 class Search(Value, frozen=True, kw_only=True):

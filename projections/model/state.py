@@ -27,16 +27,26 @@ _by_position = attrgetter("position")
 
 
 class State(Struct, frozen=True, gc=False, kw_only=True):
-    """Deeply immutable, and cheap to keep. Its maps iterate in no particular order."""
+    """The whole cluster at one position of the log.
+
+    It is deeply immutable, cheap to keep, and compares by value. Its maps iterate in no particular
+    order. Its members that have no docstring serve the scheduler, and may change.
+    """
 
     position: int = 0
+    """That of the last event in it. 0 is the empty state."""
     time: datetime = BEGINNING
+    """The time of that event."""
     epoch: int = 0
     rules: int = 1  # the version of the planning rules in force
     config: Config = Config()
+    """The settings."""
     nodes: HashTrieMap[str, NodeState] = HashTrieMap()
+    """By name."""
     jobs: HashTrieMap[str, JobState] = HashTrieMap()
+    """By id, without those that have been retired."""
     evaluations: HashTrieMap[str, Evaluation] = HashTrieMap()
+    """By id."""
     allocations_by_id: HashTrieMap[str, Allocation] = HashTrieMap()
 
     # The rest serves the scheduler, and is not public.
@@ -74,16 +84,19 @@ class State(Struct, frozen=True, gc=False, kw_only=True):
         )
 
     def job(self, id: str) -> JobState:
+        """The job with this id, or `NotFoundError`."""
         if (job := self.jobs.get(id)) is None:
             raise NotFoundError(f"there is no job {id!r}")
         return job
 
     def node(self, name: str) -> NodeState:
+        """The node with this name, or `NotFoundError`."""
         if (node := self.nodes.get(name)) is None:
             raise NotFoundError(f"there is no node {name!r}")
         return node
 
     def allocation(self, id: str) -> Allocation:
+        """The allocation with this id, or `NotFoundError`."""
         if (allocation := self.allocations_by_id.get(id)) is None:
             raise NotFoundError(f"there is no allocation {id!r}")
         return allocation

@@ -35,11 +35,14 @@ _PLANS_AHEAD = 64
 
 
 class Archived(Struct, frozen=True):
-    """`position` is where the log is cut now. The counts are of what this run moved."""
+    """What one run of archiving did."""
 
     position: int
+    """Where the log is cut now."""
     entries: int
+    """How many events it moved."""
     segments: int
+    """How many files they went into."""
 
 
 async def archive_log(

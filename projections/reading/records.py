@@ -20,18 +20,26 @@ _MICROSECOND = timedelta(microseconds=1)
 
 
 class Record(Struct, frozen=True, gc=False):
-    """An event in its place in the log. `causes` are the positions of what led to it."""
+    """An event in its place in the log."""
 
     position: int
+    """From 1, without gaps."""
     time: datetime
+    """When it was committed. Times never run backwards."""
     event: Event
+    """The fact itself: one of `rota.events`."""
     causes: tuple[int, ...]
+    """The positions of what led to it."""
     actor: str
+    """Who asked for it. The engine's own actors are `scheduler`, `timer` and `leader`."""
     ends_commit: bool
+    """Whether it is the last of the events that were committed together."""
     hash: str
+    """In hex. It covers this record and all before it."""
 
     @property
     def type(self) -> str:
+        """The name of the event's class."""
         return type(self.event).__name__
 
 

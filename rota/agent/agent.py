@@ -36,15 +36,42 @@ logger = logging.getLogger("rota.agent")
 
 
 class Agent:
-    """Registers a node with an engine or a client, and runs what is placed on it.
+    """Registers a node, runs what is placed on it, and reports how each run ends.
 
-    With a list of clients, it moves on to the next whenever one fails to answer.
-    A driver is an async function of a `TaskContext`. What it returns is the task's result, and
-    raising is a failure. One that is also an async context manager is entered with the agent.
+    - `cluster` is an `Engine`, a `Client`, or a list of clients of one cluster. With a list, it
+      moves on to the next whenever one fails to answer.
+    - `node` gets the names of `drivers` if it lists none, and a `heartbeat_ttl` of 15 s if it has
+      none.
+    - `drivers` maps names to async functions of a `TaskContext`. A task that names no driver gets
+      the only one, or else `default`. A driver that is also an async context manager is entered
+      with the agent.
+    - `grace` is how long leaving waits for the batch work that is running. It then stops the tasks,
+      and reports them as `node_shutdown`.
 
-    A node that lists no drivers gets the names of `drivers`, and one with no `heartbeat_ttl`
-    gets 15 s. Leaving the block waits up to `grace` for the batch work that is running, and then
-    stops the tasks and reports them as `node_shutdown`.
+    Use it in `async with`. Entering tries each server once, and fails if none answers. After that,
+    it repeats every call until it is answered. It logs to `rota.agent`. Drivers share its event
+    loop, so move blocking work to a thread or a process.
+
+    | If the driver | The allocation ends as |
+    | --- | --- |
+    | Returns, in a batch or sysbatch job | `complete`. The value is the result. |
+    | Returns what is not plain JSON data, or is over 1 MiB | `failed`, with the cause |
+    | Returns, in a service or system job | `failed`, so that it is replaced |
+    | Raises anything | `failed`, with the error's type and its first 2,000 characters |
+    | Raises `TaskError` | `failed`, with just that message and exit code |
+    | Outlasts its group's `time_limit` | `failed`, with the reason `time_limit` |
+    | Is stopped by the scheduler | `complete`, with the stop's reason and no result |
+    | Is missing, or the job was redacted | `failed`, with the cause |
+
+    A stop cancels the driver once, after a job file's `shutdown_delay`. It then has the task's
+    `kill_timeout` to clean up in `finally`, where it may await. After that it is cancelled again
+    and again. One that outlasts 2 s of that is left running, and reported as failed.
+
+    An agent on an engine uses that engine's clock, and `ManualClock.advance` lets it settle too. On
+    the system's clock its waits count elapsed time, so setting the clock ends none.
+
+    An agent of your own needs only `register_node`, `heartbeat`, `node_work`, `job_of`, `item_of`,
+    `inputs_of`, `input_of`, `report` and `send_output`, which an engine and a client both have.
     """
 
     def __init__(

@@ -32,6 +32,7 @@ class TaskError(RotaError):
     def __init__(self, message: str, *, exit_code: int | None = None) -> None:
         super().__init__(message)
         self.exit_code = optional_number(exit_code, "the exit code")
+        """What retry rules' `exit_codes` are matched with."""
 
 
 class CausedError(TaskError):
@@ -70,20 +71,24 @@ class Leash:
 
 @dataclass(frozen=True, slots=True, kw_only=True, repr=False)
 class TaskContext:
-    """One run of one task. `config`, `env`, `payload` and `item` give the driver its own copies.
-
-    `inputs` says how each job ended that this one waited for.
-    """
+    """One run of one task, as its driver sees it."""
 
     job: Job
+    """The job, as it was when the allocation started."""
     group: Group
+    """The task's group."""
     task: Task
+    """The task."""
     allocation: Allocation
+    """The allocation, as it was when it started."""
     node: Node
+    """The node that it runs on."""
     clock: Clock
+    """The agent's. Wait with its `sleep_until` to follow a `ManualClock` too."""
     _on_health: Callable[[bool], None] = field(default=lambda _: None)
     _outbox: Outbox | None = None
     inputs: Mapping[str, Input] = EMPTY
+    """How each job ended that this one waited for, by id."""
     _item: Any = None
     _leash: Leash = field(default_factory=Leash)
 
@@ -92,14 +97,17 @@ class TaskContext:
 
     @property
     def config(self) -> dict[str, Any]:
+        """A copy of the task's config."""
         return dict(_thawed(self.task.config))
 
     @property
     def env(self) -> dict[str, str]:
+        """A copy of the task's environment variables."""
         return dict(self.task.env)
 
     @property
     def payload(self) -> Any:
+        """A copy of the job's payload."""
         return _thawed(self.job.payload)
 
     @property
@@ -121,6 +129,7 @@ class TaskContext:
 
     @property
     def devices(self) -> tuple[DeviceGrant, ...]:
+        """The devices that this task was granted."""
         return tuple(grant for grant in self.allocation.devices if grant.task == self.task.name)
 
     @property

@@ -23,7 +23,9 @@ class Input:
 
     def __init__(self, outcome: Outcome, fetch: Callable[[str], Awaitable[Outcome]]) -> None:
         self.job, self.status, self.reason = outcome.job, outcome.status, outcome.reason
+        """Why, as a code."""
         self.message, self.failures = outcome.message, outcome.failures
+        """Its indexes that failed for good, by name."""
         self._fetch = fetch
 
     def __repr__(self) -> str:

@@ -48,11 +48,79 @@ class _Logs(msgspec.Struct):
 
 
 class RawExec:
-    """Runs a task's `command` with its `args`, as the agent's user, with no shell or isolation.
+    """A driver that runs a task as a subprocess, on a POSIX system.
 
-    Tasks' files and output go below `directory`, which one agent uses at a time. They are removed
-    `keep_for` after their allocation ends, or with None never. `env` is given to every task.
-    With `limit_memory`, a task that passes its `memory_max_mb`, or else its `memory_mb`, is killed.
+    **It isolates nothing.** Whoever can submit a job can run code as the agent's user, and so can
+    read other tasks' files and the agent's token.
+
+    - `directory` holds the tasks' files. One agent uses it at a time.
+    - `env` is given to every task.
+    - `keep_for` is how long the files of an allocation stay after its end. None keeps them.
+    - With `limit_memory`, a task that passes its `memory_max_mb`, or else its `memory_mb`, is
+      killed and fails as `out_of_memory`. The resident memory of its processes is added up every
+      0.1 s, so a short spike can pass unseen, and a fast one can exhaust the machine first. On
+      Linux, a page that several share counts once. Swap does not count.
+
+    **The task's config** has a `command`, and may have `args` and a `work_dir`. No shell is
+    involved, unless the command is one. Other keys, or a `user` other than the agent's, fail the
+    task. Exit status 0 is success, and a signal is recorded as 128 plus its number. Artifacts,
+    templates, volumes and service checks are not acted on, so a process passes `checks` by staying
+    up.
+
+    **Variables.** A process gets `PATH`, `HOME`, `USER`, `LOGNAME`, `LANG`, `LC_ALL`, `TZ`,
+    `TMPDIR`, `CUDA_VISIBLE_DEVICES`, `CUDA_DEVICE_ORDER`, `HIP_VISIBLE_DEVICES` and
+    `ROCR_VISIBLE_DEVICES` from the agent, then the driver's `env`, the task's `env`, and those
+    below. Each `ROTA_` name is also set with the prefix `NOMAD_`.
+
+    | Variable | Holds |
+    | --- | --- |
+    | `ROTA_PAYLOAD_FILE` | A file with the payload, as JSON |
+    | `ROTA_ITEM_FILE` | A file with its item as JSON, if it has one |
+    | `ROTA_INPUTS_FILE` | A file with its dependencies' outcomes as JSON, if it has any |
+    | `ROTA_RESULT_FILE` | Where it may write its result, as JSON |
+    | `ROTA_TASK_DIR`, `ROTA_SECRETS_DIR` | Its own directory, and `secrets` in that |
+    | `ROTA_ALLOC_DIR` | A directory that the allocation's tasks share |
+    | `ROTA_ALLOC_ID`, `ROTA_SHORT_ALLOC_ID` | The allocation's id |
+    | `ROTA_ALLOC_NAME`, `ROTA_ALLOC_INDEX` | Its name and its index |
+    | `ROTA_FENCING_TOKEN` | A number that is greater for each later run |
+    | `ROTA_JOB_ID`, `ROTA_JOB_NAME`, `ROTA_GROUP_NAME`, `ROTA_TASK_NAME` | What it is |
+    | `ROTA_NODE_NAME`, `ROTA_DC`, `ROTA_NAMESPACE`, `ROTA_REGION` | Where it is |
+    | `ROTA_JOB_PARENT_ID` | For a dispatched or periodic job, its parent's id |
+    | `ROTA_CPU_LIMIT`, `ROTA_MEMORY_LIMIT`, `ROTA_MEMORY_MAX_LIMIT` | What the task asked for |
+    | `ROTA_META_key` | Its meta. An optional key that a dispatch left out is empty. |
+    | `ROTA_PORT_label` | The host port |
+    | `ROTA_IP_label`, `ROTA_ADDR_label` | Its address, or the node's `unique.network.ip-address` |
+    | `ROTA_DEVICES` | `name:index:share` for each grant, joined by commas |
+    | `CUDA_VISIBLE_DEVICES` | On a node with `nvidia/gpu/...` devices, the granted cards |
+
+    The three about ports also come with `HOST_` or `ALLOC_` after `ROTA_`. A port that a job file
+    gives to one of several tasks is also there as `task_label`. In names, anything but letters and
+    digits becomes `_`.
+
+    In `config`, `env` and the meta of groups and tasks, references such as `${NOMAD_PORT_http}`,
+    `${HOME}`, `${node.class}`, `${meta.rack}`, `${attr.cpu.arch}` and `${env["NAME"]}` are filled
+    in once, as plain text. `config` can also refer to the task's `env`. Unknown references stay as
+    written. The job's meta is not filled in, since it holds what callers of `dispatch` gave. In a
+    script for `sh -c`, write `"$NOMAD_META_key"` without braces, so that the value is not read as
+    part of the script.
+
+    **Files.** What a process prints becomes its run's output, read as UTF-8. It also goes to
+    `stdout.log` and `stderr.log` in `DIRECTORY/allocations/ID-TIME/NUMBER-TASK/`, which `redact`
+    does not reach. At 10 MB a file becomes `stdout.log.1`, and so on up to ten files of each kind.
+    A job file's `logs` block changes that, and so does the task's `extras={"logs": {"max_files": 3,
+    "max_file_size": 1}}`.
+
+    **Stopping.** The process group gets `SIGTERM`, or the job file's `kill_signal`, and `SIGKILL`
+    after the `kill_timeout`. When a task ends, all that it left behind is killed. If the agent is
+    killed, a small watchdog process kills its tasks, and the next agent on the directory checks
+    again. Processes are known by their session, their start time and the variable `ROTA_RAW_EXEC`.
+    One that both leaves its session and clears its environment escapes.
+
+    **Orphans.** Where the agent's process is pid 1 or a subreaper, it reaps what tasks leave
+    behind, and never a child that the host started. It cannot tell the two apart for an orphan in
+    the host's session, or one that led a session and ended by itself. `rota agent` reaps those too,
+    unless it has a `--driver`: run it under an init then. If the host reaps all children, or
+    ignores `SIGCHLD`, a task's exit status is lost and the task fails.
     """
 
     def __init__(

@@ -58,9 +58,13 @@ class Proof(Struct, frozen=True, forbid_unknown_fields=True):
     """It shows that these events are in the log with this root, and not that no others are."""
 
     rota_proof: Literal[1]
+    """The version of this format."""
     job: str
+    """The job's id."""
     root: str
+    """The root that the events are proven under, as `SIZE:HEX`."""
     events: tuple[ProvenEvent, ...]
+    """Each with the hashes that lead from it to the root."""
 
     def to_json(self) -> str:
         """In ASCII, so that it is safe on a terminal and in any encoding."""
@@ -68,12 +72,16 @@ class Proof(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class ProofCheck(Struct, frozen=True):
-    """`records` are the proven events, and none if there is a `fault`."""
+    """What `check_proof` found."""
 
     ok: bool
+    """Whether every event is in the log with that root."""
     fault: str | None
+    """What is wrong, if anything."""
     job: str
+    """The job's id."""
     records: tuple[Record, ...] = ()
+    """The proven events, and none if there is a fault."""
 
     def __bool__(self) -> bool:
         return self.ok

@@ -4,6 +4,10 @@
 each. Join several servers of one cluster with commas. When one fails, the command goes to the
 next, and still takes effect only once. Only `serve`, `submit` and `run` create a missing store.
 
+On a file that no server has open, a command that makes work for the scheduler runs the built-in
+one for a moment. On a URL, `state`, `log`, `diff`, `bisect`, `plan`, `verify`, `whatif`, `export`,
+`backup` and `ui` fetch the log and work locally, so they need the server's release or a newer one.
+
 | Variable | Meaning |
 | --- | --- |
 | `ROTA_ADDR` | Stands in for a `STORE` that is left out. |

@@ -42,6 +42,13 @@ class Client(Calls, Reading):
 
     The log records the token's name, and not `actor`. No command takes effect twice: after an
     `UnreachableError`, repeat it under the same `key`.
+
+    Use it in `async with`. With several URLs it gives each command a key if it has none. It obeys
+    `HTTP_PROXY`, `HTTPS_PROXY` and `NO_PROXY`, except for loopback. Opening one that would send its
+    token beyond loopback without TLS gives a `PlainTokenWarning`.
+
+    From a newer server, it leaves out the fields that it does not know, and skips records of
+    unknown types. An unknown enum value arrives as plain text, which equals no member.
     """
 
     def __init__(
@@ -60,6 +67,7 @@ class Client(Calls, Reading):
 
     @property
     def urls(self) -> Sequence[str]:
+        """Those of its servers."""
         return self._urls
 
     async def __aenter__(self) -> Self:
@@ -108,7 +116,7 @@ class Client(Calls, Reading):
         return decode(answer, Preview)
 
     async def wait(self, job: str, *, exited: bool = False, results: bool = True) -> Outcome:
-        """How the job ends. Results are for admins, so a reader passes `results=False`."""
+        """How the job ends. Only admins and its team get results: others pass `results=False`."""
         query = {"job": check.name(job, "the job's id"), "results": check.flag(results, "results")}
         if check.flag(exited, "exited"):
             query["exited"] = True

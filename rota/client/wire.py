@@ -47,10 +47,12 @@ class SubmitText(Body, frozen=True):
 
 
 class Submission(Struct, frozen=True):
-    """A receipt for each job of a text, and the settings in it that Rota does not honour."""
+    """What `submit_text` did."""
 
     receipts: tuple[Receipt, ...]
+    """One for each job of the text."""
     warnings: tuple[str, ...]
+    """The settings in it that Rota does not honour."""
 
 
 class Page(Struct, frozen=True):

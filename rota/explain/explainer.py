@@ -50,6 +50,14 @@ class Explainer(LogReader, OutputReader):
         An allocation goes by its id, or by a name like `web.app[0]` for the newest of that name.
         With `not_on`, the answer is why the work did not go to that node. For a point inside a
         commit, it is about the end of that commit, and says so.
+
+        If a name could mean several things, put `job:`, `node:` or `allocation:` in front.
+        `agent.main[0]@n1` is the allocation of that name on one node. `steps` is the most events to
+        show, up to 1,000.
+
+        The reasons for waiting, and `not_on`, come from running the installed release's checks
+        again. Work that was placed is tried on the state that its plan saw. Your own filters and
+        scores are not in the log, so they are not run.
         """
         if type(steps) is not int or not 1 <= steps <= MOST_STEPS:
             raise InvalidInputError(f"steps must be from 1 to {MOST_STEPS}, not {steps!r}")
@@ -75,6 +83,10 @@ class Explainer(LogReader, OutputReader):
 
         Only the part of a run that lies in the period counts. With no `until` it ends with the
         last event, and with `now` at this moment. `queue` narrows it to one.
+
+        Hours and counts of adjacent periods add up, and a past period's never change. A run that
+        moves to another queue in place is split at that moment. A job's actor is whoever last
+        submitted or dispatched it, and a periodic job's children have its actor.
         """
         return await usage(self, by, after, until, queue, progress)
 
@@ -85,7 +97,10 @@ class Explainer(LogReader, OutputReader):
     async def diff(
         self, before: When, after: When = None, *, job: str | None = None, node: str | None = None
     ) -> Diff:
-        """What differs between two states. `job` and `node` narrow it to what belongs to them."""
+        """What differs between two states. `job` and `node` narrow it to what belongs to them.
+
+        The two points may come in either order. What came and went between them does not show.
+        """
         start, end = await self.position_at(before), await self.position_at(after)
         return await diff(self, start, end, job, node)
 
@@ -106,6 +121,8 @@ class Explainer(LogReader, OutputReader):
         It is None if the condition is false at `until`, and `after` if it is true there already.
         Of a condition that comes and goes it finds one beginning, where `scan` finds them all. A
         predicate that raises `NotFoundError` counts as false.
+
+        It looks at about twenty states for a million events.
         """
         low, high = await range_of(self, after, until)
         return await conditions.bisect(self, predicate, low, high, progress)
@@ -133,7 +150,12 @@ class Explainer(LogReader, OutputReader):
         node: str | None = None,
         types: Collection[str] | None = None,
     ) -> Projection[V]:
-        """Fold the records past `after` into a value, which `async with` then keeps live."""
+        """Fold the records past `after` into a value, which `async with` then keeps live.
+
+        `fold(value, record)` returns the next value, and must leave the old one as it was. `job`,
+        `node` and `types` filter the records. To resume, pass a saved value as `initial` and its
+        position as `after`. It reads the store at its own pace, so it never holds the engine up.
+        """
         if not conditions.is_plain_function(fold):
             raise InvalidInputError("the fold must be a plain function of a value and a record")
         if type(after) is not int or after < 0:

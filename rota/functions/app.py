@@ -150,6 +150,8 @@ class App:
         An `async def` runs on the worker's loop, and a `def` in a thread. With `process` either
         runs in a process of its own, which can be killed. With `cron` it is also called on that
         schedule. `retries` counts the runs after the first, and is 0 by default.
+
+        `CallOptions` lists the other options.
         """
         check_names(options, Options.__optional_keys__)
         crons = [cron] if isinstance(cron, str) else cron

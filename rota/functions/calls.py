@@ -45,7 +45,9 @@ class CallError(RotaError):
     ) -> None:
         super().__init__(reason, error, message, traceback, id, index)
         self.reason, self.error, self.message, self.traceback = reason, error, message, traceback
+        """Its traceback in the worker, as text."""
         self.id, self.index = id, index
+        """Which item of a map it was."""
         if traceback:
             self.add_note(f"\nIn the worker:\n{traceback.rstrip()}")
 
@@ -66,6 +68,7 @@ class Call(values.Deferred, Generic[R]):
 
     def __init__(self, hub: Hub, id: str, shape: Shape | None = None) -> None:
         self.id, self._hub, self._shape = id, hub, shape
+        """The id of its job, by which `App.call` finds it again."""
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.id!r}>"
@@ -118,7 +121,7 @@ class Call(values.Deferred, Generic[R]):
         await self._hub.ask(Cluster.retry, self.id)
 
     async def shape(self) -> Shape:
-        """The name of its `function`, and for a map the number of `items`."""
+        """Internal: the name of its `function`, and for a map the number of `items`."""
         if self._shape is None:
             job = await self._hub.ask(Cluster.spec, self.id)
             if (function := function_of(job)) is None or job.periodic:

@@ -51,6 +51,7 @@ class Function(Generic[P, R]):
 
     @property
     def name(self) -> str:
+        """What workers know it by."""
         return self._options["name"]
 
     def options(self, **options: Unpack[CallOptions]) -> Self:

@@ -32,28 +32,51 @@ class Options(TypedDict, total=False):
     """What both the decorator and `options` take."""
 
     name: str
+    """What workers know it by. The default is its `__name__`."""
     cpu: int
+    """The cpu that a call holds: by default 100, or 500 in a process. A core is 1000."""
     memory_mb: int
+    """The memory that a call holds: by default 50. If it is given, it also limits a call in a
+    process.
+    """
     devices: Sequence[DeviceRequest]
+    """The GPUs or other devices that a call needs."""
     constraints: Sequence[Constraint]
+    """Tests that a worker's node must pass."""
     priority: int
+    """From 1 to 100, and by default 50. Higher is more urgent."""
     queue: str
+    """The queue whose share and limits it uses."""
     retries: int
+    """How many more runs a call gets if it fails: by default 0."""
     retry_delay: Duration
+    """The wait before each of those: by default 1 s."""
     backoff: bool
+    """Double that wait each time, up to an hour."""
     retry_rules: Sequence[RetryRule]
+    """The first that matches a failure decides it, and with none `retries` does."""
     time_limit: Duration | None
+    """How long one run may take."""
     concurrency: Concurrency | int | None
+    """How many calls of it run at a time, or a key that it shares with others."""
     max_running: int | None
+    """How many items of a map run at a time."""
     max_failures: int | None
+    """Once more items of a map than this have failed for good, the rest are given up."""
 
 
 class CallOptions(Options, total=False):
-    """What `options` takes."""
+    """The settings of a function, as `App.function` and `Function.options` take them.
+
+    `id`, `delay` and `start_at` are for one call, so only `options` takes those.
+    """
 
     id: str | None
+    """The same call under this id returns the first, and another is a `ConflictError`."""
     delay: Duration | None
+    """The call starts no sooner than this long after it is submitted."""
     start_at: datetime | None
+    """The call starts no sooner than this. The time needs a zone."""
 
 
 def check_names(given: Mapping[str, Any], known: Collection[str]) -> None:

@@ -23,9 +23,13 @@ class JobFileError(InvalidInputError):
     ) -> None:
         super().__init__(located(message, source, line, column))
         self.message = message
+        """The cause, without the place."""
         self.source = source
+        """The file's name."""
         self.line = line
+        """The line, if it is known."""
         self.column = column
+        """The column, if it is known."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The default would drop the keywords, and the error could not cross a process pool.

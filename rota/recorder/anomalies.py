@@ -46,29 +46,47 @@ _BETWEEN_PAUSES = 200
 
 
 class AnomalyCode(StrEnum):
+    """What a recorded Nomad got wrong."""
+
     LOST_HISTORY = "lost_history"
+    """It stopped a failed allocation to reschedule it, and the replacement lacks that attempt."""
     NEVER_REPLACED = "never_replaced"
+    """A failed allocation is owed a replacement and a node has room, but no evaluation is left, or
+    one has waited 5 minutes beside that room.
+    """
     DUPLICATE_PORT = "duplicate_port"
+    """It placed a second live holder of a port."""
     DUPLICATE_NAME = "duplicate_name"
+    """It placed a second live holder of a name. Canaries and disconnected allocations may share
+    one.
+    """
     OVERFILLED_NODE = "overfilled_node"
+    """It placed more on a node than that has."""
 
 
 class Anomaly(Struct, frozen=True, kw_only=True):
-    """It shows in the state at `position`, which is at Nomad's `index`.
-
-    `evidence` has the positions of the events that led to it, and `facts` the sentence's figures.
-    """
+    """Something that a recorded Nomad got wrong."""
 
     code: AnomalyCode
+    """Its kind."""
     position: int
+    """It shows in the state at this position."""
     index: int
+    """Nomad's Raft index there."""
     time: datetime
+    """The time there."""
     sentence: str
+    """What is wrong, for people."""
     job: str
+    """The job concerned."""
     node: str
+    """The node concerned."""
     allocations: tuple[str, ...]
+    """The ids of the allocations concerned."""
     evidence: tuple[int, ...]
+    """The positions of the events that led to it."""
     facts: Mapping[str, Any]
+    """The sentence's figures."""
 
 
 async def anomalies(log: LogReader, until: int, progress: Progress | None = None) -> list[Anomaly]:

@@ -73,12 +73,23 @@ def create_app(
     max_body_bytes: int = _BODY_BYTES,
     stream_seconds: float | None = HOLD_SECONDS,
 ) -> App:
-    """Serve an engine, or a history with the reading routes only. The host opens and closes it.
+    """Make an ASGI app that serves an engine, or a history with the reading routes only.
 
-    `guard` is asked about each request that brings none of `tokens`. It gets the ASGI scope, and
-    returns a `Caller` or None. An event stream is ended after `stream_seconds` and its reader
-    reconnects, because a web server waits for every open request before it shuts down. A host
-    that calls `end_streams` first can pass None.
+    - `tokens` say who may call. Tokens, a guard or both are required.
+    - `guard` is the host's own check, for requests that bring none of the tokens. It is an async
+      function of the ASGI scope, which returns a `Caller`, or None for a 401. A `RotaError` that it
+      raises gets its status, and any other error is a 500.
+    - A body over `max_body_bytes` gets 413, and is not read to its end. At the default, a body with
+      jobs may be larger by their items.
+    - An event stream is ended after `stream_seconds`, and its reader reconnects, because a web
+      server waits for every open request before it shuts down. None means no limit.
+
+    The host opens and closes the engine, and while that is not open the app answers 503. The app
+    owns no task and needs no lifespan. It leaves the host's logging and Prometheus registry alone,
+    and logs to `rota`. It has two methods:
+
+    - `replace_tokens(tokens)` accepts these from now on.
+    - `end_streams()` ends all streams and waiting requests at once, ahead of a shutdown.
     """
     if not isinstance(source, Engine | History):
         raise InvalidInputError("create_app serves an Engine or a History")

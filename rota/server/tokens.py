@@ -19,23 +19,32 @@ _TOKEN_FIELDS = {"secret", "role", "node", "queues"}
 
 
 class Role(StrEnum):
+    """What a caller may do."""
+
     READ = "read"
+    """Read states, the log, explanations, usage and metrics. It gets digests, never attachments."""
     SUBMIT = "submit"
+    """That, and submit, change and read the secrets of the jobs in its `queues`."""
     AGENT = "agent"
+    """Act for its own node and the allocations there. It can undo only its own cordon, and annotate
+    only under names that start with `rota/agent`.
+    """
     ADMIN = "admin"
+    """Everything."""
 
 
 @dataclass(frozen=True, init=False)
 class Caller:
-    """`name` is the actor of the events that it causes. An agent's `node` defaults to that.
-
-    The role `submit` needs `queues`, whose jobs it may submit, change and read the secrets of.
-    """
+    """Who is calling, as a guard tells it."""
 
     name: str
+    """The actor of the events that it causes."""
     role: Role
+    """What it may do."""
     node: str | None
+    """The node that an agent acts for. The default is its name."""
     queues: tuple[str, ...]
+    """Those whose jobs the role `submit` may submit, change and read the secrets of."""
 
     def __init__(
         self, name: str, *, role: str, node: str | None = None, queues: Collection[str] = ()
@@ -60,7 +69,11 @@ class Caller:
 
 
 class Token:
-    """A caller, and the secret that proves it. Only the secret's hash is kept."""
+    """A caller, and the secret that proves it. Only the secret's hash is kept.
+
+    The secret has at least 16 characters, from letters, digits and `-._~+/`. The other arguments
+    are those of `Caller`.
+    """
 
     def __init__(
         self,

@@ -31,26 +31,38 @@ class Estimate(Measures, frozen=True, kw_only=True):
     """A replay. The higher its two own counts, the less the record has to say about it."""
 
     runs_guessed: int
+    """Runs whose course the record does not give."""
     calls_skipped: int
+    """Recorded calls that no longer applied, or that a replay cannot make."""
 
 
 class WhatIf(Struct, frozen=True, kw_only=True):
-    """Compare `changed` with `baseline`, which is the same replay without the change.
+    """An estimate. Compare `changed` with `baseline`, since both have the same errors of method."""
 
-    `jobs_not_reached` were submitted before the fork, so a change to jobs missed them.
-    """
-
-    provisional: bool = False  # it was true in the first release, whose figures could still change
+    provisional: bool = False
+    """False. It was true in the first release, whose figures could still change."""
     change: tuple[str, ...]
+    """What really differed."""
     jobs_not_reached: tuple[str, ...]
+    """Those that were submitted before the fork, so that a change to jobs missed them."""
     from_position: int
+    """Where the log was forked."""
     until_position: int
+    """Where the replay ended. Work that was unfinished then stays so."""
     from_time: datetime
+    """The time of the fork."""
     until_time: datetime
+    """The time of the end."""
     baseline_matches_record: bool
+    """Whether the baseline placed, started, stopped and ended the same allocations, on the same
+    nodes, at the same times. On a real clock it will not, since a replay's engine takes no time.
+    """
     recorded: Measures
+    """What happened."""
     baseline: Estimate
+    """A replay without the change."""
     changed: Estimate
+    """A replay with it."""
 
 
 async def compare(

@@ -30,45 +30,67 @@ _INTERRUPTIONS = (Reason.PREEMPTED, Reason.GANG_BROKEN)
 
 
 class QueueMeasures(Struct, frozen=True, kw_only=True):
-    """One queue's part of a run. `share` is of its dominant resource, averaged over time."""
+    """One queue's part of the `Measures`."""
 
     share: float
+    """Its share of its dominant resource, averaged over time."""
     placements: int
+    """How many of its allocations were placed."""
     unplaced: int
+    """How many still wait for a node at the end."""
     wait_median_seconds: float
+    """Their median wait."""
     wait_max_seconds: float
+    """Their longest wait."""
     preemptions: int
+    """How many of them were preempted."""
     lost_cpu_hours: float
+    """What its batch runs held until they were preempted, failed or were lost."""
 
 
 class Measures(Struct, frozen=True, kw_only=True):
-    """One run, over the whole stretch.
+    """The figures of one course of events, over the whole stretch.
 
-    A wait lasts until a placement, from when its predecessor was interrupted or else from when
-    it first found no node. What is still `unplaced` counts with its wait until the end.
-    `blocked_seconds` sums the waiting that was for want of a node, and not for a retry's delay.
-    Utilisation is what the wanted allocations claim over what the ready nodes offer, from 0 to 1.
-    It and `nodes_in_use` are averages over time. `lost_cpu_hours` is what batch runs held until
-    they were preempted, failed or were lost, where an hour is that of 1000 `cpu`.
+    A wait lasts until a placement, from when its predecessor was interrupted or else from when it
+    first found no node. Retry delays count, and waits for a dependency, a start time or a key do
+    not.
     """
 
     placements: int
+    """How many allocations were placed."""
     unplaced: int
+    """How many still wait for a node at the end. They count with their wait so far."""
     wait_mean_seconds: float
+    """The mean wait."""
     wait_p95_seconds: float
+    """The 95th percentile of the waits."""
     wait_max_seconds: float
+    """The longest wait."""
     blocked_seconds: float
+    """The sum of all waiting that was for want of a node."""
     preemptions: int
+    """How many allocations were preempted."""
     failures: int
+    """How many failed."""
     lost: int
+    """How many were lost."""
     jobs_succeeded: int
+    """How many jobs succeeded."""
     jobs_failed: int
+    """How many jobs failed."""
     cpu_utilisation: float
+    """What active allocations claim over what ready nodes offer, averaged over time."""
     memory_utilisation: float
+    """The same, of memory."""
     nodes_in_use: float
+    """The nodes with a live allocation, averaged over time."""
     wait_median_seconds: float = 0.0
+    """The median wait."""
     lost_cpu_hours: float = 0.0
+    """What batch runs held until they were preempted, failed or were lost, in hours of 1000 `cpu`.
+    """
     queues: dict[str, QueueMeasures] = {}
+    """Some of the figures for each queue."""
 
 
 @dataclass(slots=True)

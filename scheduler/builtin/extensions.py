@@ -19,21 +19,27 @@ FIT = "fit"
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Candidates:
-    """The nodes as a score sees them before one placement. Columns follow the order of `nodes`.
-
-    `free_devices` has a row for each node, with the free thousandths of each of its devices, model
-    after model, and then zeros.
-    """
+    """The nodes as a score sees them before one placement. Columns follow the order of `nodes`."""
 
     state: State
+    """The state that is planned on."""
     job: Job
+    """The job that is placed."""
     group: Group
+    """Its group that is placed."""
     nodes: Sequence[Node]
+    """The nodes."""
     cpu: Floats
+    """What each node offers."""
     memory_mb: Floats
+    """What each node offers."""
     free_cpu: Floats
+    """What is free of that."""
     free_memory_mb: Floats
+    """What is free of that."""
     free_devices: Floats
+    """A row for each node: the free thousandths of each device, model after model, and then zeros.
+    """
     _specs: SpecColumns
 
     def remembered(self, key: Hashable, compute: Callable[[], T]) -> T:
@@ -49,7 +55,9 @@ class DeviceScores:
     """
 
     terms: ArrayLike
+    """The score for each node."""
     devices: ArrayLike
+    """A column for each node, or -1. It is used if it has room and the request's rules allow it."""
 
 
 # Whether a node may be used at all.

@@ -43,17 +43,23 @@ class BuiltinScheduler:
     """Schedules every job type. `filters` and `scores` add to it, under names that plans record.
 
     They must be pure functions for `verify` to reach the same plans again.
+
+    A score that is named `fit` replaces the algorithm's own term. Where it is NaN, that of
+    `binpack` or `spread` applies. To choose the device too, a score returns `DeviceScores`.
     """
 
     def __init__(
         self, *, filters: Mapping[str, Filter] = EMPTY, scores: Mapping[str, Score] = EMPTY
     ) -> None:
         self.name = "+".join([NAME, *filters, *scores])
+        """What plans record. It includes the names of the filters and the scores."""
         self.version = VERSION
+        """What plans record."""
         self._extensions = Extensions(dict(filters), dict(scores))
         self._idle_caches: list[ColumnCache] = []
 
     async def plan(self, request: PlanRequest) -> Plan:
+        """Decide what should change for the request's job."""
         cache = self._take_cache()
         load = cache.load(request.state, request.changes)
         try:

@@ -51,6 +51,10 @@ class Calls(ABC):
         That is, unless a dependency ended the job and has been started anew: then it waits again.
         With `once`, an id that has ever been used changes nothing either, and is a `ConflictError`
         unless it was for the same drivers, counts and carried data.
+
+        A job's type cannot change. A job that was stopped starts again. A new version of a batch
+        job runs finished work again, unless the job is still under way and only its limits, retry
+        rules, dependencies, times or concurrency change.
         """
         return await self._call(job_commands.Submit(job, if_version, once), actor, key)
 
@@ -92,7 +96,11 @@ class Calls(ABC):
         actor: str = USER,
         key: str | None = None,
     ) -> Receipt:
-        """Submit an earlier version's spec as a new version."""
+        """Submit an earlier version's spec as a new version.
+
+        That is one of the last six versions, the last stable one, or one that is still running. For
+        an older one, take its spec from `History.state_at`, unseal it and submit it.
+        """
         return await self._call(job_commands.Revert(job, version, if_version), actor, key)
 
     async def stop_job(
@@ -104,7 +112,12 @@ class Calls(ABC):
     async def evaluate(
         self, job: str, *, force_reschedule: bool = False, actor: str = USER, key: str | None = None
     ) -> Receipt:
-        """Evaluate a job now. Forcing replaces its failures despite their delay and limit."""
+        """Evaluate a job now. Forcing replaces its failures despite their delay and limit.
+
+        Forcing enters an attempt. It cannot act with `attempts=0`, in a sysbatch job, or on a
+        failed deployment's own failures, and raises `ConflictError` if there are no others: use
+        `retry` then. A stopped job is not evaluated.
+        """
         return await self._call(job_commands.Evaluate(job, force_reschedule), actor, key)
 
     async def promote(
@@ -135,7 +148,21 @@ class Calls(ABC):
         return await self._call(launches.Dispatch(job, payload, meta), actor, key)
 
     async def redact(self, job: str, *, actor: str = USER, key: str | None = None) -> Receipt:
-        """Erase the attachments of a job and its children for good, on record. Retired ones too."""
+        """Erase the attachments of a job and its children for good, on record. Retired ones too.
+
+        That is the `config`, `env`, `payload`, `items`, `setup`, `extras`, results and output of
+        every version, and of earlier jobs of this id. Names, `meta`, annotations and messages stay
+        in the log. It is one commit, so it holds the loop for a time that grows with the children.
+
+        What runs goes on, but a version that lost content is never placed again:
+
+        - Nothing is replaced, and work that still waits is given up. A running deployment is
+          cancelled, and periodic launches are skipped.
+        - `scale`, `evaluate`, `dispatch`, and `revert` to such a version, are refused. An automatic
+          revert passes over it.
+        - Submitting the job again, with its content, ends that. Older versions stay unusable,
+          unless their content was the same.
+        """
         return await self._call(redaction.Redact(job), actor, key)
 
     # Allocations
@@ -198,7 +225,11 @@ class Calls(ABC):
         actor: str = USER,
         key: str | None = None,
     ) -> Receipt:
-        """Move the node's work away, and stop what is left at the deadline. None sets none."""
+        """Move the node's work away, and stop what is left at the deadline. None sets none.
+
+        Services move at the pace of their `migrate`, batch work runs until the deadline, and system
+        jobs stop last, unless `ignore_system_jobs` is set. The node stays ineligible afterwards.
+        """
         return await self._call(nodes.Drain(node, deadline, ignore_system_jobs), actor, key)
 
     async def cancel_drain(
@@ -239,5 +270,8 @@ class Calls(ABC):
         actor: str = USER,
         key: str | None = None,
     ) -> Receipt:
-        """Note a value on one job, node or allocation, or with None remove it. No plan reads it."""
+        """Note a value on one job, node or allocation, or with None remove it. No plan reads it.
+
+        A subject takes up to 256 names.
+        """
         return await self._call(platform.Annotate(name, value, job, node, allocation), actor, key)

@@ -7,15 +7,16 @@ from rota.projections.model.state import State
 
 
 class NodeWork(Value, frozen=True, kw_only=True, omit_defaults=False):
-    """A node's live allocations at `position`, oldest first.
-
-    `startable` has the ids of those that are meant to run and wait for no other to end.
-    """
+    """What an agent needs to know of its node."""
 
     position: int
+    """Pass this as the next `after`."""
     node: NodeState
+    """The node as it stands."""
     allocations: tuple[Allocation, ...]
+    """Its live allocations, oldest first."""
     startable: tuple[str, ...]
+    """The ids of those that are meant to run, and wait for no other to end."""
 
 
 def work_of(state: State, node: str) -> NodeWork:

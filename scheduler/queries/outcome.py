@@ -17,20 +17,24 @@ from rota.projections.reading.records import decode_event
 
 
 class Outcome(Value, frozen=True, kw_only=True, omit_defaults=False):
-    """`results` maps allocations' names to what they reported.
-
-    `failures` has those that failed for good, by the same names. A result that was redacted is
-    left out, and named in `erased`.
-    """
+    """How a job ended."""
 
     job: str
+    """Its id."""
     status: OutcomeStatus
+    """Whether it succeeded, failed or was stopped."""
     reason: str
+    """Why, as a code."""
     message: str
+    """That of the failure which ended it, if any."""
     results: Mapping[str, Any]
+    """What its runs returned, by names such as `squares.main[2]`. None is left out."""
     position: int
+    """Where in the log it ended."""
     failures: Mapping[str, Failure] = EMPTY
+    """The indexes that failed for good, by the same names."""
     erased: tuple[str, ...] = ()
+    """The names whose results were erased, and so are left out."""
 
     @property
     def result(self) -> Any:

@@ -29,23 +29,30 @@ _MOST_PLANS = 200
 
 
 class Preview(Value, frozen=True, kw_only=True, omit_defaults=False):
-    """What submitting a job would do before any node reports, on the state at `position`.
-
-    `changed` is False if the job is the same as its current version. `not_planned` is set if it
-    would get no plan now, to the code that `why` would give: `waits_for_job`, `waits_for_time`,
-    `waits_for_key`, or the reason for which it would be given up, such as `dependency_failed`.
-    """
+    """What submitting a job would do, before any node reports."""
 
     job: str
+    """The job's id."""
     version: int
+    """The version that it would have."""
     position: int
+    """That of the state which was planned on."""
     changed: bool
+    """False if the job is the same as its current version."""
     placed: tuple[Allocation, ...]
+    """The allocations that would be made."""
     updated: tuple[Allocation, ...]
+    """Those that would change in place."""
     stopped: tuple[Allocation, ...]
+    """Those that would be stopped."""
     preempted: tuple[Allocation, ...]
+    """Those of other jobs that would be pushed out."""
     unplaced: tuple[Shortfall, ...]
+    """What would find no node."""
     not_planned: str | None = None
+    """If it would get no plan now, the code that `why` would give: `waits_for_job`,
+    `waits_for_time`, `waits_for_key`, or the reason for which it would be given up.
+    """
 
 
 async def preview(

@@ -32,20 +32,30 @@ class Result(Value, frozen=True, kw_only=True, omit_defaults=False):
     """How one index ended: with a `value`, or for good with a `failure`."""
 
     name: str
+    """Such as `squares.main[2]`."""
     group: str
+    """The group's name."""
     index: int
+    """The index there."""
     allocation: str
+    """The id of its last run."""
     value: Any = None
+    """What it returned."""
     failure: Failure | None = None
+    """Why it failed for good, if it did."""
     is_erased: bool = False
+    """Whether its value has been erased."""
 
 
 class ResultPage(Value, frozen=True, kw_only=True, omit_defaults=False):
-    """`position` is the next `after`. With `has_ended`, no more come unless the job runs again."""
+    """Some of a job's results."""
 
     results: tuple[Result, ...]
+    """In the order in which they came."""
     position: int
+    """Pass this as the next `after`. It stays good across restarts and retirement."""
     has_ended: bool
+    """If set, no more come unless the job runs again."""
 
 
 def page_size(limit: object) -> int:

@@ -2,34 +2,28 @@
 
 import argparse
 import asyncio
-import dataclasses
 import enum
 import importlib
 import inspect
 import sys
 from pathlib import Path
+from typing import is_typeddict
 
-import httpx
-import msgspec
-
-from rota import Engine
 from rota.cli import build_parser
-from rota.server import Token, create_app
+from tools.reference.members import is_internal, members
+from tools.reference.python import is_handed_out
+from tools.reference.routes import served
 
 PINNED = Path(__file__).with_name("surface.txt")
 MODULES = (
     "rota",
-    "rota.projections.events",
-    "rota.projections.observations",
+    "rota.events",
     "rota.eventstore",
     "rota.projections",
     "rota.scheduler",
     "rota.server",
     "rota.client",
 )
-# The manual says that a state's other members serve the scheduler and may change.
-STATE_MEMBERS = {"position", "time", "config", "jobs", "nodes", "evaluations", "job", "node"}
-STATE_MEMBERS |= {"allocation", "allocations", "may_start"}
 
 
 def surface():
@@ -41,7 +35,6 @@ def python_lines():
         module = importlib.import_module(module_name)
         for name in module.__all__:
             value, path = getattr(module, name), f"{module_name}.{name}"
-            path = path.replace("rota.projections.events.", "rota.events.")
             yield path
             if inspect.isclass(value):
                 yield from class_lines(path, value)
@@ -55,34 +48,22 @@ def class_lines(path, cls):
         return
     if issubclass(cls, BaseException):
         yield from (f"{path} is a {base.__name__}" for base in cls.__mro__[1:-3])
+        yield from (f"{path}.{each.name}" for each in members(cls))
         return
-    fields = set(getattr(cls, "__struct_fields__", ()))
-    if dataclasses.is_dataclass(cls):
-        fields = {field.name for field in dataclasses.fields(cls)}
-    if is_built_by_users(cls):
+    if is_typeddict(cls):
+        yield from (f"{path}.{each.name}" for each in members(cls))
+        return
+    internal = {each.name for each in members(cls) if is_internal(each)}
+    is_built = not is_handed_out(cls) or cls.__name__ == "Projection"  # that was promised once
+    if is_built and not getattr(cls, "_is_protocol", False):
         yield from signature_lines(path, cls)
+    fields = {each.name for each in members(cls) if each.kind == "field"}
     for name in fields | set(dir(cls)):
-        if name.startswith("_") or (cls.__name__ == "State" and name not in STATE_MEMBERS):
+        if name.startswith("_") or name in internal:
             continue
         yield f"{path}.{name}"
         if name not in fields and callable(member := getattr(cls, name)):
             yield from signature_lines(f"{path}.{name}", member)
-
-
-def is_built_by_users(cls):
-    """Values that Rota only hands out promise their attributes, not their constructors."""
-    if not (issubclass(cls, msgspec.Struct) or dataclasses.is_dataclass(cls)):
-        return not getattr(cls, "_is_protocol", False)
-    built = ("jobs", "nodes", "policies", "preferences", "config", "plans")
-    return cls.__module__ in {
-        f"rota.projections.model.{name}" for name in built
-    } or cls.__name__ in (
-        "Shortfall",
-        "Rejection",
-        "DeviceScores",
-        "Token",
-        "Caller",
-    )
 
 
 def signature_lines(path, function):
@@ -112,17 +93,8 @@ def command_lines():
                 yield f"$ rota {name} ({flag})" + " required" * action.required
 
 
-async def openapi():
-    secret = "s" * 32
-    async with Engine(":memory:") as engine:
-        app = create_app(engine, tokens=[Token("reader", secret=secret, role="read")])
-        async with httpx.AsyncClient(transport=httpx.ASGITransport(app)) as client:
-            headers = {"Authorization": f"Bearer {secret}"}
-            return (await client.get("http://localhost/v1/openapi.json", headers=headers)).json()
-
-
 def route_lines():
-    document = asyncio.run(openapi())
+    document = asyncio.run(served("/v1/openapi.json"))[0].json()
     yield "GET /v1/openapi.json"
     for path, operations in document["paths"].items():
         for method, operation in operations.items():

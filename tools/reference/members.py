@@ -9,9 +9,11 @@ from enum import Enum
 from functools import cache
 from importlib import import_module
 from itertools import pairwise
+from typing import is_typeddict
 
 import msgspec
 
+from rota import State
 from rota.explain.wording import codes
 from tools.reference.markdown import sentence
 
@@ -24,11 +26,13 @@ PACKAGES = (
     "rota.eventstore",
 )
 INTERNAL = "Internal:"  # a member whose docstring starts so is no part of the API
+# A state's other members serve the scheduler, and may change.
+_OF_STATE = {"position", "time", "config", "jobs", "nodes", "evaluations", "job", "node"}
+_OF_STATE |= {"allocation", "allocations", "may_start"}
 _CLAUSES = (
     codes.CHECKS,
     codes.REASONS,
     codes.TRIGGERS,
-    codes.ORIGINS,
     codes.NODE_CAUSES,
     codes.DEPLOYMENT_REASONS,
 )
@@ -64,19 +68,32 @@ def own_doc(value):
     return ast.get_docstring(definition(value)) or ""
 
 
+def lineage(cls):
+    """It and Rota's classes that it inherits from. A typed dict forgets those at run time."""
+    if is_typeddict(cls):
+        names = vars(sys.modules[cls.__module__])
+        bases = (names[each.id] for each in definition(cls).bases if each.id != "TypedDict")
+        return [cls, *(each for base in bases for each in lineage(base))]
+    return [each for each in cls.__mro__ if each.__module__.startswith("rota.")]
+
+
 def members(cls):
     """With the inherited ones, whose docstring stands where an override has none."""
     found = {}
-    for owner in reversed(cls.__mro__):
-        if owner.__module__.startswith("rota."):
-            for name, kind, doc, node in _declared(owner):
-                doc = doc or (found[name].doc if name in found else "")
-                found[name] = Member(name, kind, owner, doc, node)
+    for owner in reversed(lineage(cls)):
+        for name, kind, doc, node in _declared(owner):
+            doc = doc or (found[name].doc if name in found else "")
+            found[name] = Member(name, kind, owner, doc, node)
     return [each for each in found.values() if not each.name.startswith("_")]
 
 
 def public_members(cls):
-    return [each for each in members(cls) if not each.doc.startswith(INTERNAL)]
+    return [each for each in members(cls) if not is_internal(each)]
+
+
+def is_internal(member):
+    is_bookkeeping = member.owner is State and member.name not in _OF_STATE
+    return is_bookkeeping or member.doc.startswith(INTERNAL)
 
 
 def defaults(cls):

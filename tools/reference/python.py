@@ -21,6 +21,7 @@ from tools.reference.members import (
     defaults,
     definition,
     exported,
+    lineage,
     own_doc,
     public_members,
 )
@@ -151,12 +152,11 @@ def _constructor(cls):
         given, rest = cls.__match_args__, len(cls.__struct_fields__) > len(cls.__match_args__)
         yield f"{cls.__name__}({', '.join([*given, *['*', '...'] * rest])})"
         return
-    for owner in cls.__mro__:
-        if owner.__module__.startswith("rota."):
-            for node in definition(owner).body:
-                if getattr(node, "name", None) == "__init__":
-                    yield _signature(cls.__name__, owner.__init__, node).removesuffix(" -> None")
-                    return
+    for owner in lineage(cls):
+        for node in definition(owner).body:
+            if getattr(node, "name", None) == "__init__":
+                yield _signature(cls.__name__, owner.__init__, node).removesuffix(" -> None")
+                return
 
 
 def is_handed_out(cls):

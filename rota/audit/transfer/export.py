@@ -20,12 +20,16 @@ _NO_ATTACHMENTS = lines.Trailer(0, sha256().hexdigest())
 
 
 class Transfer(Struct, frozen=True):
-    """What was exported or imported. `anchor` is where the log ends, as `POSITION:HASH`."""
+    """What was exported or imported."""
 
     position: int
+    """That of the last event."""
     anchor: str
+    """Where the log ends, as `POSITION:HASH`."""
     attachments: int
+    """How many there were."""
     redacted: bool
+    """Whether they were left out."""
 
 
 def transferred(header: lines.Header, trailer: lines.Trailer) -> Transfer:

@@ -58,20 +58,35 @@ def agent_options(parser: ArgumentParser) -> None:
     add("--limit-memory", action="store_true", help=help)
     pairs: dict[str, Any] = {"type": pair, "action": "append", "default": []}
     add("--driver", metavar="NAME=MODULE:FUNCTION", help="add an async function", **pairs)
-    add("--name", help="default: the host's name")
-    add("--cpu", type=int, help="default: 1000 for each core")
-    add("--memory-mb", type=int, help="default: all of it")
-    add("--datacenter", help="default: dc1")
-    add("--pool", help="default: default")
+    add("--name", help="the node's name; default: the host's")
+    add("--cpu", type=int, help="the cpu to offer; default: 1000 for each core")
+    add("--memory-mb", type=int, help="the memory to offer; default: all of it")
+    add("--datacenter", help="the node's datacenter; default: dc1")
+    add("--pool", help="the node's pool; default: default")
     add("--node-class", help="for constraints on ${node.class}")
     add("--address", help="the IP address that tasks are told for their ports")
     add("--meta", metavar="KEY=VALUE", help="for constraints on ${meta.KEY}", **pairs)
-    add("--device", metavar="VENDOR/TYPE/MODEL=COUNT", help="default: the GPUs found", **pairs)
-    add("--heartbeat-ttl", metavar="DURATION", type=duration, help="default: 15s")
+    add(
+        "--device",
+        metavar="VENDOR/TYPE/MODEL=COUNT",
+        help="devices to offer; default: the GPUs found",
+        **pairs,
+    )
+    add(
+        "--heartbeat-ttl",
+        metavar="DURATION",
+        type=duration,
+        help="how long a silence makes the node down; default: 15s",
+    )
 
 
 async def _agent(options: Namespace) -> int:
     """Offer this machine to a cluster, and run what is placed on it.
+
+    It needs at least one driver. It sets the attributes `kernel.name`, `kernel.version`,
+    `cpu.arch`, `cpu.numcores` and `unique.hostname`, and its default sizes respect CPU affinity
+    and cgroup v2 limits. It waits up to 10 s for a server at the start. SIGINT or SIGTERM shuts
+    it down with status 0, and giving up exits with 2.
 
     rota agent https://rota.example.org:4747 --raw-exec work/
     rota agent http://127.0.0.1:4747 --driver resize=images:resize --meta zone=b

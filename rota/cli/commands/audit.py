@@ -50,7 +50,9 @@ def register(commands: Commands) -> None:
 def _add_whatif_options(parser: ArgumentParser) -> None:
     parser.add_argument("--from", dest="start", metavar="WHEN", default=0, help="where to fork")
     parser.add_argument("--until", metavar="WHEN", help="where to stop; else at the log's end")
-    parser.add_argument("--algorithm", choices=[each.value for each in Algorithm])
+    parser.add_argument(
+        "--algorithm", choices=[each.value for each in Algorithm], help="score fit in this way"
+    )
     _repeated(parser, "--set", "PATH=VALUE", "a setting, such as preemption_retry.max_retries=2")
     _repeated(parser, "--reschedule", "FIELD=VALUE", "for new submissions, such as attempts=3")
     _repeated(parser, "--copy-node", "NAME[=COUNT]", "add nodes like this one")
@@ -66,6 +68,9 @@ def _repeated(parser: ArgumentParser, flag: str, metavar: str, help: str) -> Non
 
 async def _verify(options: Namespace) -> int:
     """Check the hash chain and the invariants, and decide every plan again.
+
+    It stops at the first fault, names its position and exits with 1. --level, --anchor, --root
+    and --scheduler can be repeated. A scheduler's module is imported, so its code runs.
 
     rota verify cluster.db --strict
     """
@@ -130,6 +135,9 @@ def _print_verification(found: Verification) -> None:
 
 async def _export(options: Namespace) -> None:
     """Write the store as JSON Lines, as a backup or for another kind of store.
+
+    It holds every secret of the jobs, unless it is redacted. -o makes a file that only its owner
+    can read, and never replaces one.
 
     rota export cluster.db -o cluster.jsonl
     """

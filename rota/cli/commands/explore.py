@@ -82,6 +82,9 @@ def _add_range(parser: ArgumentParser) -> None:
 async def _state(options: Namespace) -> None:
     """Show the whole state, now or at any past point.
 
+    A batch job of more than 20 indexes is counted, and not listed. --json prints every field but
+    the scheduler's bookkeeping, with digests for attachments.
+
     rota state cluster.db --at '15m ago' --job web
     """
     async with open_history(options) as history:
@@ -96,7 +99,11 @@ async def _state(options: Namespace) -> None:
 
 
 async def _log(options: Namespace) -> None:
-    """List events, oldest first. With --json, each is one line.
+    """List events, oldest first.
+
+    Filters combine. For a periodic or parameterized job, --job adds its children's outcomes and
+    failures. With --json each event is one line, with its `position`, `time`, `type`, `actor`,
+    `subjects`, `causes`, `ends_commit`, `hash`, `sentence` and `event`.
 
     rota log cluster.db --job web --last 20 -f
     """

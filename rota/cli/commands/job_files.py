@@ -68,6 +68,12 @@ def _load(options: Namespace) -> list[Job]:
 async def _inspect(options: Namespace) -> None:
     """Show what Rota reads from a job file.
 
+    With --json, a job has `id`, `type`, `priority`, `datacenters`, `pool`, `queue`,
+    `queue_priority`, `priority_class`, `preemptible`, `preemption_retry`, `gang` and `groups`.
+    `preemption_retry` has `enabled`, `max_retries` and `delay_s`, where null is left to the
+    platform. A group has `name`, `count`, `cpu`, `cores` if any, `memory_mb`, `devices`,
+    `static_ports`, `dynamic_ports` and `reschedule`.
+
     rota inspect web.nomad.hcl --var image=v2
     """
     from rota.jobfiles.summary import summarize

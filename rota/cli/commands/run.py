@@ -56,27 +56,54 @@ def register(commands: Commands) -> None:
     parser.usage = "rota run STORE [OPTION...] -- COMMAND [ARG...]"
     parser.set_defaults(program=[])
     add = parser.add_argument
-    add("--name", help="the job's id. If that job has ended, it runs again")
+    add(
+        "--name",
+        help="the job's id. A job of that name runs again if it has ended, else it is refused",
+    )
     add("--detach", action="store_true", help="print the job's id, and do not wait")
-    add("--cpu", type=positive, default=100, help="in thousandths of a core; default: %(default)s")
+    add("--cpu", type=positive, default=100, help="a core is 1000; default: %(default)s")
     add(
         "--memory-mb",
         "--memory",
         type=_megabytes,
         default=300,
         metavar="MB",
-        help="such as 4G; default: 300",
+        help="the memory that it holds, such as 4G; default: 300",
     )
     add("--gpus", type=_gpus, metavar="N", help="whole cards, or a share of one such as 0.5")
-    add("--count", type=positive, default=1, metavar="N", help="each gets its $ROTA_ALLOC_INDEX")
-    add("--max-running", type=positive, metavar="N", help="of the count, at a time")
-    add("--time-limit", type=duration, metavar="DURATION", help="for each run")
-    add("--retries", type=_retries, default=0, metavar="N", help="for each index; default: none")
-    add("--retry-delay", type=duration, default="1s", metavar="DURATION", help="default: 1s")
-    add("--queue", default="default")
+    add(
+        "--count",
+        type=positive,
+        default=1,
+        metavar="N",
+        help="how many copies run, each with its $ROTA_ALLOC_INDEX",
+    )
+    add("--max-running", type=positive, metavar="N", help="how many copies run at a time")
+    add("--time-limit", type=duration, metavar="DURATION", help="how long each run may take")
+    add(
+        "--retries",
+        type=_retries,
+        default=0,
+        metavar="N",
+        help="how often each copy runs again if it fails; default: 0",
+    )
+    add(
+        "--retry-delay",
+        type=duration,
+        default="1s",
+        metavar="DURATION",
+        help="the wait before each retry; default: 1s",
+    )
+    add("--queue", default="default", help="the queue that it goes into; default: %(default)s")
     add("--priority", type=int, default=50, help="from 1 to 100; default: %(default)s")
-    add("--after", action="append", default=[], metavar="JOB", help="wait for it to succeed")
-    help = "a bare NAME passes this shell's value on"
+    add(
+        "--after",
+        action="append",
+        default=[],
+        metavar="JOB",
+        help="wait until this job has succeeded; repeatable",
+    )
+    help = "set a variable. A bare NAME passes this shell's value on"
     add("-e", "--env", action="append", default=[], metavar="NAME[=VALUE]", help=help)
     where = parser.add_mutually_exclusive_group()
     help = "where it runs; default: here, if the store or the server is on this machine"
@@ -86,14 +113,22 @@ def register(commands: Commands) -> None:
 
     parser = add_command(commands, "wait", _wait)
     parser.add_argument("job", metavar="JOB")
-    parser.add_argument("--timeout", type=duration, metavar="DURATION", help="then exit with 124")
+    parser.add_argument(
+        "--timeout",
+        type=duration,
+        metavar="DURATION",
+        help="give up after this long, with status 124",
+    )
     parser.add_argument("--results", action="store_true", help="put its results in the JSON")
 
 
 async def _run(options: Namespace) -> int:
     """Run a command on the cluster, print its output, and exit with its status.
 
-    The job lives on if this command is interrupted.
+    The words after `--` reach the program as typed, with no shell. Its two streams arrive as one,
+    and it gets no standard input. While nothing runs, the reason is printed on standard error.
+    The job lives on if this command is interrupted. Work that is lost with its node is replaced
+    whatever --retries says.
 
     rota run http://127.0.0.1:4747 -- python train.py --epochs 3
     rota run cluster.db --gpus 1 --memory 16G --time-limit 2h --name train -- ./train.sh

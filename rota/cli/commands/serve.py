@@ -43,8 +43,8 @@ if TYPE_CHECKING:
 def register(commands: Commands) -> None:
     parser = add_command(commands, "serve", _serve, url=False)
     add = parser.add_argument
-    add("--host", default="127.0.0.1", help="default: %(default)s")
-    add("--port", type=int, default=4747, help="default: %(default)s; 0 picks one")
+    add("--host", default="127.0.0.1", help="the address to listen on; default: %(default)s")
+    add("--port", type=int, default=4747, help="default: %(default)s; 0 picks a free one")
     help = f"a TOML file of tokens. Without it, ${TOKEN} or a new one is the admin's token"
     add("--tokens", metavar="FILE", type=Path, help=help)
     add("--tls-cert", metavar="FILE", type=Path, help="serve HTTPS with this PEM certificate")
@@ -62,7 +62,11 @@ async def _serve(options: Namespace) -> None:
     """Run the scheduler on a store, and serve its HTTP API and its page.
 
     With a driver or an app, it runs work on this machine too. SIGHUP reads the tokens and the
-    certificate again.
+    certificate again. SIGINT or SIGTERM ends the streams, gives other requests 3 s and closes the
+    engine. Several servers can share one store.
+
+    With neither --tokens nor $ROTA_TOKEN, it makes an admin's token and leaves it in a temporary
+    file that only its user can read. That user's commands find it there, for a URL on loopback.
 
     rota serve cluster.db --raw-exec work/
     rota serve work.db --app tasks:app

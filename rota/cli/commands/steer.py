@@ -48,9 +48,16 @@ def register(commands: Commands) -> None:
     add("launch", _launch, "job")
 
     parser = add("dispatch", _dispatch, "job")
-    parser.add_argument("--meta", metavar="KEY=VALUE", type=pair, action="append", default=[])
+    parser.add_argument(
+        "--meta",
+        metavar="KEY=VALUE",
+        type=pair,
+        action="append",
+        default=[],
+        help="set a key of its meta; repeatable",
+    )
     payload = parser.add_mutually_exclusive_group()
-    payload.add_argument("--payload", metavar="TEXT")
+    payload.add_argument("--payload", metavar="TEXT", help="the child's payload")
     payload.add_argument("--payload-file", metavar="FILE", help="UTF-8 text, or - for stdin")
 
     parser = add("redact", _redact, "job", schedules=False)

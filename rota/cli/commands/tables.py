@@ -23,20 +23,20 @@ def register(commands: Commands) -> None:
     parser = _add_common(add_command(commands, "jobs", _jobs))
     parser.add_argument("--status", help="pending, running, succeeded, failed, stopped or dead")
     parser.add_argument("--type", help="service, batch, system or sysbatch")
-    parser.add_argument("--queue")
+    parser.add_argument("--queue", help="only those in this queue")
     parser.add_argument("--node", help="only those that hold room on this node")
 
     parser = _add_common(add_command(commands, "nodes", _nodes))
     parser.add_argument("--status", help="ready, down, disconnected, draining or cordoned")
-    parser.add_argument("--pool")
-    parser.add_argument("--datacenter")
+    parser.add_argument("--pool", help="only those in this pool")
+    parser.add_argument("--datacenter", help="only those in this datacenter")
 
 
 def _add_common(parser: ArgumentParser) -> ArgumentParser:
-    parser.add_argument("--name", metavar="GLOB", help="such as 'train-*'")
+    parser.add_argument("--name", metavar="GLOB", help="only names that match, such as 'train-*'")
     size, when = parser.add_mutually_exclusive_group(), parser.add_mutually_exclusive_group()
     size.add_argument("--limit", type=positive, metavar="N", help=f"default: {_ROWS} in a table")
-    size.add_argument("--all", action="store_true", help="however many there are")
+    size.add_argument("--all", action="store_true", help="list all, however many there are")
     when.add_argument("--at", metavar="WHEN", help="a position, a time or text like '2h ago'")
     when.add_argument("--watch", action="store_true", help="show it again whenever it changes")
     return parser

@@ -22,7 +22,12 @@ _HEADINGS = (
 
 def register(commands: Commands) -> None:
     parser = add_command(commands, "usage", _usage)
-    parser.add_argument("--by", choices=[each.value for each in By], default=By.QUEUE.value)
+    parser.add_argument(
+        "--by",
+        choices=[each.value for each in By],
+        default=By.QUEUE.value,
+        help="what a row stands for; default: %(default)s",
+    )
     parser.add_argument("--queue", help="only what ran or waited in this queue")
     parser.add_argument("--after", "--from", metavar="WHEN", help=f"start past {FORMS}")
     parser.add_argument("--until", metavar="WHEN", help="where to stop; else at the last event")

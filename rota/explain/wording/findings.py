@@ -13,6 +13,7 @@ FINDINGS = {
         "evaluation_pending": "Its evaluation waits for its turn.",
         "evaluation_failed": "Its last evaluation failed, and will be tried again.",
         "waits_for": "It is placed, and starts once those whose room it takes have ended.",
+        "no_worker": "No worker that can be reached has the `function` of this call.",
         "redacted": "Its content was erased, so it cannot start.",
     },
     "Why is it not planned at all?": {
@@ -111,6 +112,7 @@ FINDINGS = {
         "retired": "It has left the state, so the answer comes from the log.",
         "archived": "The answer lies in an archive that was not given.",
         "inside_commit": "The position is inside a commit, so this is about that commit's end.",
+        "never_placed": "The index has never been placed, so the answer is about its job.",
         "alike": "One allocation stands for others like it.",
         "more_allocations": "How many allocations were left out.",
         "more_unplaced": "How many more groups find no node.",
