@@ -91,7 +91,7 @@ WORDINGS: Mapping[type[Event], Callable[[Any, Names], str]] = {
     seen.EvaluationConcluded: _concluded,
     seen.TaskEventsReported: _task_events,
     seen.AllocationVanished: lambda e, names: (
-        f"{called(e.allocation, names)} was live on {e.node} when Nomad deleted it"
+        f"{called(e.allocation, names)} was last seen live on {e.node}, and Nomad deleted it"
     ),
     seen.AllocationRevised: _revised,
 }
