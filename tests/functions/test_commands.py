@@ -12,12 +12,12 @@ from tests.cluster.processes import Cluster
 from tests.postgres import postgres_url  # noqa: F401
 
 MODULE = """
-import asyncio, sys
+import asyncio, os
 from dataclasses import dataclass
 
 from rota import App, current
 
-app = App("work.db")
+app = App(os.environ.get("STORE", "work.db"), worker="NO_WORKER" not in os.environ)
 
 @dataclass
 class Thumbnail:
@@ -34,9 +34,9 @@ async def resize(url: str, width: int = 200) -> Thumbnail:
 def sheet(thumbnail: Thumbnail) -> bytes:
     return f"{thumbnail.url} at {thumbnail.width}".encode()
 
-async def main(store, worker):
+async def main():
     urls = [f"{n}.png" for n in range(20)]
-    async with app.open(store, worker=worker):
+    async with app:
         call = await resize.submit("a.png")
         page = await sheet.options(priority=80).submit(call.value)
         data = await page.result()
@@ -47,7 +47,7 @@ async def main(store, worker):
     print(data, *sorted({each.node for each in thumbnails}))
 
 if __name__ == "__main__":
-    asyncio.run(main(sys.argv[1], "--worker" in sys.argv))
+    asyncio.run(main())
 """
 NODE = ("--name", "box", "--cpu", 2000, "--memory-mb", 8000)
 
@@ -65,8 +65,8 @@ class Project(Cluster):
         assert line, self.complaints()
         return process, json.loads(line)
 
-    async def run(self, *arguments):
-        program = await self.python(self.directory / "tasks.py", *arguments)
+    async def run(self, store, **env):
+        program = await self.python(self.directory / "tasks.py", env={"STORE": store, **env})
         async with asyncio.timeout(180):
             return (await program.communicate())[0].decode()
 
@@ -82,23 +82,25 @@ class Project(Cluster):
 @pytest.mark.slow
 async def test_it_runs_alone_and_then_under_a_server_on_the_same_file(tmp_path):
     async with Project(tmp_path / "work.db", tmp_path) as project:
-        assert (await project.run(project.store, "--worker")).startswith("b'a.png at 200' ")
+        assert (await project.run(project.store)).startswith("b'a.png at 200' ")
         server, told = await project.rota(
             "serve", project.store, "--port", 0, "--app", "tasks:app", *NODE
         )
         assert told["node"]["cpu"] == 2000
-        assert await project.run(told["url"]) == "b'a.png at 200' box\n"
+        assert await project.run(told["url"], NO_WORKER="1") == "b'a.png at 200' box\n"
         await project.end(server)
 
 
 @pytest.mark.slow
-async def test_two_workers_of_a_server_on_postgres_split_their_machine(tmp_path, postgres_url):  # noqa: F811
+@pytest.mark.parametrize("through", ["server", "database"])
+async def test_two_workers_on_postgres_split_their_machine(tmp_path, postgres_url, through):  # noqa: F811
     async with Project(postgres_url, tmp_path) as project:
         server, told = await project.rota("serve", postgres_url, "--port", 0)
-        command = ("worker", "tasks:app", "--store", told["url"], *NODE)
+        store = told["url"] if through == "server" else postgres_url
+        command = ("worker", "tasks:app", "--store", store, *NODE)
         (first, _), (second, offer) = await project.rota(*command), await project.rota(*command)
         assert (offer["node"]["name"], offer["node"]["cpu"]) == ("box-2", 1000)
-        assert await project.run(told["url"]) == "b'a.png at 200' box box-2\n"
+        assert await project.run(told["url"], NO_WORKER="1") == "b'a.png at 200' box box-2\n"
         await project.end(first, second, server)
 
 
