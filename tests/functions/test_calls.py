@@ -15,6 +15,7 @@ from rota import (
     ClosedError,
     Concurrency,
     ConflictError,
+    Constraint,
     InvalidInputError,
     Node,
     NotFoundError,
@@ -176,6 +177,24 @@ async def test_cancelling_stops_what_runs_and_spares_what_has_ended(app):
         [each async for each in many.as_completed()]
     with pytest.raises(NotFoundError):
         await app.call("nothing").cancel()
+
+
+async def test_options_decide_when_and_where_a_call_runs(app, clock):
+    start, began = clock.now(), {}
+
+    @app.function
+    async def work(name: str) -> None:
+        began[name] = (clock.now() - start).seconds // 60
+        await clock.sleep_until(clock.now() + timedelta(minutes=1))
+
+    await advance(app)
+    await work.options(max_running=2).map(["m1", "m2", "m3"])
+    for name in ("c1", "c2"):
+        await work.options(concurrency=1).submit(name)
+    await work.options(start_at=start + timedelta(minutes=5)).submit("later")
+    await work.options(constraints=[Constraint("${meta.zone}", value="b")]).submit("elsewhere")
+    await advance(app, 600)
+    assert began == {"m1": 0, "m2": 0, "m3": 1, "c1": 0, "c2": 1, "later": 5}
 
 
 async def test_an_id_is_used_once(app):
