@@ -106,6 +106,17 @@ def test_it_says_why_it_waits_and_how_to_go_on(rota, server, monkeypatch):
     assert not server.engine.state.job("my job").stopped
 
 
+def test_on_a_file_that_nobody_serves_it_says_so(rota, monkeypatch):
+    def interrupt_once_told(text):
+        if "rota serve" in text:
+            asyncio.get_running_loop().call_soon(signal.raise_signal, signal.SIGINT)
+
+    monkeypatch.setattr(run, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(run, "complain", interrupt_once_told)
+    monkeypatch.delenv("ROTA_ADDR")
+    assert rota("run", "alone.db", "--", "true")[0] == 130
+
+
 def test_wait_draws_its_progress_on_a_terminal(rota, monkeypatch):
     script = "[ $ROTA_ALLOC_INDEX = 0 ] || until [ -e go ]; do sleep 0.02; done"
     rota("run", "--name", "halves", "--count", 2, "--detach", "--", "sh", "-c", script)

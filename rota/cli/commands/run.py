@@ -15,7 +15,7 @@ import anyio
 
 from rota.agent.waiting import first_of
 from rota.cli.commands.logs import Tail
-from rota.cli.opening import Cluster, open_cluster, reader_of
+from rota.cli.opening import Cluster, is_remote, open_cluster, reader_of
 from rota.cli.options import ADDRESS, Commands, add_caller, add_command, duration, positive
 from rota.cli.output import complain, print_json, progress, say
 from rota.cli.servers import is_url, server_urls
@@ -235,6 +235,8 @@ async def _say_why(cluster: Cluster, job: str) -> None:
                 sentences = [answer.summary, *(each.sentence for each in answer.findings)]
             except ArchivedError:
                 sentences = [f"{job} is waiting; `rota why` needs the archive", *row["shortfalls"]]
+            if row["is_evaluating"] and not is_remote(cluster):
+                sentences.append("this command schedules nothing; is `rota serve` on this store?")
             for sentence in dict.fromkeys(sentences):
                 if sentence not in told:
                     complain(sentence)
