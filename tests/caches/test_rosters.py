@@ -46,8 +46,8 @@ def outcome(request, plan, scheduler):
 
 @pytest.fixture
 def seen(monkeypatch):
-    """Every job has a roster, and each plan is also made and applied without."""
-    monkeypatch.setattr("rota.projections.model.rosters.LEAST_COUNT", 1)
+    """Every job of several has a roster, and each plan is also made and applied without."""
+    monkeypatch.setattr("rota.projections.model.rosters.LEAST_COUNT", 2)
     monkeypatch.setattr("rota.scheduler.builtin.columns.own._SEATS_FOR_A_NODE", 2)
     found, faults = Counter(), []
 
