@@ -5,8 +5,9 @@ no background task, survive restarts, and are the same whichever process is scra
 """
 
 from collections import Counter as Tally
-from collections.abc import Iterable
-from datetime import datetime
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
 
 import anyio
 from anyio.lowlevel import checkpoint
@@ -17,9 +18,11 @@ from rota.projections import events
 from rota.projections.model.evaluations import EvaluationStatus
 from rota.projections.model.job_state import JobStatus
 from rota.projections.model.node_state import NodeStatus
+from rota.projections.model.resources import NOTHING
 from rota.projections.model.state import State
 from rota.projections.reading.log_reader import store_of
 from rota.projections.reading.records import Record
+from rota.scheduler.rules.shares import queue_shares
 from rota.server.source import Source
 
 CONTENT_TYPE = "text/plain; version=0.0.4"
@@ -34,6 +37,13 @@ _COUNTED: dict[type[events.Event], tuple[str, str]] = {
     events.PlanRejected: ("plan_refusals", "Plans that the applier refused, in whole or in part."),
     events.PortCollisionDetected: ("port_collisions", "Port collisions found on nodes."),
     events.SchedulerFailed: ("scheduler_failures", "Times that a scheduler raised or hung."),
+}
+_BY_QUEUE = {
+    "share": "the largest fraction of any resource that it holds.",
+    "due_share": "the share below which it may take room back.",
+    "demand": "its share if all that waits were placed, within its limits.",
+    "blocked_jobs": "its jobs that wait for room.",
+    "wait_seconds": "the longest that one of its blocked jobs has waited so far.",
 }
 _ANSWERS = (events.EvaluationCompleted, events.EvaluationBlocked, events.EvaluationFailed)
 _TIMED = (events.EvaluationCreated, events.EvaluationWoken, events.EvaluationCanceled, *_ANSWERS)
@@ -59,6 +69,10 @@ class Metrics:
         self._jobs = self._gauge(
             "jobs", "Jobs that are not retired, by the label status.", "status"
         )
+        self._queues = {
+            name: self._gauge(f"queue_{name}", f"By the label queue: {text}", "queue")
+            for name, text in _BY_QUEUE.items()
+        }
         if (engine := source.engine) is not None and isinstance(engine.history, EngineHistory):
             commits = self._histogram("commit", "The time that this process's writes took.")
             engine.history.commit_watchers.append(commits.observe)
@@ -103,12 +117,15 @@ class Metrics:
     async def _measure(self, state: State) -> None:
         jobs: Tally[str] = Tally()
         live = blocked = ready = 0
+        waits = defaultdict[str, list[datetime]](list)
         for index, job in enumerate(state.jobs.values(), 1):
             jobs[job.status] += 1
             live += job.live
             if (evaluation := state.evaluations.get(job.evaluation or "")) is not None:
                 blocked += evaluation.status is EvaluationStatus.BLOCKED
                 ready += evaluation.is_ready
+                if evaluation.blocked_since is not None and job.wanted != NOTHING:
+                    waits[job.spec.queue].append(evaluation.blocked_since)
             if index % _SLICE == 0:
                 await checkpoint()
         self._position.set(state.position)
@@ -117,6 +134,23 @@ class Metrics:
         self._ready.set(ready)
         _set_each(self._jobs, JobStatus, jobs)
         _set_each(self._nodes, NodeStatus, Tally(node.status for node in state.nodes.values()))
+        self._measure_queues(state, waits)
+
+    def _measure_queues(self, state: State, waits: Mapping[str, list[datetime]]) -> None:
+        """A queue that is not in the settings is shown only while it has work."""
+        shares, engine = queue_shares(state), self._source.engine
+        now = max(state.time, engine.clock.now() if engine else datetime.now(UTC))
+        for gauge in self._queues.values():
+            gauge.clear()
+        for queue in sorted({*state.config.queues, *shares}):
+            own, since = shares.get(queue), waits.get(queue, [])
+            figures = {
+                **({"share": own.share, "due_share": own.due, "demand": own.demand} if own else {}),
+                "blocked_jobs": len(since),
+                "wait_seconds": (now - min(since, default=now)).total_seconds(),
+            }
+            for name, gauge in self._queues.items():
+                gauge.labels(queue).set(figures.get(name, 0))
 
 
 def _set_each(gauge: Gauge, statuses: Iterable[str], counts: Tally[str]) -> None:

@@ -16,6 +16,7 @@ from rota import (
     NotFoundError,
     Port,
     Preemption,
+    Queue,
 )
 from rota.client import reading
 from rota.explain.views import state_json
@@ -236,3 +237,22 @@ async def test_only_type_may_be_given_twice(http, engine):
     assert twice.json()["error"]["message"] == "the parameter 'job' can be given only once"
     both = await http.get("/v1/records?type=JobSubmitted&type=NodeRegistered")
     assert [row["type"] for row in both.json()["items"]] == ["NodeRegistered", "JobSubmitted"]
+
+
+async def test_metrics_give_each_queues_share_demand_and_wait(http, engine):
+    await engine.configure(Config(queues={"ml": Queue(weight=3), "idle": Queue()}))
+    await engine.register_node(Node("n1", cpu=4000))
+    for queue in ('odd "name"', "ml"):
+        await engine.submit(Job.single(queue[:2], queue=queue, cpu=1000, count=3))
+        await engine.settle()
+    await engine.clock.advance(timedelta(seconds=90))
+    names = ("share", "due_share", "demand", "blocked_jobs", "wait_seconds")
+    metrics = await scrape(http)
+    for queue, expected in {
+        "ml": [0.25, 0.75, 0.75, 1, 90],
+        'odd "name"': [0.75, 0.25, 0.75, 0, 0],
+        "idle": [0] * 5,
+    }.items():
+        assert [metrics[f"rota_queue_{name}", queue] for name in names] == expected
+    await engine.stop_job("od")
+    assert ("rota_queue_share", 'odd "name"') not in await scrape(http)
