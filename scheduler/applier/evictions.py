@@ -33,17 +33,22 @@ class Evictor:
         """For all that one placement waits for, taken together."""
         state, spec = self._tx.state, self._job.spec
         victims = [each for each in awaited if each.is_active and each.job != spec.id]
-        for victim in (each for each in victims if not self._yields(each)):
-            # A gang claims its room as one.
-            if not shares.is_below(self._tx.before if spec.gang else state, self._due, spec.queue):
-                return Misfit(Check.VICTIM, "its own queue has its share", holder=victim.id)
+        if not (claimed := [each for each in victims if not self._yields(each)]):
+            return None
+        # A gang claims its room as one.
+        floors = shares.floors_for(self._tx.before if spec.gang else state, self._due, spec.queue)
+        if floors is None:
+            return Misfit(Check.VICTIM, "its own queue has its share", holder=claimed[0].id)
+        for victim in claimed:
+            if not shares.is_above(state, self._due, victim.queue):
+                return Misfit(Check.VICTIM, "its queue is not above its share", holder=victim.id)
             units = {
                 each.job if state.jobs[each.job].spec.gang else (each.id,): each
                 for each in victims
                 if each.queue == victim.queue
             }
             lost = total(shares.lost_with(state, each) for each in units.values())
-            if not shares.can_spare(state, self._due, victim.queue, lost):
+            if not shares.can_spare(state, floors, victim.queue, lost):
                 return Misfit(Check.VICTIM, "its queue would be below its share", holder=victim.id)
         return None
 

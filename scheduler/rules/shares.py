@@ -5,8 +5,9 @@ with running or waiting work divide the cluster by weight. What one does not ask
 among the others in the same way.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate
+from math import fsum
 
 from rota.projections.model.allocations import Allocation, AllocationStatus
 from rota.projections.model.frozen import Value
@@ -34,7 +35,7 @@ class QueueShare(Value, frozen=True):
 
     @property
     def due(self) -> float:
-        """Below it the queue may claim room, and down to it others may claim room from it."""
+        """Below it the queue may claim room, and above it others may claim room from it."""
         return max(self.fair, self.adjusted)
 
 
@@ -49,6 +50,13 @@ def queue_shares(state: State) -> dict[str, QueueShare]:
 def due_shares(state: State, *also: str) -> Due:
     """The queues in `also` take part even if the state shows no work of theirs yet."""
     return {name: max(fair, cut) for name, (_, fair, cut) in _divided(state, also).items()}
+
+
+def fair_shares(state: State, queues: Iterable[str]) -> Due:
+    """By weight alone."""
+    weights = {name: weight_of(state, name) for name in queues}
+    whole = fsum(weights.values())
+    return {name: weight / whole for name, weight in weights.items()}
 
 
 def _divided(state: State, also: Sequence[str]) -> dict[str, tuple[float, float, float]]:
@@ -79,13 +87,26 @@ def is_below(state: State, due: Due, queue: str, more: Resources = NOTHING) -> b
     return share_of(state, use_of(state, queue).plus(more)) < due.get(queue, 0) - TOLERANCE
 
 
-def is_above(state: State, due: Due, queue: str) -> bool:
-    return share_of(state, use_of(state, queue)) > due.get(queue, 0) + TOLERANCE
+def is_above(state: State, due: Due, queue: str, lost: Resources = NOTHING) -> bool:
+    """A queue that is not above what is due to it is protected."""
+    return share_of(state, use_of(state, queue).minus(lost)) > due.get(queue, 0) + TOLERANCE
 
 
-def can_spare(state: State, due: Due, queue: str, lost: Resources) -> bool:
-    """A queue that is not above its share is protected, and none is pushed below it."""
-    return is_above(state, due, queue) and not is_below(state, due, queue, NOTHING.minus(lost))
+def floors_for(state: State, due: Due, claimant: str, more: Resources = NOTHING) -> Due | None:
+    """What each queue keeps if this one, having `more`, takes room. None if it may take none.
+
+    That is what is due to them. But room comes in whole allocations, so a small demand would never
+    be met that way. Against a queue below its fair share, the others keep only their own fair
+    shares. Since no queue is ever pushed below that, none wins the room back.
+    """
+    if not is_below(state, due, claimant, more):
+        return None
+    fair = fair_shares(state, due)
+    return fair if is_below(state, fair, claimant, more) else due
+
+
+def can_spare(state: State, floors: Due, queue: str, lost: Resources) -> bool:
+    return not is_below(state, floors, queue, NOTHING.minus(lost))
 
 
 def may_claim(state: State, job: Job) -> bool:

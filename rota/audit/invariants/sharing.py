@@ -18,28 +18,40 @@ _AS_RECORDED = 1e-6
 def check_commit(transitions: Sequence[Transition]) -> Breaches:
     """What is due to the queues, and whose holds go first, is as it was before the commit."""
     start, due = transitions[0].before, dict[str, float]()
-    pushed: dict[str, str] = {}  # the queues that lost room to the next placement, and a victim
+    last = start  # the state before the victims of the next placement
+    pushed: dict[str, tuple[str, float]] = {}  # their queues: a victim, and what must be left
     for before, event, after in transitions:
         if isinstance(event, events.AllocationPreempted) and event.shares is not None:
             winner = before.jobs[event.by_job]
             due = due or _due(start, winner.spec.queue)
-            yield from _check_claim(start, before, event, event.shares, due)
-            pushed[before.allocations_by_id[event.allocation].queue] = event.allocation
+            own = start if winner.spec.gang else before
+            yield from _check_claim(own, last, before, event, event.shares, due)
+            queue = before.allocations_by_id[event.allocation].queue
+            pushed[queue] = event.allocation, _floor(own, due, winner.spec.queue, queue)
         elif isinstance(event, events.AllocationPreempted) and event.was_backfill:
             yield from _check_backfill_evicted(before, event)
         elif isinstance(event, events.AllocationPlaced):
-            for queue, victim in pushed.items():
-                if _share(before, queue) < due.get(queue, 0) - _TOLERANCE:
+            for queue, (victim, floor) in pushed.items():
+                if _share(before, queue) < floor - _TOLERANCE:
                     yield "fair_share", f"evicting {victim} pushes {queue!r} below its share"
-            pushed = {}
+            pushed, last = {}, after
             if start.holds:
                 yield from _check_held(start, event, after)
         elif isinstance(event, events.RoomHeld) and event.hold is not None:
             yield from _check_patience(after, after.jobs[event.job])
 
 
+def _floor(state: State, due: dict[str, float], claimant: str, queue: str) -> float:
+    """A queue keeps what is due to it, but only its fair share from one that lacks its own."""
+    weights = {name: _weight(state, name) for name in due}
+    whole = sum(weights.values())
+    is_short = _share(state, claimant) < weights[claimant] / whole - _TOLERANCE
+    return float(weights[queue] / whole) if is_short else due[queue]
+
+
 def _check_claim(
-    start: State,
+    claimed_at: State,
+    placed_at: State,
     state: State,
     event: events.AllocationPreempted,
     recorded: events.ShareTaken,
@@ -52,9 +64,9 @@ def _check_claim(
         yield "fair_share", f"{takes}, which it may not"
     elif not victim.preemptible or victim.priority > winner.priority or runs_on_every_node(victim):
         yield "fair_share", f"{takes}, to which that does not yield"
-    elif _share(start if winner.gang else state, own) >= due[own] - _TOLERANCE:
+    elif _share(claimed_at, own) >= due[own] - _TOLERANCE:
         yield "fair_share", f"{takes}, though {own!r} has its share"
-    elif _share(start, queue) <= due[queue] + _TOLERANCE:
+    elif _share(placed_at, queue) <= due[queue] + _TOLERANCE:
         yield "fair_share", f"{takes}, though {queue!r} is not above its share"
     else:
         said = (recorded.share, recorded.due, recorded.by_share, recorded.by_due)
@@ -116,7 +128,7 @@ def _due(state: State, claimant: str) -> dict[str, float]:
     for name in {claimant, *state.queue_use, *state.queue_waiting}:
         queue = state.config.queues.get(name)
         wanted = state.queue_use.get(name, NOTHING).plus(state.queue_waiting.get(name, NOTHING))
-        weights[name] = Fraction(queue.weight if queue else 1)
+        weights[name] = _weight(state, name)
         demands[name] = _cost(state, wanted.within(queue_limit(queue) if queue else NO_LIMIT))
     adjusted, hungry = dict[str, Fraction](), set(weights)
     while hungry:
@@ -126,6 +138,11 @@ def _due(state: State, claimant: str) -> dict[str, float]:
         hungry -= sated or hungry
     whole = sum(weights.values())
     return {name: float(max(weights[name] / whole, adjusted[name])) for name in weights}
+
+
+def _weight(state: State, name: str) -> Fraction:
+    queue = state.config.queues.get(name)
+    return Fraction(queue.weight if queue else 1)
 
 
 def _share(state: State, queue: str) -> float:

@@ -56,7 +56,7 @@ def of_share(state: State, job: JobState) -> Iterator[Finding]:
         code = "below_its_share"
         text += (
             f", but {listed(above)} cannot spare the room: a victim must be preemptible, of no "
-            "higher priority, and leave its queue its own share."
+            "higher priority, and leave its queue its share."
         )
     facts = {"queue": queue, "share": own.share, "due": own.due, "above": above}
     yield Finding(code, text, facts=facts)

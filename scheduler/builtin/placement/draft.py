@@ -15,7 +15,7 @@ from rota.projections.model.state import State
 from rota.scheduler.builtin.columns.specs import Floats, Indexes
 from rota.scheduler.builtin.columns.use import UseColumns
 from rota.scheduler.rules.holds import backfill_of, holds_against
-from rota.scheduler.rules.shares import Due, due_shares, is_below, lost_with, may_claim
+from rota.scheduler.rules.shares import Due, due_shares, floors_for, lost_with, may_claim
 
 
 class DraftCluster:
@@ -56,11 +56,13 @@ class DraftCluster:
     def backfill(self) -> list[Allocation]:
         return backfill_of(self.state, self.job)
 
-    def claims(self) -> bool:
-        """Whether the job may take room for its queue's share now. A gang claims as one."""
+    def floors(self) -> Due | None:
+        """What other queues keep, if the job may take room from them now. A gang claims as one."""
         spec = self.job.spec
         growth = NOTHING if spec.gang else self.queue_growth
-        return may_claim(self.state, spec) and is_below(self.state, self.due, spec.queue, growth)
+        if not may_claim(self.state, spec):
+            return None
+        return floors_for(self.state, self.due, spec.queue, growth)
 
     def live(self, group: str | None) -> Floats:
         """For one group, or with None for the whole job."""

@@ -15,7 +15,7 @@ from rota.scheduler.builtin.placement.gates import Gate
 from rota.scheduler.builtin.placement.search import Choice, Search
 from rota.scheduler.builtin.reconcile.changes import Gaps, Kind, Want
 from rota.scheduler.rules.queues import over_limit
-from rota.scheduler.rules.shares import may_claim
+from rota.scheduler.rules.shares import Due, may_claim
 from rota.scheduler.rules.victims import may_preempt
 
 
@@ -74,10 +74,10 @@ class Placer:
 
     def _try(self, want: Want) -> bool:
         draft, previous = self._draft, want.previous
-        claims = self._preempt and draft.claims()
+        floors = draft.floors() if self._preempt else None
         makes_room = previous is not None and previous.status is not AllocationStatus.UNKNOWN
         vacated = previous if previous and makes_room and draft.vacate(previous) else None
-        choice = self._choose(want, claims)
+        choice = self._choose(want, floors)
         if choice is None:
             if vacated is not None:
                 draft.restore(vacated)
@@ -100,7 +100,7 @@ class Placer:
         )
         return True
 
-    def _choose(self, want: Want, claims: bool) -> Choice | None:
+    def _choose(self, want: Want, floors: Due | None) -> Choice | None:
         draft, kind = self._draft, want.kind
         search = self._search(kind)
         penalised, avoided = self._dislikes(want.previous)
@@ -112,8 +112,8 @@ class Placer:
         if choice is None and self._preempt:
             if may_preempt(draft.state, draft.job.spec):
                 choice = search.by_preemption(only, penalised, avoided)
-            if choice is None and (claims or draft.backfill):
-                choice = search.by_reclaiming(only, avoided, claims=claims)
+            if choice is None and (floors or draft.backfill):
+                choice = search.by_reclaiming(only, avoided, floors)
         if draft.state.config.queues:
             amounts = claimed(choice.claim) if choice else search.demand.size
             growth = draft.queue_growth.plus(amounts)

@@ -46,6 +46,7 @@ def lendable(
     state: State,
     load: UseColumns,
     due: shares.Due,
+    floors: shares.Due,
     priority: int,
     preempts: bool,
     eased: dict[str, Resources],
@@ -53,9 +54,9 @@ def lendable(
     """What a job could take, after the queues have lost what is in `eased`."""
     spare, wholes = {}, state.capacity.amounts()
     for queue in due:
-        if shares.is_above(state, due, queue):
-            left = shares.use_of(state, queue).minus(eased.get(queue, NOTHING)).amounts()
-            floor = due[queue] - 2 * shares.TOLERANCE
+        if shares.is_above(state, due, queue, lost := eased.get(queue, NOTHING)):
+            left = shares.use_of(state, queue).minus(lost).amounts()
+            floor = floors[queue] - 2 * shares.TOLERANCE
             spare[queue] = [e - floor * w if w else -1 for e, w in zip(left, wholes, strict=True)]
     table = load.memos.victims
     outranked = priority - PRIORITY_GAP if preempts else 0
@@ -79,16 +80,17 @@ class Reclaiming:
     def __init__(self, draft: DraftCluster, demand: Demand) -> None:
         self._draft, self._demand = draft, demand
         self._keys, self._bounded_for = np.empty(0), dict[str, Resources]()
-        self._claims, self._seen = False, 0
+        self._floors: shares.Due | None = None
+        self._seen = 0
         self._victims: dict[int, list[Allocation]] = {}
 
     def find(
-        self, allowed: Mask, avoided: Collection[int], *, claims: bool
+        self, allowed: Mask, avoided: Collection[int], floors: shares.Due | None
     ) -> tuple[int, list[Allocation]] | None:
-        """A node's row, and those whose room is needed there. `claims` adds fair-share victims."""
+        """A node's row, and those whose room is needed there. `floors` add fair-share victims."""
         draft = self._draft
-        if claims != self._claims or not self._keys.size:
-            self._claims = claims
+        if floors != self._floors or not self._keys.size:
+            self._floors = floors
             self._bound()
         self._keys[draft.changed_rows[self._seen :]] = -inf
         self._seen = len(draft.changed_rows)
@@ -107,9 +109,11 @@ class Reclaiming:
     def _bound(self) -> None:
         draft, job = self._draft, self._draft.job
         self._keys, self._bounded_for = np.full(len(draft.specs), inf), dict(draft.eased)
-        if self._claims:
+        if self._floors:
             priority, preempts = job.spec.priority, may_preempt(draft.state, job.spec)
-            could = lendable(draft.state, draft.load, draft.due, priority, preempts, draft.eased)
+            could = lendable(
+                draft.state, draft.load, draft.due, self._floors, priority, preempts, draft.eased
+            )
             fewest = could.fewest_victims(draft.load.lacking(self._demand))
             self._keys = fewest * _ONE_VICTIM - np.where(fewest > 0, could.youngest, _ONE_VICTIM)
         held = job.hold.nodes if job.hold else ()
@@ -120,9 +124,10 @@ class Reclaiming:
         holders = draft.holders(name)
         leaving = [each for each in holders if not each.is_active or each.job in draft.broken]
         use = without(draft.use(name), leaving)
-        units = _Choice(draft, self._demand, name, self._units(holders)).fewest(use)
+        choice = _Choice(draft, self._demand, name, self._units(holders), self._floors or {})
+        units = choice.fewest(use)
         if units is None:
-            if self._claims and draft.eased != self._bounded_for:
+            if self._floors and draft.eased != self._bounded_for:
                 raise _SpentError
             return inf
         victims = [each for unit in units for each in unit.members]
@@ -138,7 +143,7 @@ class Reclaiming:
             if not each.is_active or each.job in draft.broken or each.job == job.id:
                 continue
             yields = yields_to(state, job, each)
-            if yields or (self._claims and shares.may_reclaim(state, job.spec, each)):
+            if yields or (self._floors and shares.may_reclaim(state, job.spec, each)):
                 other = state.jobs[each.job]
                 key, count = (each.job, other.active) if other.spec.gang else (each.id, 1)
                 if key not in units:
@@ -155,7 +160,10 @@ class _SpentError(Exception):
 class _Choice:
     """A search for few victims on one node. It first tries those that free most of what lacks."""
 
-    def __init__(self, draft: DraftCluster, demand: Demand, node: str, units: list[_Unit]) -> None:
+    def __init__(
+        self, draft: DraftCluster, demand: Demand, node: str, units: list[_Unit], floors: shares.Due
+    ) -> None:
+        self._floors = floors
         self._draft, self._demand, self._node = draft, demand, draft.state.nodes[node]
         self._units = [unit for unit in units if self._is_affordable([unit])]
 
@@ -206,8 +214,10 @@ class _Choice:
         own = [unit for unit in picked if unit.members[0].queue == queue]
         if not any(unit.for_share for unit in own):
             return True
-        lost = total([draft.eased.get(queue, NOTHING), *(unit.lost for unit in own)])
-        return shares.can_spare(draft.state, draft.due, queue, lost)
+        state, eased = draft.state, draft.eased.get(queue, NOTHING)
+        lost = total([eased, *(unit.lost for unit in own)])
+        is_above = shares.is_above(state, draft.due, queue, eased)
+        return is_above and shares.can_spare(state, self._floors, queue, lost)
 
     def _fits(self, use: NodeUse, gone: list[_Unit]) -> bool:
         left = without(use, [each for unit in gone for each in unit.members])

@@ -19,6 +19,7 @@ from rota.scheduler.builtin.placement.gates import Gate, Gates, RejectionCount
 from rota.scheduler.builtin.placement.ranking import Ranking
 from rota.scheduler.builtin.placement.reclaiming import Reclaiming
 from rota.scheduler.rules.fit import demand_of, fit, without
+from rota.scheduler.rules.shares import Due
 
 SCORES_KEPT = 3
 
@@ -100,11 +101,11 @@ class Search:
         return None if isinstance(claim, Misfit) else Choice(scores[0].node, claim, scores, victims)
 
     def by_reclaiming(
-        self, only: int | None, avoided: Collection[int], *, claims: bool
+        self, only: int | None, avoided: Collection[int], floors: Due | None
     ) -> Choice | None:
         """The victims decide, so it has no scores."""
         self._reclaiming = self._reclaiming or Reclaiming(self._draft, self.demand)
-        if (found := self._reclaiming.find(self._allowed(only), avoided, claims=claims)) is None:
+        if (found := self._reclaiming.find(self._allowed(only), avoided, floors)) is None:
             return None
         row, victims = found
         claim = self._fit(row, victims)

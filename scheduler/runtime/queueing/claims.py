@@ -34,7 +34,7 @@ class Claims:
         self._above: set[str] = set()
         self._changed_at = self._reordered_at = 0
         self._to_ask: list[Line] = []
-        self._lendable: dict[tuple[int, bool], Lendable] = {}
+        self._lendable: dict[tuple[int, bool, bool], Lendable] = {}
 
     def observe(self, state: State, touched: Touched) -> None:
         if _matter(state):
@@ -91,7 +91,10 @@ class Claims:
         room = load.free()
         if claiming:
             preempts = state.config.preemption.service or state.config.preemption.batch
-            room += _taken(self._lendable_to(state, int(self._lines.priority.max()), preempts))
+            lowest = shares.fair_shares(state, self._due)
+            room += _taken(
+                self._lendable_to(state, lowest, int(self._lines.priority.max()), preempts)
+            )
         most: Floats = room[:, load.takes_work].max(axis=1, initial=0)
         return most
 
@@ -126,17 +129,21 @@ class Claims:
 
     def _with_victims(self, state: State, job: JobState, lack: Lack, allowed: Mask) -> Mask:
         load = self._load(state)
-        could = self._lendable_to(state, job.spec.priority, may_preempt(state, job.spec))
+        floors = shares.floors_for(state, self._due, job.spec.queue) or self._due
+        could = self._lendable_to(state, floors, job.spec.priority, may_preempt(state, job.spec))
         helps: Mask = allowed & np.isfinite(could.fewest_victims(load.lacking(lack.demand)))
         if lack.gang is not None and helps.any():
             room = load.free().clip(0, NO_LIMIT.disk_mb).sum(axis=1) + _taken_in_all(could)
             return helps & bool((np.array(lack.whole.amounts()) <= room).all())
         return helps
 
-    def _lendable_to(self, state: State, priority: int, preempts: bool) -> Lendable:
-        if (found := self._lendable.get((priority, preempts))) is None:
-            found = lendable(state, self._load(state), self._due, priority, preempts, {})
-            self._lendable[priority, preempts] = found
+    def _lendable_to(
+        self, state: State, floors: shares.Due, priority: int, preempts: bool
+    ) -> Lendable:
+        key = (priority, preempts, floors is self._due)  # or else they are the fair shares
+        if (found := self._lendable.get(key)) is None:
+            found = lendable(state, self._load(state), self._due, floors, priority, preempts, {})
+            self._lendable[key] = found
         return found
 
     def _load(self, state: State) -> UseColumns:

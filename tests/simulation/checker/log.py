@@ -78,7 +78,9 @@ class LogChecker:
                 safety.check_update(ledger, run, event.version)
             case "AllocationPreempted":
                 sharing.check_eviction(ledger, self._shares, run, event)
-                self._reclaimed += [run] if event.shares else []
+                if event.shares:
+                    floors = self._shares.floors(ledger.jobs[event.by_job])
+                    self._reclaimed.append((run, floors[run.queue]))
             case "PlanProposed":
                 self._shares = sharing.Shares(ledger, ledger.jobs[event.job].spec.queue)
             case "AllocationStopped" | "AllocationReleased":

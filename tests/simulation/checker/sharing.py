@@ -35,6 +35,12 @@ class Shares:
         runs = [run for run in self._ledger.live.values() if run.wanted and run.queue == queue]
         return self._cost(_sum(room.size_of(run.claim) for run in runs if run not in without))
 
+    def floors(self, job):
+        """What the other queues keep from the job, as the ledger stands now."""
+        queue = job.spec.queue
+        has = self.had[queue] if job.spec.gang else self.of(queue)
+        return self.fair if has < self.fair[queue] else self.due
+
     def was_above(self, queue):
         return self.had.get(queue, 0) > self.due.get(queue, 0)
 
@@ -55,7 +61,8 @@ class Shares:
             for name in hungry:
                 given[name] = min(demands[name], given[name] + rate * weights[name])
             left = 1 - sum(given.values())
-        return {name: max(given[name], weights[name] / sum(weights.values())) for name in demands}
+        self.fair = {name: weights[name] / sum(weights.values()) for name in demands}
+        return {name: max(given[name], self.fair[name]) for name in demands}
 
 
 def holds_on(ledger, shares, job, node):
@@ -85,14 +92,14 @@ def yields(ledger, job, run):
 
 
 def check_placement(ledger, shares, run, victims):
-    """`victims` are those that were evicted for its queue's share."""
+    """`victims` were evicted for its queue's share. Each comes with what its queue must keep."""
     job, ahead = run.book, holds_on(ledger, shares, run.book, run.node)
     held = is_held_back(ledger, shares, job, run.group_spec, run.node, ledger.now)
     require(not held, "hold", f"{run} goes before {[each.id for each in ahead]}")
     require({each.id for each in ahead} == set(run.backfills), "hold", f"{run} does not yield")
     ledger.counts["backfill"] += bool(ahead)
-    for victim in victims:
-        keeps = shares.of(victim.queue) >= shares.due[victim.queue]
+    for victim, floor in victims:
+        keeps = shares.of(victim.queue) >= floor
         require(keeps, "fair share", f"{victim} leaves {victim.queue} below its share")
 
 
@@ -114,11 +121,12 @@ def ways_to_reclaim(ledger, shares, job, holders):
     """Each set of a node's holders that the job could evict for its queue's share."""
     if shares.had[job.spec.queue] >= shares.due[job.spec.queue]:
         return
+    floors = shares.floors(job)
     candidates = [run for run in holders if _may_reclaim(ledger, shares, job, run)][-8:]
     for size in range(1, len(candidates) + 1):
         for victims in combinations(candidates, size):
             gone = [e for run in victims for e in (run.book.wanted if run.spec.gang else [run])]
-            if all(shares.of(run.queue, gone) >= shares.due[run.queue] for run in victims):
+            if all(shares.of(run.queue, gone) >= floors[run.queue] for run in victims):
                 yield gone
 
 
