@@ -27,3 +27,20 @@ def test_every_listed_name_can_be_had_and_no_other(package):
 def test_a_bare_import_still_leads_to_the_subpackages():
     code = "import rota; print(rota.eventstore.Tip().position, rota.events.JobRetired.__name__)"
     assert subprocess.check_output([sys.executable, "-c", code]) == b"0 JobRetired\n"
+
+
+HEAVY = {"hcl2", "httpx", "lark", "litestar", "numpy", "psutil", "psycopg", "rich", "yaml"}
+
+
+@pytest.mark.parametrize(
+    ("code", "needed"),
+    [
+        ("import rota", set()),
+        ("from rota import Agent, App, Config, Job, Node; App('work.db')", set()),
+        ("from rota import Engine; Engine('work.db')", {"numpy"}),  # the scheduler ranks with it
+    ],
+)
+def test_an_import_loads_only_what_it_needs(code, needed):
+    program = f"{code}; import sys; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert HEAVY & set(loaded) == needed
