@@ -12,7 +12,9 @@ from typing import Any
 
 import msgspec
 
+from rota.agent.runner import OWNER
 from rota.client.address import RELEASE_HEADER
+from rota.projections.model.node_state import NodeState
 from rota.projections.model.nodes import Node
 from rota.projections.model.resources import DISK, POOLED
 
@@ -68,6 +70,14 @@ def noting_release(node: Node, headers: Iterable[tuple[bytes, bytes]], body: byt
     if _is_its_client(given) and (_RELEASE_HEADER in given or "key" in json.loads(body)):
         return msgspec.structs.replace(node, agent_release=1)
     return node
+
+
+def unnoted_node(node: NodeState | None, headers: Iterable[tuple[bytes, bytes]]) -> Node | None:
+    """The node to register again, if this is its old agent, which an old server had registered."""
+    if node is None or node.spec.agent_release or OWNER not in node.annotations:
+        return None
+    is_old = _is_its_client(dict(headers))
+    return msgspec.structs.replace(node.spec, agent_release=1) if is_old else None
 
 
 def _is_its_client(headers: Mapping[bytes, bytes]) -> bool:

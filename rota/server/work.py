@@ -14,6 +14,7 @@ from rota.scheduler.queries.outcome import Outcome, has_ended
 from rota.scheduler.queries.results import PAGE, ResultPage
 from rota.server.access import AGENTS, OWNERS, READERS, Rights
 from rota.server.bodies import Call
+from rota.server.first_release import unnoted_node
 from rota.server.holds import Holds
 from rota.server.ownership import Secrets
 from rota.server.parameters import Flag, Limit, Name, Position, Seconds
@@ -26,6 +27,8 @@ def agent_routes(engine: Engine, holds: Holds) -> list[HTTPRouteHandler]:
         """Say that the node is alive."""
         Rights(request.user, engine).check_node(data.node)
         await engine.heartbeat(data.node)
+        if node := unnoted_node(engine.state.nodes.get(data.node), request.scope["headers"]):
+            await engine.register_node(node, actor=request.user.name)
 
     @get("/v1/node_work", opt=AGENTS)
     async def node_work(

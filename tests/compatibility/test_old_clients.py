@@ -115,6 +115,24 @@ async def test_only_the_old_clients_node_is_marked(headers, body, release):
         assert engine.state.node("n1").spec.agent_release == release
 
 
+@pytest.mark.parametrize(
+    ("headers", "has_agent", "release"),
+    [({}, True, 1), ({}, False, None), ({"Rota-Release": "2"}, True, None)],
+)
+async def test_an_old_agent_that_an_old_server_registered_is_marked_by_its_heartbeat(
+    headers, has_agent, release
+):
+    async with Engine(":memory:") as engine:
+        await engine.register_node(Node("n1"))
+        await engine.annotate("rota/agent", "its id" if has_agent else None, node="n1")
+        await engine.set_eligible("n1", False)
+        transport = httpx.ASGITransport(create_app(engine, tokens=TOKENS))
+        async with httpx.AsyncClient(transport=transport, headers=bearer("n1") | headers) as http:
+            await http.post("http://host/v1/heartbeat", json={"node": "n1"})
+        node = engine.state.node("n1")
+        assert (node.spec, node.eligible) == (Node("n1", agent_release=release), False)
+
+
 def record(**event):
     return {"type": event["type"], "event": event}
 
