@@ -70,7 +70,7 @@ async def shared_lists(rig: Rig, times: int) -> None:
         await _refused(rig, Job.single("j", type="batch", payload=payload))
 
 
-@case("steps", "Refusing a job with {} MB of shared text: peak memory", 30, unit=" MB")
+@case("steps", "Refusing {} MB of shared text: peak memory", 300, unit=" MB", most=None, limit=40)
 async def shared_text(rig: Rig, megabytes: int) -> float:
     meta = dict.fromkeys((f"k{n}" for n in range(10 + megabytes)), "x" * MB)
     tracemalloc.start()

@@ -15,12 +15,14 @@ from typing import Any
 from benchmarks.instruments import Figures, by_clients
 from rota import Allocation, Engine, Group, Job, ManualClock, Node, Task
 from rota.eventstore import MemoryStore
+from rota.projections.reading.snapshots import snapshot_gap
 
 # While it is entered, it gives a function that tells how much work has been done.
 Gauge = Callable[[], AbstractContextManager[Callable[[], float]]]
 Scenario = Callable[..., Awaitable[float | None]]
 
 _JOBS_IN_A_CALL = 500
+_TURNS_FOR_A_SNAPSHOT = 10_000
 _SECONDS_FOR_REPEATS = 1.5
 
 
@@ -50,6 +52,7 @@ class Rig:
     @asynccontextmanager
     async def step(self) -> AsyncIterator[None]:
         """Measure until the engine is at rest. `stall` is the most work in one turn of the loop."""
+        await self._finish_snapshot()
         loop, position = asyncio.get_running_loop(), self.engine.state.position
         gc.disable()
         with self._gauge() as read:
@@ -76,6 +79,15 @@ class Rig:
                 "events": self.engine.state.position - position,
             }
         )
+
+    async def _finish_snapshot(self) -> None:
+        """One that the setting up began is saved a chunk a turn, and is not the step's work."""
+        state = self.engine.state
+        for _ in range(_TURNS_FOR_A_SNAPSHOT):
+            saved = max(await self.store.snapshot_positions(), default=0)
+            if state.position < saved + snapshot_gap(state):
+                return
+            await asyncio.sleep(0)
 
     async def add_nodes(self, count: int, prefix: str = "n", **fields: Any) -> None:
         nodes = (Node(f"{prefix}{number}", **fields) for number in range(count))
