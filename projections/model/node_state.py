@@ -12,7 +12,7 @@ from rpds import HashTrieMap
 from rota.projections.model.allocations import NO_NOTES, Notes
 from rota.projections.model.frozen import Value
 from rota.projections.model.nodes import Node
-from rota.projections.model.resources import NOTHING, Claim, Resources, claimed
+from rota.projections.model.resources import NOTHING, Claim, Resources, all_claimed, claimed
 
 
 class NodeStatus(StrEnum):
@@ -67,6 +67,21 @@ class NodeUse(Struct, frozen=True, gc=False):
     held: Resources = NOTHING
     ports: HashTrieMap[int, tuple[PortHold, ...]] = HashTrieMap()
     devices: HashTrieMap[tuple[str, int], int] = HashTrieMap()
+
+    @classmethod
+    def of(cls, claims: Mapping[str, Claim]) -> NodeUse:
+        """The same as `plus` for each holder in turn, and quicker."""
+        ports: dict[int, tuple[PortHold, ...]] = {}
+        devices: dict[tuple[str, int], int] = {}
+        for holder, claim in claims.items():
+            for binding in claim.ports:
+                hold = PortHold(binding.port, binding.address, holder, binding.shared)
+                ports[binding.port] = (*ports.get(binding.port, ()), hold)
+            for grant in claim.devices:
+                instance = (grant.name, grant.index)
+                devices[instance] = devices.get(instance, 0) + grant.share
+        held = all_claimed(claims.values())
+        return cls(tuple(claims), held, HashTrieMap(ports), HashTrieMap(devices))
 
     def plus(self, holder: str, claim: Claim) -> NodeUse:
         ports, devices = self.ports, self.devices

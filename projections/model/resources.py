@@ -127,6 +127,10 @@ def claimed(claim: Claim) -> Resources:
     return Resources(claim.cpu, claim.memory_mb, claim.disk_mb, devices)
 
 
+def all_claimed(claims: Iterable[Claim]) -> Resources:
+    return total(map(claimed, claims))
+
+
 def asked_by_task(task: Task) -> Resources:
     """What it needs while it runs. Its cores depend on the node, and its devices on the group."""
     return Resources(task.cpu, task.memory_mb)

@@ -26,6 +26,7 @@ from rota.projections.model.state import State
 from rota.projections.reading.base import load_base
 from rota.projections.reading.items import all_items
 from rota.projections.reading.past_states import PastStates, waypoints
+from rota.projections.reading.read_ahead import ReadAhead
 from rota.projections.reading.records import (
     Record,
     decode_record,
@@ -33,7 +34,7 @@ from rota.projections.reading.records import (
     to_microseconds,
     with_zone,
 )
-from rota.projections.reading.replay import nearest_snapshot, replay
+from rota.projections.reading.replay import nearest_snapshot, replay_through
 from rota.projections.reading.sealed import carried_digests, unsealed
 from rota.projections.reading.whole_log import ArchivePath, WholeLog
 
@@ -59,6 +60,7 @@ class LogReader:
         self._target = target if isinstance(target, WholeLog) else WholeLog(target, archive)
         self._is_open = False
         self._past = PastStates()
+        self._ahead = ReadAhead(self._past)
         self._far_travel = anyio.Lock()
         self._known_end = 0
 
@@ -73,6 +75,7 @@ class LogReader:
         if self._is_open:
             self._is_open, self._known_end = False, 0
             self._past.clear()
+            self._ahead = ReadAhead(self._past)
             await self._target.close()
 
     @property
@@ -110,7 +113,9 @@ class LogReader:
         start = self._past.nearest(position) or State()
         with self._reading() as store:
             if position - start.position <= (_NEAR if start.position else 0):
-                return await self._travel(start, position, None)
+                state = await self._travel(start, position, None)
+                await self._ahead.after_step(store, position)
+                return state
             # One at a time, so that many readers cannot each be building a state of their own.
             async with self._far_travel:
                 start = self._past.nearest(position) or State()
@@ -192,13 +197,14 @@ class LogReader:
         return replace(group, items=items, sealed={})
 
     async def _travel(self, start: State, goal: int, progress: Progress | None) -> State:
-        state, stops, kept = start, waypoints(start.position, goal), []
-        for stop in stops:
-            while state.position < stop:
-                state = await replay(self._store, state, until=min(stop, state.position + _STRIDE))
-                if progress is not None:
-                    progress(state.position - start.position, goal - start.position)
-            kept.append(state)
+        state, stops, kept = start, waypoints(start.position, goal), list[State]()
+        while state.position < goal:
+            end = min(goal, state.position + _STRIDE)
+            some = [each for each in stops if state.position < each < end]
+            kept += await replay_through(self._store, state, [*some, end])
+            state = kept[-1]
+            if progress is not None:
+                progress(state.position - start.position, goal - start.position)
         self._past.keep(start, kept)
         return state
 

@@ -4,10 +4,12 @@ States that were folded from one another share most of their memory, so they are
 as a trail. A trail is dense around the position last asked for, and sparse further away.
 """
 
+from msgspec.structs import astuple
+
 from rota.projections.model.state import State
 
 # Pairs of a spacing and of the distance up to which it applies. Each spacing divides the next.
-_TIERS = ((16, 256), (256, 2_048), (2_048, 24_576))
+_TIERS = ((16, 128), (128, 4_096), (256, 16_384), (2_048, 24_576))
 _TRAILS = 3  # each may hold a whole state of its own
 
 
@@ -25,6 +27,7 @@ class PastStates:
 
     def __init__(self) -> None:
         self._trails: list[dict[int, State]] = []  # the most recently used comes last
+        self._leaving: list[object] = []  # what a dropped trail held, freed a little at a time
 
     def nearest(self, position: int) -> State | None:
         """The latest state that is not past `position`."""
@@ -43,10 +46,18 @@ class PastStates:
             for at, state in states.items()
             if _is_worth_keeping(at, goal) or (at == first and goal - at <= _TIERS[-1][1])
         }
-        self._trails = [*others, kept][-_TRAILS:]
+        self._trails = [*others, kept]
+        if len(self._trails) > _TRAILS:
+            *earlier, last = self._trails.pop(0).values()
+            self._leaving = [*astuple(last), *earlier]
+        del self._leaving[-1:]
+
+    def edge(self) -> int:
+        """How far back the trail that was last used reaches."""
+        return min(self._trails[-1]) if self._trails else 0
 
     def clear(self) -> None:
-        self._trails = []
+        self._trails, self._leaving = [], []
 
 
 def _is_worth_keeping(position: int, goal: int) -> bool:

@@ -1,6 +1,7 @@
 """Rebuilding a state from the store."""
 
 import logging
+from collections.abc import Sequence
 from contextlib import suppress
 
 from anyio.lowlevel import checkpoint
@@ -10,8 +11,10 @@ from rota.eventstore.entry import Tip
 from rota.eventstore.errors import ArchivedError, StoreFormatError
 from rota.projections.model.state import State
 from rota.projections.reading.base import load_base
-from rota.projections.reading.records import fold_entries
+from rota.projections.reading.records import fold_entry
 from rota.projections.reading.snapshots import load_snapshot
+
+_EVENTS_IN_A_TURN = 200
 
 logger = logging.getLogger("rota")
 
@@ -46,9 +49,21 @@ async def recover(store: EventStore) -> tuple[State, Tip, int]:
 
 async def replay(store: EventStore, state: State, *, until: int) -> State:
     """Fold what follows `state`, up to and including `until`."""
-    async for page in store.scan(after=state.position, until=until):
-        state = fold_entries(state, page)
+    return (await replay_through(store, state, [until]))[-1]
+
+
+async def replay_through(store: EventStore, state: State, stops: Sequence[int]) -> list[State]:
+    """The state at each of the rising positions in `stops`, of which none is before `state`."""
+    wanted, until = set(stops), stops[-1]
+    found = [state] if state.position in wanted else []
+    while state.position < until and (page := await store.read(after=state.position, until=until)):
+        for number, entry in enumerate(page, 1):
+            state = fold_entry(state, entry)
+            if state.position in wanted:
+                found.append(state)
+            if number % _EVENTS_IN_A_TURN == 0:
+                await checkpoint()
         await checkpoint()
     if state.position != until:
         raise StoreFormatError(f"the log is damaged: position {state.position + 1} is missing")
-    return state
+    return found

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import cache
 from hashlib import sha256
@@ -32,18 +32,21 @@ from rota.projections.model.evaluations import Evaluation
 from rota.projections.model.frozen import Value
 from rota.projections.model.job_state import JobState, JobVersion, waits_in
 from rota.projections.model.jobs import Job, is_array
-from rota.projections.model.node_state import UNUSED, NodeState
+from rota.projections.model.node_state import NodeState, NodeUse
 from rota.projections.model.paged import PagedAllocations
 from rota.projections.model.receipts import RememberedKey
 from rota.projections.model.recording import Recording, Sighting
-from rota.projections.model.resources import NOTHING, Resources, claimed
+from rota.projections.model.resources import NOTHING, Resources, all_claimed
 from rota.projections.model.rosters import has_roster
 from rota.projections.model.state import State
 from rota.projections.reading.records import from_microseconds
 
 CHUNK_ROWS = 250
+_JOBS_IN_A_SLICE = 25
 _HEADER_BYTES = 64
 SNAPSHOT_EVERY = 15_000
+_SOONER, _EVENTS_A_SECOND = 4, 1500
+UNUSABLE = (msgspec.DecodeError, zlib.error, StoreFormatError, ArchivedError)
 _RECENT_TIME, _RECENT_GAPS, _WIDENING = timedelta(days=3), 100, 4
 _WIDEST = 10  # in gaps, so that reaching any past state takes a bounded replay
 _VERSION = 3  # raise it when the fold fills the same fields differently, or the encoding changes
@@ -110,6 +113,13 @@ def snapshot_gap(state: State) -> int:
     return max(SNAPSHOT_EVERY, len(state.allocations_by_id) // 2, len(state.jobs) // 2)
 
 
+def is_snapshot_due(state: State, position: int, time: datetime) -> bool:
+    """Given the last one. They come closer together while the log grows slowly."""
+    gap, events = snapshot_gap(state), state.position - position
+    has_rested = (state.time - time).total_seconds() >= gap / _EVENTS_A_SECOND
+    return events >= gap or (has_rested and events * _SOONER >= gap)
+
+
 async def save_snapshot(store: EventStore, state: State, tip: Tip) -> None:
     chunks = []
     for chunk in encode_state(state):
@@ -121,17 +131,18 @@ async def save_snapshot(store: EventStore, state: State, tip: Tip) -> None:
 async def load_snapshot(store: EventStore, position: int) -> State | None:
     """The state saved at `position`, or None if that snapshot cannot be used."""
     try:
-        entries = await store.read(after=position - 1, until=position)
-    except ArchivedError:
-        return None
-    try:
-        stored = await store.load_snapshot(position)
-        if not entries or len(stored) < 2 or stored[0] != await _seal(stored[1:], entries[0].hash):
-            return None
-        state = await decode_state(map(zlib.decompress, stored[1:]))
-    except (msgspec.DecodeError, zlib.error, StoreFormatError):
+        state = await decode_state(await snapshot_chunks(store, position))
+    except UNUSABLE:
         return None
     return state if state.position == position else None
+
+
+async def snapshot_chunks(store: EventStore, position: int) -> Iterator[bytes]:
+    entries = await store.read(after=position - 1, until=position)
+    stored = await store.load_snapshot(position)
+    if not entries or len(stored) < 2 or stored[0] != await _seal(stored[1:], entries[0].hash):
+        raise StoreFormatError(f"the snapshot at position {position} cannot be used")
+    return map(zlib.decompress, stored[1:])
 
 
 async def thin_snapshots(store: EventStore, state: State) -> None:
@@ -159,9 +170,10 @@ def is_outdated(stored: Sequence[bytes]) -> bool:
 async def _seal(chunks: Sequence[bytes], log_hash: bytes) -> bytes:
     """The header: the digest of the shape, and that of everything."""
     digest = sha256(_shape() + log_hash)
-    for chunk in chunks:
+    for number, chunk in enumerate(chunks, 1):
         digest.update(chunk)
-        await checkpoint()
+        if number % CHUNK_ROWS == 0:
+            await checkpoint()
     return _shape() + digest.digest()
 
 
@@ -191,7 +203,14 @@ def _rows(state: State, table: str) -> Iterator[object]:
 
 
 async def decode_state(chunks: Iterable[bytes]) -> State:
-    """What an older release did not write has its default."""
+    slices = decoding(chunks)
+    while (state := next(slices)) is None:
+        await checkpoint()
+    return state
+
+
+def decoding(chunks: Iterable[bytes]) -> Iterator[State | None]:
+    """None after each slice of work, then the state. A field that is not there has its default."""
     chunks = iter(chunks)
     given = msgspec.json.decode(next(chunks, b""), type=dict)
     scalars = msgspec.convert(msgspec.json.decode(next(encode_state(State()))) | given, _Scalars)
@@ -216,49 +235,53 @@ async def decode_state(chunks: Iterable[bytes]) -> State:
         for table, key in _KEYS.items():
             if rows := jobs if table == "jobs" else getattr(chunk, table):
                 tables[table] = tables[table].update({getattr(row, key): row for row in rows})
-        await checkpoint()
+        yield None
     state = replace(state, **tables, waiting=HashTrieMap(waiting))
-    state = await _indexed_by_node(await _indexed_by_job(state, by_job), by_node)
+    state = yield from _indexed_by_job(state, by_job)
+    state = yield from _indexed_by_node(state, by_node)
     for number, job in enumerate(sorted(to_index, key=attrgetter("life"))):
         state = index_job(state, None, job)
-        if number % CHUNK_ROWS == 0:
-            await checkpoint()
-    return state
+        if number % _JOBS_IN_A_SLICE == 0:
+            yield None
+    yield state
 
 
-async def _indexed_by_job(state: State, by_job: Mapping[str, list[Allocation]]) -> State:
+def _indexed_by_job(
+    state: State, by_job: Mapping[str, list[Allocation]]
+) -> Generator[None, None, State]:
     allocations_by_job, queue_use = state.allocations_by_job, dict[str, Resources]()
-    async for job, allocations in _paced(by_job):
-        allocations_by_job = allocations_by_job.insert(job, PagedAllocations.of(allocations))
-        for each in allocations:
+    for groups in _in_slices(by_job):
+        paged = {job: PagedAllocations.of(allocations) for job, allocations in groups.items()}
+        allocations_by_job, claims = allocations_by_job.update(paged), defaultdict(list)
+        for each in chain.from_iterable(groups.values()):
             if each.is_active:
-                queue_use[each.queue] = queue_use.get(each.queue, NOTHING).plus(claimed(each.claim))
+                claims[each.queue].append(each.claim)
+        for queue, own in claims.items():
+            queue_use[queue] = queue_use.get(queue, NOTHING).plus(all_claimed(own))
+        yield
     return replace(state, allocations_by_job=allocations_by_job, queue_use=HashTrieMap(queue_use))
 
 
-async def _indexed_by_node(state: State, by_node: Mapping[str, list[Allocation]]) -> State:
+def _indexed_by_node(
+    state: State, by_node: Mapping[str, list[Allocation]]
+) -> Generator[None, None, State]:
     node_use, ended_on = state.node_use, state.ended_on
-    async for node, allocations in _paced(by_node):
-        use, ended = UNUSED, []
-        for each in allocations:
-            if each.is_live:
-                use = use.plus(each.id, each.claim)
-            else:
-                ended.append(each.id)
-        if use.holders:
-            node_use = node_use.insert(node, use)
-        if ended:
-            ended_on = ended_on.insert(node, HashTrieSet(ended))
+    for groups in _in_slices(by_node):
+        for node, allocations in groups.items():
+            if live := {each.id: each.claim for each in allocations if each.is_live}:
+                node_use = node_use.insert(node, NodeUse.of(live))
+            if ended := [each.id for each in allocations if each.id not in live]:
+                ended_on = ended_on.insert(node, HashTrieSet(ended))
+        yield
     return replace(state, node_use=node_use, ended_on=ended_on)
 
 
-async def _paced(
-    groups: Mapping[str, list[Allocation]],
-) -> AsyncIterator[tuple[str, list[Allocation]]]:
-    """Each group, oldest allocation first, with a turn for other tasks now and then."""
-    since_last_turn = 0
+def _in_slices(groups: Mapping[str, list[Allocation]]) -> Iterator[dict[str, list[Allocation]]]:
+    """A few groups at a time, each with its oldest allocation first."""
+    some, size = {}, 0
     for key, allocations in groups.items():
-        yield key, sorted(allocations, key=attrgetter("position"))
-        if (since_last_turn := since_last_turn + len(allocations)) >= CHUNK_ROWS:
-            since_last_turn = 0
-            await checkpoint()
+        some[key] = sorted(allocations, key=attrgetter("position"))
+        if (size := size + len(allocations)) >= CHUNK_ROWS:
+            yield some
+            some, size = {}, 0
+    yield some

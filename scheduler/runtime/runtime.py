@@ -13,7 +13,7 @@ from rota.projections.events import Event
 from rota.projections.model.jobs import JobType
 from rota.projections.model.state import State
 from rota.projections.reading.records import to_microseconds
-from rota.projections.reading.snapshots import save_snapshot, snapshot_gap, thin_snapshots
+from rota.projections.reading.snapshots import is_snapshot_due, save_snapshot, thin_snapshots
 from rota.projections.reading.whole_log import WholeLog
 from rota.scheduler.builtin.scheduler import is_plain
 from rota.scheduler.changes import Touched
@@ -157,13 +157,12 @@ class Runtime:
         self.journal.changed.notify()
 
     async def _keep_snapshots(self) -> None:
-        journal = self.journal
+        journal, saved_at = self.journal, self._clock.now()
         while True:
             await journal.committed.wait()
             state = journal.durable
-            due = self._snapshot_position + snapshot_gap(state)
-            if state.position >= due and self.leadership.leads:
-                self._snapshot_position = state.position
+            if is_snapshot_due(state, self._snapshot_position, saved_at) and self.leadership.leads:
+                self._snapshot_position, saved_at = state.position, state.time
                 with suppress(StoreError, ArchivedError):  # it is only a cache
                     await save_snapshot(self._store, state, journal.durable_tip)
                     await thin_snapshots(self._store, state)

@@ -8,6 +8,7 @@ from rota import ClosedError, Engine, History, InvalidInputError, Node, NotFound
 from rota.eventstore import SqliteStore
 from rota.explain.lookup.points import parse_when
 from rota.projections.reading import log_reader as history_module
+from rota.projections.reading import replay, snapshots
 from rota.projections.reading.past_states import PastStates, waypoints
 from tests.explain.runs_at_random import run_at_random
 from tests.support import Cluster, batch
@@ -38,14 +39,14 @@ async def test_stepping_either_way_folds_few_events(cluster, monkeypatch):
     await cluster.start(Node("n1", cpu=10**6, memory_mb=10**6))
     await cluster.submit(batch("many", count=700))
     history, end, folded = cluster.engine.history, cluster.state.position, []
-    replay = history_module.replay
+    replay = history_module.replay_through
 
-    async def counting(store, state, *, until):
-        folded.append(until - state.position)
-        return await replay(store, state, until=until)
+    async def counting(store, state, stops):
+        folded.append(stops[-1] - state.position)
+        return await replay(store, state, stops)
 
     await history.state_at(end)
-    monkeypatch.setattr(history_module, "replay", counting)
+    monkeypatch.setattr(history_module, "replay_through", counting)
     for position in range(end, end - 600, -1):
         assert (await history.state_at(position)).position == position
     assert sum(folded) < 600 * 10
@@ -53,6 +54,46 @@ async def test_stepping_either_way_folds_few_events(cluster, monkeypatch):
     for position in range(end - 599, end + 1):
         await history.state_at(position)
     assert sum(folded) < 600
+
+
+@pytest.mark.parametrize("damaged", [False, True])
+async def test_stepping_back_past_a_snapshot_finds_the_way_made(cluster, monkeypatch, damaged):
+    await cluster.start(Node("n1", cpu=10**6, memory_mb=10**6))
+    store, states, folded = cluster.store, [], []
+    for name, count in (("first", 5), ("second", 900), ("third", 100)):
+        await cluster.submit(batch(name, count=count))
+        states.append(cluster.state)
+        if name != "third":
+            await snapshots.save_snapshot(store, cluster.state, await store.tip())
+    if damaged:
+        await store.save_snapshot(states[0].position, [bytes(64), b"another shape"])
+    edge, history = states[1].position, cluster.engine.history
+    expected = await replay.replay(store, State(), until=edge - 20)
+    await history.state_at()
+    fold = replay.fold_entry
+
+    def counting(state, entry):
+        folded[-1] += 1
+        return fold(state, entry)
+
+    monkeypatch.setattr(replay, "fold_entry", counting)
+    for position in range(states[2].position, edge - 21, -1):
+        folded.append(0)
+        state = await history.state_at(position)
+    assert state == expected
+    assert max(folded) > 900 if damaged else max(folded) < 200
+
+
+async def test_snapshots_spare_a_burst_and_come_sooner_at_leisure(cluster, monkeypatch):
+    monkeypatch.setattr(snapshots, "SNAPSHOT_EVERY", 400)
+    await cluster.start(Node("n1", cpu=10**6, memory_mb=10**6))
+    await cluster.submit(batch("burst", count=150))
+    await cluster.submit(batch("more", count=1))
+    assert await cluster.store.snapshot_positions() == []
+    await cluster.clock.advance(timedelta(seconds=10))
+    for number in range(10):
+        await cluster.submit(batch(f"later{number}", count=1))
+    assert len(await cluster.store.snapshot_positions()) == 1
 
 
 def test_the_cache_is_bounded_whatever_is_asked():
@@ -64,7 +105,7 @@ def test_the_cache_is_bounded_whatever_is_asked():
             start = State(position=goal - goal % 20_000)
         landmarks.keep(start, [State(position=at) for at in waypoints(start.position, goal)])
         assert landmarks.nearest(goal).position == goal
-        assert sum(map(len, landmarks._trails)) < 250
+        assert sum(map(len, landmarks._trails)) < 300
 
 
 async def test_a_time_stands_for_the_last_event_up_to_it(example):
