@@ -5,7 +5,7 @@ from functools import partial
 
 from benchmarks.instruments import require
 from benchmarks.steps.rig import Rig, batch_job, case, group
-from rota import Allocation, Config, Device, DeviceRequest, Job, Reschedule, Update
+from rota import Allocation, Config, Device, DeviceRequest, Disconnect, Job, Reschedule, Update
 
 stall = partial(case, "stalls", figure="stall", most=None)
 
@@ -35,6 +35,21 @@ async def rolling_update(rig: Rig, count: int) -> None:
         require("the version and status", (newest.version, newest.status), (1, "pending"))
         async with rig.step():
             await rig.engine.report(newest.id, "running", healthy=True)
+
+
+@case("steps", "An allocation that comes back after it was replaced, in a service of {}", 300)
+async def reconnecting(rig: Rig, count: int) -> None:
+    await rig.add_nodes(1, "far", cpu=5000, heartbeat_ttl=timedelta(seconds=15))
+    patient = Disconnect(lost_after=timedelta(hours=1))
+    await rig.submit([Job("web", groups=[group(count, disconnect=patient)])])
+    await rig.add_nodes(2 + count // 30, cpu=31_000)
+    await rig.start_all()
+    await rig.wait(120)
+    await rig.engine.heartbeat("far0")
+    for each in rig.engine.state.holders("far0"):
+        require("replacements", int(each.replaced_by is not None), 1)
+        async with rig.step():
+            await rig.engine.report(each.id, "running")
 
 
 @case("steps", "What a failure adds to the log, after {} others", 100, unit=" bytes", most=2)

@@ -89,3 +89,15 @@ async def new_size(rig: Rig, nodes: int) -> None:
         async with rig.step():
             await rig.engine.submit(batch_job(f"high{number}", cpu=1500 + number, priority=90))
         require("preemptors", len(rig.engine.state.allocations(f"high{number}")), 1)
+
+
+@case("steps", "A preemption at a new priority, on {} nodes", 100)
+async def new_priority(rig: Rig, nodes: int) -> None:
+    await rig.engine.configure(Config(preemption=Preemption(batch=True)))
+    await rig.add_nodes(nodes, cpu=4000)
+    await rig.submit([batch_job("low", 4 * nodes, priority=10)])
+    await rig.submit([batch_job("first", priority=90)])
+    for number in rig.rounds(min(nodes, 10)):
+        async with rig.step():
+            await rig.engine.submit(batch_job(f"high{number}", priority=80 - number))
+        require("preemptors", len(rig.engine.state.allocations(f"high{number}")), 1)

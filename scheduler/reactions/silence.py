@@ -1,5 +1,6 @@
 """What a silent node means for its allocations, and what their return means."""
 
+from collections.abc import Iterator
 from datetime import timedelta
 
 from rota.projections import events
@@ -107,11 +108,21 @@ def _rival(state: State, original: Allocation) -> Allocation | None:
     """Whichever allocation has the original's slot now."""
     if original.replaced_by is None:
         return None
-    for each in reversed([e for e in state.allocations(original.job) if e.index == original.index]):
+    for each in _successors(state, original):
         same_slot = each.group == original.group and each.canary == original.canary
         if same_slot and each.slot is not Slot.RELEASED and each.id != original.id:
             return each
     return None
+
+
+def _successors(state: State, original: Allocation) -> Iterator[Allocation]:
+    """The end of its line. Then, since a line can be broken, all with its index, newest first."""
+    last: Allocation | None = original
+    while last is not None and last.slot is Slot.RELEASED and last.replaced_by is not None:
+        last = state.allocations_by_id.get(last.replaced_by)
+    if last is not None and last.index == original.index:
+        yield last
+    yield from reversed([e for e in state.allocations(original.job) if e.index == original.index])
 
 
 def _prefers(state: State, original: Allocation, rival: Allocation) -> bool:

@@ -1,7 +1,7 @@
 """Which allocations to evict from one node so that another fits."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from math import sqrt
+from math import inf, sqrt
 
 from rota.projections.model.allocations import Allocation, AllocationStatus
 from rota.projections.model.job_state import JobState
@@ -42,6 +42,18 @@ def yields_to(state: State, job: JobState, victim: Allocation) -> bool:
 def removable(state: State, job: Job, holders: Sequence[Allocation]) -> list[Allocation]:
     """The holders whose room a preempting job can have: those it may evict, or that are leaving."""
     return [each for each in holders if not each.is_active or may_evict(state, job, each)]
+
+
+def yields_at(state: State, holders: Sequence[Allocation]) -> float:
+    """The lowest priority for which one of them is `removable`."""
+    lowest = inf
+    for each in holders:
+        if not each.is_active:
+            return -inf
+        job = state.jobs[each.job].spec
+        if job.preemptible and each.status is not AllocationStatus.UNKNOWN:
+            lowest = min(lowest, job.priority + PRIORITY_GAP)
+    return lowest
 
 
 def choose_victims(

@@ -11,7 +11,13 @@ from rota.scheduler.builtin.columns.use import UNSTAMPED, Memo
 from rota.scheduler.builtin.placement.draft import DraftCluster
 from rota.scheduler.builtin.placement.terms import preemption_term
 from rota.scheduler.rules.fit import Demand, core_cpu
-from rota.scheduler.rules.victims import choose_victims, net_priority, removable, standing
+from rota.scheduler.rules.victims import (
+    choose_victims,
+    net_priority,
+    removable,
+    standing,
+    yields_at,
+)
 
 _NUMBERS = 5
 _BARREN, _UNIQUE = -1, -2  # in place of a node's kind: nothing there yields, or none is like it
@@ -70,29 +76,26 @@ class Evictions:
         models = rows[firsts][own_first]
         self._own.numbers[:, rows] = self._own.numbers[:, models]
         self._own.objects[rows] = self._own.objects[models]
-        shared.copy_from(self._own, kept := unknown & (lasting > 0))
+        shared.copy_from(self._own, kept := unknown & lasting)
         shared.stamps[kept] = stamps[kept]
 
-    def _kinds(self, wanted: Mask) -> Floats:
+    def _kinds(self, wanted: Mask) -> tuple[Floats, Mask]:
         """Each node's kind, and whether a choice there holds for as long as the node stays so."""
         draft, load = self._draft, self._draft.load
-        memo = load.memos.get(draft.job.spec.priority, load.stamps, 2)
+        state, memo = draft.state, load.memos.get(Evictions, load.stamps, 3)
         if len(memo.codes) > 4 * len(load.stamps):
             memo.codes.clear()
             memo.stamps[:] = UNSTAMPED
         for row in np.flatnonzero(wanted & (memo.stamps != load.stamps)).tolist():
             holders = draft.holders(name := draft.specs.names[row])
-            candidates = removable(draft.state, draft.job.spec, holders)
-            if not candidates:
-                memo.numbers[:, row] = _BARREN, True
-            elif any(draft.state.jobs[each.job].spec.gang for each in candidates):
-                memo.numbers[:, row] = _UNIQUE, False  # the cost follows its members elsewhere
-            elif (outline := _outline(draft, name, holders)) is None:
-                memo.numbers[:, row] = _UNIQUE, True
-            else:
-                memo.numbers[:, row] = memo.codes.setdefault(outline, len(memo.codes)), True
+            outline = _outline(draft, name, holders)
+            kind = _UNIQUE if outline is None else memo.codes.setdefault(outline, len(memo.codes))
+            in_gangs = [each for each in holders if state.jobs[each.job].spec.gang]
+            memo.numbers[:, row] = kind, yields_at(state, holders), yields_at(state, in_gangs)
             memo.stamps[row] = load.stamps[row]
-        return memo.numbers
+        (kinds, any_yields, a_gang_yields), priority = memo.numbers, draft.job.spec.priority
+        lasting = priority < a_gang_yields  # a gang's cost follows its members elsewhere
+        return np.where(priority < any_yields, _BARREN, np.where(lasting, kinds, _UNIQUE)), lasting
 
     def _choose_on_each(self, rows: Mask) -> None:
         for row in np.flatnonzero(rows).tolist():
