@@ -56,6 +56,7 @@ def _tasks(bench: Bench) -> Iterator[Row]:
                 if kind in system.stores and is_there:
                     sizes = scaled(count, system.share), singles
                     bench.on_new(f"{name}, {kind}", new_store, tasks.one_by_one, name, *sizes)
+            bench.on_new(f"map, {kind}", new_store, tasks.as_one_map, count)
     peers = {
         (name, kind): figures
         for (name, system), kind in product(tasks.SYSTEMS.items(), stores)
@@ -74,8 +75,11 @@ def _beside_peers(bench: Bench, kind: str, peers: dict[tuple[str, str], Figures]
     waits = [(name, each["latency_ms"]) for (name, _), each in peers.items()]
     fastest = max(rates, key=itemgetter(1), default=("the fastest peer", None))
     quickest = min(waits, key=itemgetter(1), default=("the quickest peer", None))
-    bare = bench.medians(f"engine, {kind}")
+    bare, function, one_map = (bench.medians(f"{e}, {kind}") for e in ("engine", "function", "map"))
     yield Row(f"{kind}: a burst", bare["per_second"], "/s", _times(1.5), *fastest)
+    within = _times(round(1 / 1.2, 3)), "the engine", bare["per_second"]
+    yield Row(f"{kind}: a burst through `@app.function`", function["per_second"], "/s", *within)
+    yield Row(f"{kind}: the same as one `map`", one_map["per_second"], "/s", _times(4), *fastest)
     yield Row(f"{kind}: one task", bare["latency_ms"], " ms", _times(1, at_most=True), *quickest)
 
 

@@ -50,6 +50,26 @@ async def _engine(store: str) -> AsyncIterator[Queue]:
 
 
 @asynccontextmanager
+async def _function(store: str) -> AsyncIterator[Queue]:
+    app = rota.App(store, node=_NODE)
+    function = app.function(cpu=_TASK_CPU)(square)
+    async with app:
+        yield Queue(function.submit, lambda call: call.result())
+
+
+async def as_one_map(store: str, tasks: int) -> Figures:
+    app = rota.App(store, node=_NODE)
+    function = app.function(cpu=_TASK_CPU)(square)
+    async with app:
+        await (await function.map(range(_WARMING_CALLS))).results()
+        start = perf_counter()
+        results = await (await function.map(range(tasks))).results()
+        seconds = perf_counter() - start
+    require("the results", results, [number * number for number in range(tasks)])
+    return {"per_second": tasks / seconds}
+
+
+@asynccontextmanager
 async def _huey(store: str) -> AsyncIterator[Queue]:
     import huey
     from huey.contrib.asyncio import aget_result
@@ -156,6 +176,7 @@ class System:
 
 SYSTEMS = {
     "engine": System(_engine),
+    "function": System(_function),
     "huey": System(_huey, "loses a task whose worker dies; keeps no history", ("SQLite",), "huey"),
     "Dask": System(_dask, "keeps nothing on disk", ("SQLite",), "distributed"),
     "DBOS": System(_dbos, "does not place by resources", module="dbos", share=0.25),
