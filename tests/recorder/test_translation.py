@@ -169,6 +169,15 @@ async def test_the_state_follows_nomad_where_rota_has_no_such_step(nomad, replay
     assert len(state.use("n1").holders) == (then == "running")
 
 
+async def test_an_evaluation_can_be_cancelled_after_it_is_complete(nomad, replay):
+    """Nomad does so when a node reconnects."""
+    evaluation = nomad.evaluation(nomad.job("web"))
+    for status in ("complete", "complete", "canceled"):
+        nomad.change(evaluation, Status=status)
+    endings = await events(await replay(), "EvaluationConcluded")
+    assert [each.status for each in endings] == ["complete", "canceled"]
+
+
 async def test_a_job_stays_blocked_when_the_evaluation_that_failed_ends(nomad, replay):
     job = nomad.job("web", count=2, Status="pending")
     first = nomad.evaluation(job)

@@ -31,7 +31,7 @@ def observe(commit: Commit, evaluation: nomad.Evaluation) -> None:
     if known is None and evaluation.job not in commit.state.jobs:  # it follows a purge
         return
     known = known or _create(commit, evaluation)
-    if known.ended_at is not None or status is EvaluationStatus.PENDING:
+    if status is EvaluationStatus.PENDING or (known.ended_at and status is known.status):
         return
     searches, unplaced = _failures(commit, evaluation)
     if status is EvaluationStatus.BLOCKED:
