@@ -13,7 +13,9 @@ The names are in six packages. What their `__all__` lists is public, and other m
 `Job`, `Node`, `Config` and their parts are frozen msgspec structs, so
 `msgspec.structs.replace(job, priority=70)` makes a changed copy. Their fields are also the keys of
 Rota's own job files. Where an enum is expected, its text does as well, as in `type="batch"`. A
-`Duration` is a `timedelta`, seconds, or text such as `"90s"`.
+`Duration` is a `timedelta`, seconds, or text such as `"90s"`, and a `Limit` is a number or
+`"unlimited"`. An attachment is data that is kept beside the log, where it can be erased. Events and
+the state hold only its digest.
 """
 
 from typing import TYPE_CHECKING

@@ -1,6 +1,7 @@
 """The generated reference is what the source says, and the source leaves nothing out."""
 
 import ast
+import inspect
 import re
 from collections import Counter
 from pathlib import Path
@@ -13,6 +14,7 @@ from rota.client.errors import _CLASSES
 from rota.explain.wording.findings import FINDINGS, NOT_ON, REMEDIES
 from rota.server.description import OVERVIEW
 from tools.reference import commands
+from tools.reference.members import PACKAGES, exported, own_doc, public_members
 from tools.reference.pages import COMMAND, FOLDER, pages
 
 SOURCE = Path(rota.__file__).parent
@@ -29,6 +31,14 @@ def test_no_two_headings_share_an_anchor(name):
     headings = re.findall(r"^#+ (.*)", (FOLDER / f"{name}.md").read_text("utf-8"), re.MULTILINE)
     anchors = Counter(re.sub(r"[^\w\- ]", "", each.lower()) for each in headings)
     assert [anchor for anchor, count in anchors.items() if count > 1] == []
+
+
+def test_every_public_name_and_member_has_a_docstring():
+    values = exported(*PACKAGES, "rota.events")
+    missing = {each.__name__ for each in values if not own_doc(each)}
+    for cls in filter(inspect.isclass, values):
+        missing |= {f"{cls.__name__}.{each.name}" for each in public_members(cls) if not each.doc}
+    assert sorted(missing) == []
 
 
 def test_every_option_has_help():

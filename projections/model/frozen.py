@@ -99,4 +99,4 @@ class Named(Spec, frozen=True):
     """A spec whose one positional argument is its name."""
 
     name: str
-    """Its name, which no other of its kind beside it may have."""
+    """Its name."""

@@ -16,47 +16,71 @@ from rota.projections.model.resources import NOTHING, Claim, Resources, all_clai
 
 
 class NodeStatus(StrEnum):
+    """Whether a node is heard from."""
+
     READY = "ready"
+    """It is."""
     DOWN = "down"
+    """Its heartbeat lapsed, or it was marked down."""
     DISCONNECTED = "disconnected"
+    """It is silent, and has work whose `Disconnect` policy waits for it."""
 
 
 class Drain(Value, frozen=True):
+    """The emptying of a node."""
+
     deadline: datetime | None
+    """When what is left is stopped. With None, nothing is stopped by force."""
     ignore_system_jobs: bool = False
+    """Whether system jobs run on."""
 
 
 class PortHold(Value, frozen=True):
-    """`holder` is an allocation's id, or None where the node reserves the port."""
+    """A port that is taken on a node."""
 
     port: int
+    """Its number."""
     address: str
+    """The address that it is taken on."""
     holder: str | None
+    """An allocation's id, or None where the node reserves the port."""
     shared: bool = False
+    """Whether it was asked for with `ignore_collision`."""
 
 
 class NodeState(Value, frozen=True, kw_only=True):
-    """`opened_position` is the last event that may have made room on it."""
+    """A node as it stands."""
 
     spec: Node
+    """What it registered."""
     opened_position: int
+    """The last event that may have made room on it."""
     status: NodeStatus = NodeStatus.READY
+    """Whether it is heard from."""
     eligible: bool = True
+    """False while it is cordoned, and from the start of a drain."""
     drain: Drain | None = None
+    """The drain that is under way, if any."""
     colliding_ports: tuple[int, ...] = ()
-    collisions: tuple[PortHold, ...] = ()  # who holds those ports, and on which addresses
+    """Those that are taken twice. While there are any, it gets no new work."""
+    collisions: tuple[PortHold, ...] = ()
+    """Who holds those ports, and on which addresses."""
     notes: Notes = NO_NOTES
+    """Where `annotations` are kept."""
 
     @property
     def name(self) -> str:
+        """Its name."""
         return self.spec.name
 
     @property
     def annotations(self) -> Mapping[str, str]:
+        """What `annotate` has noted on it."""
         return self.notes.values
 
     @property
     def takes_work(self) -> bool:
+        """Whether it is ready and eligible."""
         return self.status is NodeStatus.READY and self.eligible
 
 

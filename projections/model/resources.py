@@ -91,29 +91,44 @@ NO_LIMIT = Resources(*[UNLIMITED] * len(DIMENSIONS))
 
 
 class PortBinding(Value, frozen=True):
+    """A host port that an allocation was given."""
+
     label: str
+    """That of the group's `Port`."""
     port: int
+    """Its number."""
     address: str = "default"
+    """The address that it is on."""
     shared: bool = False
+    """Whether it was asked for with `ignore_collision`."""
 
 
 class DeviceGrant(Value, frozen=True):
-    """Instance `index` of the node's device `name`, or `share` thousandths of it, for `task`."""
+    """A device, or a share of one, that a task was given."""
 
     task: str
+    """The task's name."""
     name: str
+    """The model, as `vendor/type/model`."""
     index: int
+    """Which of the node's devices of that model it is, from 0."""
     share: int = WHOLE_DEVICE
+    """In thousandths."""
 
 
 class Claim(Value, frozen=True):
     """What an allocation holds on its node."""
 
     cpu: int
+    """Its cpu."""
     memory_mb: int
+    """Its memory."""
     disk_mb: int
+    """Its disk."""
     ports: tuple[PortBinding, ...] = ()
+    """Its host ports."""
     devices: tuple[DeviceGrant, ...] = ()
+    """Its devices."""
 
 
 def claim_of(

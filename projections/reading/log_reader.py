@@ -99,7 +99,12 @@ class LogReader:
         return at
 
     async def state_at(self, at: When = None, *, progress: Progress | None = None) -> State:
-        """The state after a position, at an aware time, or with None at the end of the log."""
+        """The state after a position, at an aware time, or with None at the end of the log.
+
+        It starts from the nearest snapshot, and keeps states around the last three places asked
+        about, so a step either way is cheap. A position inside a commit gives a state that no
+        reader of the engine ever saw.
+        """
         position = await self.position_at(at)
         while True:
             try:
@@ -151,6 +156,11 @@ class LogReader:
 
         The range may reach outside the log. With `follow`, it waits for new records until the
         history is closed.
+
+        - `job`, `node` and `allocation` keep what concerns that one. A preemption concerns both
+          jobs. Of a job's children, only their submissions concern it.
+        - `types` keeps the events of these names, such as `AllocationFailed`.
+        - `actor` keeps what that actor's commands did.
         """
         if follow and (newest_first or until is not None):
             raise InvalidInputError("a log is followed oldest first, and has no end to read until")

@@ -22,9 +22,15 @@ class Input:
     """How a job ended that this task's job waited for. Its results are fetched when asked for."""
 
     def __init__(self, outcome: Outcome, fetch: Callable[[str], Awaitable[Outcome]]) -> None:
-        self.job, self.status, self.reason = outcome.job, outcome.status, outcome.reason
+        self.job = outcome.job
+        """The job's id."""
+        self.status = outcome.status
+        """Whether it succeeded, failed or was stopped."""
+        self.reason = outcome.reason
         """Why, as a code."""
-        self.message, self.failures = outcome.message, outcome.failures
+        self.message = outcome.message
+        """That of the failure which ended it, if any."""
+        self.failures = outcome.failures
         """Its indexes that failed for good, by name."""
         self._fetch = fetch
 

@@ -28,11 +28,7 @@ _ERASED = Failure("erased", "its result was redacted, or has expired")
 
 
 class CallError(RotaError):
-    """A call has no result, for the `reason` that its job or its run gives.
-
-    If the function raised, `error` is the name of the class. `message` and `traceback` are empty
-    once they are erased. `id` names the call, and `index` the item of a map.
-    """
+    """A call has no result, for the `reason` that its job or its run gives."""
 
     def __init__(
         self,
@@ -44,9 +40,17 @@ class CallError(RotaError):
         index: int | None = None,
     ) -> None:
         super().__init__(reason, error, message, traceback, id, index)
-        self.reason, self.error, self.message, self.traceback = reason, error, message, traceback
-        """Its traceback in the worker, as text."""
-        self.id, self.index = id, index
+        self.reason = reason
+        """Why, as a code such as `task_failed` or `time_limit`."""
+        self.error = error
+        """The name of the exception's class, if the function raised."""
+        self.message = message
+        """The exception's text. It is empty once that is erased."""
+        self.traceback = traceback
+        """Its traceback in the worker, as text. It is empty once that is erased."""
+        self.id = id
+        """The call's id."""
+        self.index = index
         """Which item of a map it was."""
         if traceback:
             self.add_note(f"\nIn the worker:\n{traceback.rstrip()}")
@@ -67,7 +71,8 @@ class Call(values.Deferred, Generic[R]):
     """One call of a function. `id` is that of its job."""
 
     def __init__(self, hub: Hub, id: str, shape: Shape | None = None) -> None:
-        self.id, self._hub, self._shape = id, hub, shape
+        self._hub, self._shape = hub, shape
+        self.id = id
         """The id of its job, by which `App.call` finds it again."""
 
     def __repr__(self) -> str:

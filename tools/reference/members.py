@@ -121,7 +121,8 @@ def _declared(cls):
         match node:
             case ast.FunctionDef(name="__init__"):
                 for line, own in _with_docs(node.body):
-                    yield from ((name, "field", own, line) for name in _set_on_self(line))
+                    names = list(_set_on_self(line))  # one docstring cannot serve several
+                    yield from ((name, "field", own * (len(names) == 1), line) for name in names)
             case ast.FunctionDef() | ast.AsyncFunctionDef():
                 is_property = any("property" in ast.unparse(e) for e in node.decorator_list)
                 kind = "property" if is_property else "method"

@@ -103,8 +103,17 @@ def _place(value):
 
 
 def _rank(value):
-    """A module's main class is its largest."""
-    return definition(value).lineno - definition(value).end_lineno, value.__name__
+    """A module's main class is the one with the most members."""
+    return -len(_own_members(value)) if inspect.isclass(value) else 0, value.__name__
+
+
+def _public_bases(cls):
+    return [each for each in cls.__bases__ if page_of(each.__name__)]
+
+
+def _own_members(cls):
+    told = {each.name for base in _public_bases(cls) for each in public_members(base)}
+    return [each for each in public_members(cls) if each.name not in told]
 
 
 def _contents(subjects):
@@ -124,11 +133,9 @@ def _section(value, package, page):
         return
     yield _block(*lines, *_constructor(value))
     yield own_doc(value)
-    bases = [each for each in value.__bases__ if page_of(each.__name__)]
-    if bases:
+    if bases := _public_bases(value):
         yield f"It extends {' and '.join(_named(each.__name__, page) for each in bases)}."
-    told = {each.name for base in bases for each in public_members(base)}
-    own = [each for each in public_members(value) if each.name not in told]
+    own = _own_members(value)
     values = [(code(value[e.name].value), code(e.name), e.doc) for e in own if e.kind == "value"]
     yield table(["Value", "Member", "Meaning"], values)
     rows = [_field(value, each, page) for each in own if each.kind in ("field", "property")]
