@@ -5,7 +5,17 @@ from functools import partial
 
 from benchmarks.instruments import require
 from benchmarks.steps.rig import Rig, batch_job, case, group
-from rota import Allocation, Config, Device, DeviceRequest, Disconnect, Job, Reschedule, Update
+from rota import (
+    Allocation,
+    Config,
+    Device,
+    DeviceRequest,
+    Disconnect,
+    Job,
+    Preemption,
+    Reschedule,
+    Update,
+)
 
 stall = partial(case, "stalls", figure="stall", most=None)
 
@@ -75,6 +85,27 @@ async def devicepack(rig: Rig, count: int) -> None:
             share, each = [DeviceRequest("gpu", share=90 * n)], -(-count // 10)
             await rig.engine.submit(Job.single(f"j{n}", count=each, cpu=500 * n, devices=share))
     require("allocations", len(rig.engine.state.allocations_by_id), 10 * each)
+
+
+@stall("{} jobs that preempt, all at once: longest stall", 200)
+async def preemptors(rig: Rig, jobs: int) -> None:
+    await _all_at_once(rig, [batch_job(f"j{n}", cpu=1000 + n, priority=90) for n in range(jobs)])
+    require("jobs placed", sum(job.active > 0 for job in rig.engine.state.jobs.values()), jobs + 1)
+
+
+@stall("{} jobs that differ and find no room, all at once: longest stall", 500)
+async def dead_ends(rig: Rig, jobs: int) -> None:
+    await _all_at_once(rig, [batch_job(f"j{n}", cpu=1000 + n, priority=10) for n in range(jobs)])
+    require("jobs that wait", sum(bool(j.shortfalls) for j in rig.engine.state.jobs.values()), jobs)
+
+
+async def _all_at_once(rig: Rig, jobs: list[Job]) -> None:
+    await rig.add_nodes(nodes := 1 + len(jobs), cpu=4000)
+    await rig.submit([batch_job("low", 4 * nodes, priority=10)])
+    await rig.engine.configure(Config(paused=True))
+    await rig.submit(jobs)
+    async with rig.step():
+        await rig.engine.configure(Config(preemption=Preemption(batch=True)))
 
 
 @stall("Retiring {} finished jobs: longest stall", 5000)

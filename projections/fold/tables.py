@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import reduce
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
@@ -204,9 +205,14 @@ def drop_allocations(state: State, ids: Iterable[str]) -> State:
 def drop_job(state: State, id: str) -> State:
     """All its allocations have ended."""
     table, ended_on = state.allocations_by_id, state.ended_on
+    by_node: dict[str, list[str]] = {}
     for each in state.allocations_by_job.get(id, ()):
         table = table.remove(each.id)
-        ended_on = _put(ended_on, each.node, ended_on[each.node].remove(each.id))
+        by_node.setdefault(each.node, []).append(each.id)
+    for node, ids in by_node.items():
+        ended = ended_on[node]
+        rest = _NO_IDS if len(ended) == len(ids) else reduce(HashTrieSet.remove, ids, ended)
+        ended_on = _put(ended_on, node, rest)
     return replace(
         index_demand(state, job, None) if (job := state.jobs[id]).wanted != NOTHING else state,
         jobs=state.jobs.remove(id),

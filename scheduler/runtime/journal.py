@@ -5,6 +5,7 @@ The journal does no I/O. The `Writer` takes its batches, and tells it what becam
 
 from collections import deque
 from collections.abc import Callable, Sequence
+from math import ceil
 
 from anyio.lowlevel import checkpoint
 
@@ -105,6 +106,11 @@ class Journal:
         before = self.head.position
         self._decide(decide, actor)
         self._next.burst += self.head.position - before
+
+    def spend(self, share: float) -> None:
+        """Count that share of a burst for work which its events do not show."""
+        if self._has_work():
+            self._next.burst += ceil(share * _BURST)
 
     async def let_the_host_in(self) -> None:
         """End the engine's burst, after work that has made no events."""

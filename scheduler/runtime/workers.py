@@ -9,8 +9,9 @@ import anyio
 import msgspec
 
 from rota.projections import events
+from rota.projections.model.config import Algorithm
 from rota.projections.model.evaluations import Shortfall
-from rota.projections.model.jobs import JobType
+from rota.projections.model.jobs import Job, JobType
 from rota.projections.model.plans import Plan
 from rota.scheduler.applier.conclusion import block
 from rota.scheduler.applier.plans import apply_plan, record_failure
@@ -29,6 +30,8 @@ ACTOR = "scheduler"
 _MOST_FRUITLESS_PLANS = 200
 _LONGEST_ERROR = 500
 _WORKERS = 4
+_DEVICEPACK_PLAN_SIZE = 12  # each of its placements takes four times as long
+_SLOW_SEARCHES_IN_A_BURST = 4
 _MOST_UNREAD = 100  # changed nodes and specs, that are left for the next plan to read
 
 logger = logging.getLogger("rota")
@@ -86,7 +89,9 @@ class Workers:
         if turn.opening is not None:
             self._leadership.propose(partial(_wake, turn=turn), ACTOR)
         state, generation = journal.head, journal.generation
-        job, reach, self._unread = state.jobs[turn.job], journal.within_reach(PLAN_SIZE), 0
+        job, effort, self._unread = state.jobs[turn.job], 0.0, 0
+        packs_devices = state.config.algorithm is Algorithm.DEVICEPACK and self._packs(job.spec)
+        reach = journal.within_reach(_DEVICEPACK_PLAN_SIZE if packs_devices else PLAN_SIZE)
         request = PlanRequest(
             state=state,
             evaluation=state.evaluations[str(job.evaluation)],
@@ -107,14 +112,19 @@ class Workers:
             logger.warning("scheduler %r failed on job %r", scheduler.name, job.id, exc_info=True)
             command = partial(record_failure, error=describe_error(error)[:_LONGEST_ERROR])
         else:
-            command = partial(apply_plan, plan=plan)
+            command, effort = partial(apply_plan, plan=plan), _effort(plan, packs_devices)
             if likeness and plan == Plan(position=state.position, unplaced=plan.unplaced):
                 self._dead_ends[likeness] = (job.id, plan.unplaced)
             if len(plan.placements) >= PLAN_SIZE // 2:
                 await journal.let_the_host_in()
         if journal.has_kept(state.position, generation):
             self._leadership.propose(partial(command, request=request, scheduler=scheduler), ACTOR)
+            journal.spend(effort)
             self._watch_for_loops(request)
+
+    def _packs(self, job: Job) -> bool:
+        is_builtin = type(self._schedulers[job.type]) is BuiltinScheduler
+        return is_builtin and self._journal.head.capacity.devices > 0
 
     def _keep_up(self) -> None:
         self._unread = 0
@@ -142,6 +152,14 @@ class Workers:
             self._fruitless[before.id] += 1
             if self._fruitless[before.id] > _MOST_FRUITLESS_PLANS:
                 self.restless_job = before.id
+
+
+def _effort(plan: Plan, packs_devices: bool) -> float:
+    """The share of a burst that it took to make. It is a count, so that a simulation repeats."""
+    if len(plan.placements) >= PLAN_SIZE // 2:
+        return 1
+    slow = len(plan.placements) if packs_devices else sum(bool(e.evicts) for e in plan.placements)
+    return (slow + len(plan.unplaced)) / _SLOW_SEARCHES_IN_A_BURST
 
 
 def _likeness(request: PlanRequest) -> Hashable:

@@ -5,8 +5,9 @@ from datetime import timedelta
 
 import pytest
 
-from rota import Config, Engine, Job, Node
+from rota import Config, Device, DeviceRequest, Engine, Job, Node, Preemption
 from rota.eventstore import MemoryStore
+from rota.scheduler.runtime import workers
 from tests.support import Cluster
 
 JOBS = 300
@@ -59,6 +60,50 @@ async def test_a_timer_does_not_wait_for_the_backlog():
         types = ["NodeDrainEnded", "AllocationPlaced"]
         order = [record.type async for record in engine.history.records(types=types)]
     assert order.index("NodeDrainEnded") < JOBS // 2
+
+
+@pytest.fixture
+async def turns(monkeypatch):
+    """The plans that were made in each turn of the loop."""
+    plans, ask = [[]], workers.ask
+
+    async def noting(scheduler, request):
+        plans[-1].append(plan := await ask(scheduler, request))
+        return plan
+
+    async def tick():
+        while True:
+            await asyncio.sleep(0)
+            plans.append([])
+
+    monkeypatch.setattr(workers, "ask", noting)
+    ticker = asyncio.create_task(tick())
+    yield plans
+    ticker.cancel()
+
+
+@pytest.mark.parametrize("priority", [90, 10], ids=["preempting", "finding no room"])
+async def test_few_slow_searches_share_a_turn(cluster, turns, priority):
+    engine = await cluster.start(Node("n1", cpu=3000, memory_mb=10**6))
+    await cluster.submit(Job.single("low", count=20, cpu=150, priority=10))
+    await engine.configure(Config(paused=True))
+    await engine.submit_all(
+        [Job.single(f"j{n}", cpu=130 + n, priority=priority) for n in range(20)]
+    )
+    turns[:] = [[]]
+    await engine.configure(Config(preemption=Preemption(service=True)))
+    await engine.settle()
+    assert sum(map(len, turns)) >= 20
+    assert max(map(len, turns)) <= 4
+
+
+async def test_devicepack_places_a_few_in_each_turn(cluster, turns):
+    node = Node("n1", cpu=10**6, memory_mb=10**6, devices=[Device("nvidia/gpu/a100", count=8)])
+    engine = await cluster.start(node, config=Config(algorithm="devicepack"))
+    await cluster.submit(Job.single("many", count=60, devices=[DeviceRequest("gpu", share=100)]))
+    assert len(cluster.state.allocations("many")) == 60
+    assert max(sum(len(plan.placements) for plan in plans) for plans in turns) <= 12
+    assert (await engine.history.verify(strict=True)).ok
 
 
 class Contested(MemoryStore):
