@@ -1,4 +1,6 @@
-"""The settings of every property test. No test has settings of its own."""
+"""The settings of every test run. No property test has settings of its own."""
+
+import signal
 
 from hypothesis import HealthCheck, settings
 from hypothesis.internal.conjecture import providers
@@ -11,3 +13,6 @@ settings.load_profile("seeded")  # `--hypothesis-profile` is read later, and win
 # Hypothesis also draws the constants of whichever of our modules are loaded, so a seeded test's
 # examples would depend on the tests that ran before it. It has no setting for this.
 providers.is_local_module_file = lambda path: False
+
+# A script's `pytest &` starts with SIGINT ignored, and the tests that press Ctrl-C would hang.
+signal.signal(signal.SIGINT, signal.default_int_handler)
