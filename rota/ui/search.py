@@ -166,7 +166,7 @@ def _words_of(event: Event) -> str:
         getattr(event, "error", ""),
         getattr(event, "message", ""),
     )
-    return ": ".join(filter(None, (" ".join(each.split()) for each in parts)))
+    return ": ".join(filter(None, dict.fromkeys(" ".join(each.split()) for each in parts)))
 
 
 def _around(words: str, wanted: str) -> str:

@@ -49,6 +49,8 @@ async def test_a_retired_pipeline_at_any_point(view):
     assert (await needs(ask), await needs(ask, before)) == ([("failed", "extract")], [])
     for job in ("report", "extract"):
         assert (await ask.now("why", kind="job", id=job))["culprit"] == run
+    told = (await ask.now("why", kind="allocation", id=run))["summary"]
+    assert told.endswith("failed on n1 with ValueError.")
 
 
 async def test_a_retry_ends_the_need_for_attention_and_a_backlog_is_one_item(view, cluster):
@@ -156,6 +158,8 @@ async def test_an_array_of_100000_is_a_thousand_cells(view, cluster):
         "waiting",
     ]
     assert await needs(ask) == [("failing", "map")]
+    plans = (await ask.now("events", type="PlanProposed"))["events"]
+    assert plans[0]["sentence"].endswith("place 1, and left 99,996 to wait for their turn.")
     assert part["runs"]["1"] == failed.id
     assert (await ask.timeline())["groups"][0]["blocked"][-1]["kind"] == "turn"
 

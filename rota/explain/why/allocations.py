@@ -71,7 +71,8 @@ def summary(allocation: Allocation) -> str:
         standing += f" with exit code {allocation.exit_code}"
     elif allocation.errors:
         standing += f" with {allocation.errors[0]}"
-    return f"{title(allocation)} {standing}{saying(allocation.message)}."
+    is_said = not allocation.exit_code and allocation.message in allocation.errors[:1]
+    return f"{title(allocation)} {standing}{'' if is_said else saying(allocation.message)}."
 
 
 async def findings(

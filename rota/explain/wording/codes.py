@@ -252,7 +252,7 @@ def refusal_clause(refusal: Refusal, names: Names = EMPTY) -> str:
 
 def score_clause(score: NodeScore) -> str:
     """The terms are shown if there is more than the one that the score repeats."""
-    terms = [f"{name} {value:.3f}" for name, value in score.terms]
+    terms = [f"{name} {value:z.3f}" for name, value in score.terms]
     return f"{score.score:.3f}" + (f" ({listed(terms, most=8)})" if len(terms) > 1 else "")
 
 

@@ -249,8 +249,10 @@ def _proposed(e: ev.PlanProposed) -> str:
     )
     changes = listed(f"{verb} {number:,}" for verb, number in amounts if number)
     parts = [f"planned to {changes}"] if changes else []
-    if missing := sum(each.count for each in plan.unplaced):
+    if missing := sum(each.count for each in plan.unplaced if not each.is_at_max_running):
         parts.append(f"found no room for {missing:,}")
+    if later := sum(each.count for each in plan.unplaced if each.is_at_max_running):
+        parts.append(f"left {later:,} to wait for their turn")
     if plan.hold:
         parts.append("asked for room to be held")
     if not parts and (plan.rollouts or plan.deployment_done):

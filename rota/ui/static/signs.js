@@ -33,7 +33,7 @@ export const WAITS = {
   blocked: "blocked",
   held: "room held",
   turn: "max running",
-  gated: "waits for a job or a time",
+  gated: "waiting",
   nowhere: "no node suits",
   key: "key",
   time: "start time",

@@ -110,6 +110,11 @@ function subjectParts(about, subject) {
   if (!findings) return [head, notYet(about), chainFor(subject, about)];
   const facts = (code) => findings.find((each) => each.code === code)?.facts;
   const [chosen, reschedules] = [facts("chosen"), facts("reschedule_budget")];
+  const reasons = parts.findings(
+    findings.filter(
+      (each) => each.sentence !== about.summary && !(isAllocation && parts.isBudget(each)),
+    ),
+  );
   return [
     head,
     h("p.summary", {}, about.summary),
@@ -123,11 +128,7 @@ function subjectParts(about, subject) {
       ),
     about.has_output && output(id),
     about.array && indexMap(about.array),
-    parts.findings(
-      findings.filter(
-        (each) => each.sentence !== about.summary && !(isAllocation && parts.isBudget(each)),
-      ),
-    ),
+    reasons && (about.has_output || about.array ? parts.section("Findings", reasons) : reasons),
     isAllocation && parts.budgets(findings.filter(parts.isBudget), about.retries),
     isAllocation && reschedules && parts.tracker(reschedules.tracker, about.time),
     about.node &&
