@@ -23,7 +23,6 @@ from tests.compatibility.test_migration import OPENER, WRITER
 from tests.eventstore.logs import line, process, sql
 
 KILLS = int(os.environ.get("ROTA_KILLS", 6))
-MOMENTS = 2500  # a few steps' worth
 
 # Each line that it is sent forks one archiver, which is killed at that call or return in the code
 # that touches files or the database. A timer would always fire at the start on a busy machine.
@@ -59,9 +58,9 @@ thread.join()
 """
 
 
-async def records(store, folder=None):
+async def records(store, folder=None, after=0):
     async with History(store, archive=folder) as history:
-        return [each.hash async for each in history.records()]
+        return [each.hash async for each in history.records(after=after)]
 
 
 async def check_whole(store, folder, expected):
@@ -82,23 +81,26 @@ async def left_by_kill(target, folder, store):
 
 @pytest.mark.slow
 async def test_a_kill_at_any_point_loses_nothing(target, folder):
-    draw, kills, number, left = random.Random(7), 0, 100, Counter()
+    draw, number, moments, left = random.Random(7), 100, 2500, Counter()
     clock = await write_past(target, jobs=4)
     async with Engine(target, clock=clock) as engine, process(target, ARCHIVERS, 3000) as child:
         expected = await records(target)
-        while kills < KILLS:
-            if engine.state.position - (await engine._store.cut_point()).position < 40:
+        while left.total() < KILLS:
+            cut = (await engine._store.cut_point()).position
+            if engine.state.position - cut < 40:
                 await churn(engine, range(number, number := number + 3))
                 new = engine.history.records(after=len(expected))
                 expected += [each.hash async for each in new]
             before = engine.state.position - draw.randrange(10)
-            child.stdin.write(f"{folder} {before} {draw.randrange(MOMENTS)}\n".encode())
+            child.stdin.write(f"{folder} {before} {draw.randrange(moments)}\n".encode())
             status = await line(child)
             assert status in ("0", "-9")
             if status == "-9":
-                kills += 1
                 left[await left_by_kill(target, folder, engine._store)] += 1
-            assert await records(target, folder) == expected
+            # Stores differ in a step's length, so aim at half of the runs getting past a cut.
+            moments += moments // (10 if (await engine._store.cut_point()).position == cut else -10)
+            start = max(0, cut - 50)  # the rest is read at the end
+            assert await records(target, folder, start) == expected[start:]
     print(left)
     assert len(left) == 4 or KILLS < 200, "the kills missed a phase"
     done = await History.archive(target, folder, before="now")
