@@ -53,7 +53,7 @@ class Measures(Struct, frozen=True, kw_only=True):
 
     A wait lasts until a placement, from when its predecessor was interrupted or else from when it
     first found no node. Retry delays count, and waits for a dependency, a start time or a key do
-    not.
+    not. Work that is stopped while it waits counts with its wait until then.
     """
 
     placements: int
@@ -96,6 +96,7 @@ class Measures(Struct, frozen=True, kw_only=True):
 @dataclass(slots=True)
 class _QueueTally:
     waits: Counter[float] = field(default_factory=Counter)
+    in_vain: Counter[float] = field(default_factory=Counter)  # waits that ended with the job
     share_seconds: float = 0.0
     preemptions: int = 0
     lost_cpu_hours: float = 0.0
@@ -137,6 +138,7 @@ class RunningMeasures:
                 msgspec.json.encode((after.time, type(event).__name__, name, event.node))
             )
         elif isinstance(event, events.JobEvent):
+            self._note_abandoned(before, event)
             self._unplaced -= self._short.pop(event.job, 0)
             if short := _unplaced(after, event.job):
                 self._short[event.job] = short
@@ -154,7 +156,7 @@ class RunningMeasures:
         queues = {name: self._close_queue(name, unfinished[name]) for name in names}
         counts, waits = self._counts, Counter[float]()
         for name in names:
-            waits += self._queues[name].waits + unfinished[name]
+            waits += self._queues[name].waits + self._queues[name].in_vain + unfinished[name]
         return Measures(
             placements=sum(each.placements for each in queues.values()),
             unplaced=sum(each.unplaced for each in queues.values()),
@@ -176,7 +178,8 @@ class RunningMeasures:
 
     def _close_queue(self, name: str, unfinished: Counter[float]) -> QueueMeasures:
         tally, seconds = self._queues[name], self._sums[0]
-        waits, last = tally.waits + unfinished, self._state.queue_use.get(name, NOTHING)
+        waits = tally.waits + tally.in_vain + unfinished
+        last = self._state.queue_use.get(name, NOTHING)
         share = tally.share_seconds / seconds if seconds else share_of(self._state, last)
         return QueueMeasures(
             share=round(share, 6),
@@ -187,6 +190,14 @@ class RunningMeasures:
             preemptions=tally.preemptions,
             lost_cpu_hours=round(tally.lost_cpu_hours, 6),
         )
+
+    def _note_abandoned(self, before: State, event: events.JobEvent) -> None:
+        """Else a queue that starved until it gave up would seem not to have waited."""
+        if isinstance(event, events.JobStopped | events.JobGivenUp) and event.job in self._short:
+            waited = self._seconds_since(_blocked_since(before, event.job))
+            self._queues[before.jobs[event.job].spec.queue].in_vain[waited] += self._short[
+                event.job
+            ]
 
     def _note_loss(self, run: Allocation, event: events.AllocationEvent) -> None:
         if isinstance(event, events.AllocationPreempted):

@@ -200,9 +200,10 @@ async def test_whatif_shows_what_fair_shares_and_a_weight_would_have_done(cluste
     await cluster.start(NODE)
     await arrive(cluster, work("a", 32), work("b", 32))
     await cluster.advance(3600)
-    await cluster.engine.annotate("end", "now", node="n1")
+    await cluster.engine.stop_job("b")
     found = await cluster.engine.history.whatif(0, config=fair(b=3))
     shares = [
         {q: e.share for q, e in run.queues.items()} for run in (found.baseline, found.changed)
     ]
     assert shares == [{"a": 1, "b": 0}, {"a": 0.25, "b": 0.75}]
+    assert found.baseline.queues["b"].wait_median_seconds == 3600
