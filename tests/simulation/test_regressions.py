@@ -364,3 +364,15 @@ async def test_no_plan_trades_a_finished_index_for_a_surplus_one(cluster):
     await engine.evaluate("job")
     await engine.settle()
     assert cluster.state.allocation(first.id).slot == "held"
+
+
+async def test_a_forced_reschedule_may_wait_for_its_jobs_start_time(cluster):
+    engine = await cluster.start("n1")
+    job = Job.single("web", reschedule=Reschedule(attempts=0))
+    await cluster.submit(job)
+    await cluster.report("web", "failed")
+    await cluster.submit(Job.single("web", start_at=cluster.clock.now() + seconds(60)))
+    await engine.evaluate("web", force_reschedule=True)
+    await cluster.advance(60)
+    assert len(cluster.active("web")) == 1
+    assert (await engine.history.verify()).fault is None

@@ -64,7 +64,11 @@ def _check_outcome(
     elif isinstance(event, _RETRY_VERDICTS):
         allocation, job = state.allocations_by_id.get(event.allocation), state.jobs.get(event.job)
         owed = allocation is not None and allocation.slot is Slot.OWED
-        if owed and job and not (job.evaluation or job.follow_ups or is_erased(job)):
+        if (
+            owed
+            and job
+            and not (job.evaluation or job.follow_ups or job.is_gated or is_erased(job))
+        ):
             yield "forgotten", f"{event.allocation} is owed a replacement that nothing will place"
     elif isinstance(event, events.NodeRegistered):
         yield from _check_collisions(state, event.node)
