@@ -1,9 +1,12 @@
 """Patience, the nodes that are held after it, and backfill."""
 
+from unittest.mock import Mock
+
 import pytest
 
 from rota import Config, Constraint, Gang, Node, events
 from rota.scheduler.rules.holds import MOST_HOLDS
+from rota.scheduler.runtime.queueing import needs
 from tests.support import batch, seconds
 
 PATIENT = Config(patience=60)
@@ -122,3 +125,15 @@ async def test_a_backlog_gets_its_holds_in_turn(cluster):
     for at, id in enumerate(ids):
         assert sorted(cluster.state.holds) == sorted(ids[at + 1 :][:MOST_HOLDS])
         await cluster.report(id, "complete")
+
+
+async def test_room_on_a_held_node_is_not_offered_to_each_job_behind_the_hold(cluster, monkeypatch):
+    await cluster.start(NODES[0], config=PATIENT)
+    await cluster.submit(batch("running", cpu=1000, count=4, time_limit=1000), LARGE)
+    await cluster.advance(60)
+    await cluster.submit(*(batch(f"j{n}", cpu=200 + n, time_limit=936) for n in range(60)))
+    await cluster.submit(batch("short", cpu=1000, time_limit=935), batch("last", cpu=100))
+    monkeypatch.setattr(needs, "has_room", asked := Mock(wraps=needs.has_room))
+    await cluster.report("running", "complete")
+    assert cluster.active("short")
+    assert 0 < asked.call_count < 30

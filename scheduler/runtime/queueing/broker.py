@@ -175,7 +175,7 @@ class Broker:
     def _best(self, state: State) -> Turn | None:
         """None if a line that seemed to be next turned out not to be."""
         lines = self._lines
-        self._describe_firsts(state)
+        lines.update_positions()
         if not len(rows := lines.awake(self._waitlist.last)):
             return None
         priorities = lines.priority[rows]
@@ -192,13 +192,6 @@ class Broker:
         if lines.stale or None in turns:
             return None
         return turns[0] if len(turns) == 1 else _fairest(state, list(filter(None, turns)))
-
-    def _describe_firsts(self, state: State) -> None:
-        lines = self._lines
-        while lines.stale:
-            if (waiter := lines.first(line := lines.stale.pop())) is not None:
-                lines.position[line.row] = waiter[0]
-                lines.stale_steps.add(line)
 
     def _by_bid(self, state: State, rows: Rows) -> Rows:
         """Roughly as `_fairest` would order them, so that it need only hear the first few."""

@@ -37,12 +37,13 @@ class Lines:
     A line is `open` if it has a waiter that is not aside, and is not barred. `checked` is the
     number of the opening up to which none can help it. `size` must fit a node, and `charge` its
     queue. `position` and `step` describe its first job, and are outdated for the lines in `stale`
-    and `stale_steps`.
+    and `stale_steps`. `stay` is the seconds that it would use a held node for: infinity if it is
+    never backfill, and minus that if holds do not bind it.
     """
 
     _COLUMNS = (
         *("open", "over_limit", "wants_other_nodes", "about_holds", "checked", "reach"),
-        *("priority", "queue", "order", "position", "size", "charge", "step"),
+        *("priority", "queue", "order", "position", "size", "charge", "step", "stay"),
     )
 
     def __init__(self) -> None:
@@ -63,6 +64,7 @@ class Lines:
             (6, size), np.int64
         )
         self.size, self.charge, self.step = np.zeros((3, len(DIMENSIONS), size))
+        self.stay = np.zeros(size)
 
     def lines_of(self, job: str) -> list[Line]:
         return self._places[job][1] if job in self._places else []
@@ -92,6 +94,12 @@ class Lines:
         if not waiters:
             self.open[line.row] = False
         return waiters[0] if waiters else None
+
+    def update_positions(self) -> None:
+        while self.stale:
+            if (waiter := self.first(line := self.stale.pop())) is not None:
+                self.position[line.row] = waiter[0]
+                self.stale_steps.add(line)
 
     def oldest(self, line: Line) -> str | None:
         """Its first job, even if that is aside."""

@@ -8,19 +8,23 @@ the position that it was planned on, so room that appeared meanwhile is not miss
 
 from bisect import bisect_right
 from collections.abc import Iterable
+from math import inf, nan
 from operator import itemgetter
 
 import numpy as np
 from msgspec.structs import replace
 
 from rota.projections.model.job_state import JobState
+from rota.projections.model.jobs import traits
 from rota.projections.model.nodes import Node
 from rota.projections.model.resources import NO_LIMIT, NOTHING, Resources, claimed, offered, total
 from rota.projections.model.state import State
+from rota.scheduler.builtin.columns.specs import Mask
 from rota.scheduler.rules.holds import backfill_of, held_back, holds_against
+from rota.scheduler.rules.shares import due_shares, is_above
 from rota.scheduler.rules.victims import may_preempt
 from rota.scheduler.runtime.queueing import needs
-from rota.scheduler.runtime.queueing.lines import Line, Lines
+from rota.scheduler.runtime.queueing.lines import Line, Lines, Rows
 from rota.scheduler.runtime.queueing.needs import Lack
 
 Opening = tuple[int, str]  # a position, and the node on which it may have made room
@@ -78,6 +82,10 @@ class Waitlist:
     def admit(self, state: State, line: Line, job: JobState) -> None:
         """The job has just joined the line."""
         lack, checked, seen = line.need.lack, self._lines.checked, _seen(state, job)
+        if lack is None or traits(job.spec).is_daemon:
+            self._lines.stay[line.row] = -inf
+        elif line.length == 1:
+            self._lines.stay[line.row] = inf if lack.stay is None else lack.stay.total_seconds()
         if lack is None:
             checked[line.row] = -1
             return
@@ -203,7 +211,30 @@ class Waitlist:
         hopeless |= lines.wants_other_nodes[rows] & (checked >= self._reshaped.get(node, 0))
         if (unsuited := lines.unsuited(node)) is not None:
             hopeless |= unsuited[rows]
+        if state.holds:
+            hopeless |= self._kept_off(state, node, rows)
         lines.checked[rows[hopeless & (checked >= lines.checked[line.row])]] = number
+
+    def _kept_off(self, state: State, node: str, rows: Rows) -> Mask:
+        """The lines whose first job is plainly behind a hold on the node. See `holds_against`."""
+        lines, kept_off = self._lines, np.zeros(len(rows), bool)
+        holders = (state.jobs[id] for id in state.holds)
+        if not (there := [(e, e.hold) for e in holders if e.hold and node in e.hold.nodes]):
+            return kept_off
+        lines.update_positions()
+        due = due_shares(state)
+        above = np.array([is_above(state, due, e) if e in due else nan for e in lines.queues])
+        standing, priority = above[lines.queue[rows]], lines.priority[rows]
+        for holder, hold in there:
+            own = is_above(state, due, holder.spec.queue) if holder.spec.queue in due else nan
+            is_later = lines.position[rows] > holder.queued_position
+            is_behind = (standing > own) | ((standing == own) & is_later)
+            is_behind = np.where(
+                priority == holder.spec.priority, is_behind, priority < holder.spec.priority
+            )
+            time_left = -1 if hold.start is None else (hold.start - state.time).total_seconds()
+            kept_off |= is_behind & (lines.stay[rows] > time_left)
+        return kept_off & ~lines.about_holds[rows]
 
     def _note_shapes(self, state: State, names: Iterable[str]) -> set[str]:
         """Which of the nodes have changed in more than what they hold."""
