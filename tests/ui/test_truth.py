@@ -125,9 +125,11 @@ async def test_work_that_waits_with_no_evaluation_is_listed(view, cluster):
         batch("low", priority=10),
         batch("high", priority=90),
     )
-    found = await waiting(await view(engine.history))
+    found = await waiting(ask := await view(engine.history))
     assert found["agent"][1][0] == "No node suits group main."
     assert "cannot start before the end of low.main[0]" in found["high"][1][0]
+    await cluster.report("low", "complete")  # which changes nothing in `high` itself
+    assert "high" not in await waiting(ask)
 
 
 async def test_a_mark_and_a_point_inside_its_commit_tell_the_whole_verdict(view):
