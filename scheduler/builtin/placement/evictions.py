@@ -54,6 +54,11 @@ class Evictions:
         possible: Mask = allowed & (self._count > 0)
         return possible
 
+    def barren(self, rows: Mask) -> Mask:
+        """Those on which nothing would yield."""
+        barren: Mask = rows & (self._kinds(rows)[0] == _BARREN)
+        return barren
+
     def _find(self, unknown: Mask) -> None:
         draft, load = self._draft, self._draft.load
         priority, stamps = draft.job.spec.priority, load.stamps

@@ -9,6 +9,7 @@ from rota.projections.model.jobs import with_memory_scaled
 from rota.projections.model.plans import Placement
 from rota.projections.model.reasons import Misfit, Reason
 from rota.projections.model.resources import claimed
+from rota.scheduler.builtin.columns.specs import Mask
 from rota.scheduler.builtin.extensions import Extensions
 from rota.scheduler.builtin.placement.draft import DraftCluster
 from rota.scheduler.builtin.placement.gates import Gate
@@ -17,6 +18,8 @@ from rota.scheduler.builtin.reconcile.changes import Gaps, Kind, Want
 from rota.scheduler.rules.queues import over_limit
 from rota.scheduler.rules.shares import Due, may_claim
 from rota.scheduler.rules.victims import may_preempt
+
+_FEW_MISSES = 2
 
 
 @dataclass(slots=True)
@@ -49,9 +52,12 @@ class Placer:
         self._limited: dict[Kind, Misfit] = {}
         self._missed: dict[Kind, list[tuple[Want, int]]] = {}  # each with how many it stands for
         self._hopeless: set[Kind] = set()
+        self._pinned: list[str] = []
+        self._full: dict[Kind, tuple[int, Mask]] = {}  # as of so many changes to the draft
         self._placed = Placed()
 
     def place(self, wants: Sequence[Want | Gaps], limit: int | None = None) -> Placed:
+        self._pinned = [e.node for e in wants if isinstance(e, Want) and e.node is not None]
         self._placed.cut = not all(self._place_run(each, limit) for each in wants)
         self._placed.unplaced = [self._shortfall(*each) for each in self._missed.items()]
         self._placed.missed = [each[0][0] for each in self._missed.values()]
@@ -65,12 +71,32 @@ class Placer:
                 return False
             # One that brings room of its own, or has its own node, may succeed where others failed.
             special = want.node is not None or (want.previous and want.previous.is_live)
-            if (want.kind in self._hopeless and not special) or not self._try(want):
+            is_vain = self._has_full_node(want) if special else want.kind in self._hopeless
+            if is_vain or not self._try(want):
                 self._missed.setdefault(want.kind, []).append((want, count - done))
                 if not special:
                     self._hopeless.add(want.kind)
                 break
         return True
+
+    def _has_full_node(self, want: Want) -> bool:
+        """A system job may lack room on very many nodes. After a miss, all are asked at once."""
+        draft, kind = self._draft, want.kind
+        if want.node is None or (want.previous and want.previous.is_live):
+            return False
+        seen, full = self._full.get(kind, (-1, None))
+        if full is None or seen != len(draft.changed_rows):
+            return False
+        return bool(full[draft.specs.rows[want.node]])
+
+    def _note_full_nodes(self, kind: Kind) -> None:
+        draft = self._draft
+        seen, _ = self._full.get(kind, (-1, None))
+        takes_more = draft.backfill or may_claim(draft.state, draft.job.spec)
+        if seen != len(draft.changed_rows) and not takes_more and kind not in self._limited:
+            preempts = self._preempt and may_preempt(draft.state, draft.job.spec)
+            full = self._search(kind).full(self._rows(self._pinned), preempts=preempts)
+            self._full[kind] = len(draft.changed_rows), full
 
     def _try(self, want: Want) -> bool:
         draft, previous = self._draft, want.previous
@@ -81,6 +107,8 @@ class Placer:
         if choice is None:
             if vacated is not None:
                 draft.restore(vacated)
+            elif want.node is not None and len(self._missed.get(want.kind, ())) >= _FEW_MISSES:
+                self._note_full_nodes(want.kind)
             return False
         for victim in choice.victims:
             draft.evict(victim)

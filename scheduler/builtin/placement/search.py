@@ -112,6 +112,13 @@ class Search:
         name = self._draft.specs.names[row]
         return None if isinstance(claim, Misfit) else Choice(name, claim, (), victims)
 
+    def full(self, rows: Collection[int], *, preempts: bool) -> Mask:
+        """Those of the rows that surely have no room for it, and nothing that it could evict."""
+        full = np.zeros(len(self._draft.specs), dtype=bool)
+        full[list(rows)] = True
+        full &= ~self._draft.load.may_fit(self.demand)
+        return Evictions(self._draft, self.demand).barren(full) if preempts else full
+
     def rejections(self, rows: Collection[int] | None = None) -> tuple[Rejection, ...]:
         """How many nodes each check was the first to turn away, most first."""
         asked = np.full(len(self._draft.specs), rows is None)
