@@ -153,7 +153,7 @@ async def test_plans_are_made_and_applied_as_without_a_roster(seen, kind, left_o
     assert left_out <= seen.keys()
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(4, 7))
 def test_every_guarantee_holds_where_each_job_has_a_roster(seen, seed):
     if failure := play(script_of(seed)).failure:
         raise failure

@@ -126,6 +126,15 @@ async def test_a_small_demand_is_met_from_large_allocations_and_nobody_wins_the_
     assert len(await victims(cluster)) == before + 1
 
 
+async def test_a_queue_claims_more_once_another_stops_asking(cluster):
+    await cluster.start(NODE, config=fair())
+    jobs = work("a", 32), work("c", 1, cpu=64_000), work("b", 32)
+    assert await arrive(cluster, *jobs) == {"a": 21, "b": 11}
+    await cluster.engine.stop_job("c")  # which frees no room
+    await cluster.acknowledge()
+    assert await arrive(cluster) == {"a": 16, "b": 16}
+
+
 async def test_no_queue_is_pushed_below_its_fair_share(cluster):
     await cluster.start(NODE, config=fair())
     assert await arrive(cluster, work("a", 1, cpu=32_000), work("b", 1)) == {"a": 1}
@@ -161,6 +170,13 @@ async def test_a_victim_pays_from_the_preemption_budget(cluster):
     once = work("a", 1, id="once", preemption_retry=PreemptionRetry(enabled=False))
     await arrive(cluster, work("a", 31), once, work("b", 1))
     assert (await cluster.engine.wait("once")).reason == "preemption_retry_disabled"
+
+
+async def test_a_job_that_gives_up_for_its_victim_is_no_fault_in_the_audit(cluster):
+    await cluster.start(NODE, config=fair())
+    fragile = work("a", 32, max_failures=0, preemption_retry=PreemptionRetry(enabled=False))
+    assert await arrive(cluster, fragile, work("b", 4)) == {"b": 4}
+    assert await victims(cluster) == ["a.main[31]"]
 
 
 async def test_why_gives_both_shares_of_that_moment(cluster):

@@ -144,8 +144,8 @@ PLANTED = {
     "a queue is pushed below its share": Mistake(
         "scheduler.rules.shares:can_spare", lambda *_: True, "fair share"
     ),
-    "a change of shares wakes nobody": Mistake(
-        "scheduler.runtime.queueing.claims:Claims.first_to_wake", lambda *_: None, "fair share"
+    "no queue claims its share": Mistake(
+        "scheduler.rules.shares:floors_for", lambda *_: None, "fair share"
     ),
     "patience never ends": Mistake(
         "scheduler.rules.holds:patience_ends", lambda *_: None, "patience"

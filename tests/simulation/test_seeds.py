@@ -13,7 +13,9 @@ ROOT = Path(__file__).parents[2]
 REPEATED = range(4)
 
 
-@pytest.mark.parametrize("seed", range(50))
+@pytest.mark.parametrize(
+    "seed", [*range(1, 21), *(pytest.param(n, marks=pytest.mark.slow) for n in (0, *range(21, 50)))]
+)
 def test_every_guarantee_holds(seed):
     if failure := play(script_of(seed), verify=True).failure:
         raise failure

@@ -30,6 +30,9 @@ def check_commit(transitions: Sequence[Transition]) -> Breaches:
             pushed[queue] = event.allocation, _floor(own, due, winner.spec.queue, queue)
         elif isinstance(event, events.AllocationPreempted) and event.was_backfill:
             yield from _check_backfill_evicted(before, event)
+        elif isinstance(event, events.JobGivenUp):  # its own `max_failures` stops the rest of it
+            for each in before.allocations(event.job) if pushed else ():
+                pushed.pop(each.queue, None)
         elif isinstance(event, events.AllocationPlaced):
             for queue, (victim, floor) in pushed.items():
                 if _share(before, queue) < floor - _TOLERANCE:

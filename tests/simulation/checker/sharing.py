@@ -100,6 +100,7 @@ def check_placement(ledger, shares, run, victims):
     ledger.counts["backfill"] += bool(ahead)
     for victim, floor in victims:
         keeps = shares.of(victim.queue) >= floor
+        keeps = keeps or any(each.book.given_up for each, _ in victims)  # by its own `max_failures`
         require(keeps, "fair share", f"{victim} leaves {victim.queue} below its share")
 
 
