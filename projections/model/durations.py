@@ -29,6 +29,7 @@ _NANOSECONDS = {
     "s": 10**9,
     "m": 60 * 10**9,
     "h": 3600 * 10**9,
+    "d": 86400 * 10**9,
 }
 _TERM = re.compile(rf"({DECIMAL})({'|'.join(_NANOSECONDS)})")
 _DURATION = re.compile(rf"[-+]?(?:0|(?:{_TERM.pattern})+)")
@@ -49,11 +50,15 @@ def kept(duration: Duration | None) -> timedelta | None:
     return cast(timedelta | None, duration)
 
 
-def parse_duration(text: str) -> timedelta:
-    """Read `30s`, `1h30m` or `-1.5h`. A part of a microsecond counts as a whole one."""
-    if len(text) > _MAX_LENGTH or not _DURATION.fullmatch(text):
+def parse_duration(text: str, *, days: bool = True) -> timedelta:
+    """Read `30s`, `1h30m`, `7d` or `-1.5h`. A part of a microsecond counts as a whole one.
+
+    Nomad has no `days`.
+    """
+    if len(text) > _MAX_LENGTH or not _DURATION.fullmatch(text) or ("d" in text and not days):
+        units = "ms, s, m, h or d" if days else "ms, s, m or h"
         raise InvalidInputError(
-            f"{shown(text)} is not a duration: write it like 30s or 1h30m, in ms, s, m or h"
+            f"{shown(text)} is not a duration: write it like 30s or 1h30m, in {units}"
         )
     nanoseconds = sum(Fraction(number) * _NANOSECONDS[unit] for number, unit in _TERM.findall(text))
     if nanoseconds > _MAX_NANOSECONDS:

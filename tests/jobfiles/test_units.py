@@ -22,6 +22,7 @@ SUFFIXES = {"": 1, "m": Fraction(1, 1000), "k": 10**3, "G": 10**9, "Ki": 2**10, 
         ("+.5s", 0.5, "500ms"),
         ("1m10s500ms", 70.5, "1m10.5s"),
         ("240h", 864_000, "240h"),
+        ("1d12h", 129_600, "36h"),
         ("1500\N{MICRO SIGN}s", 0.0015, "1.5ms"),
         ("1ns", 0.000001, "0.001ms"),
     ],
@@ -32,7 +33,7 @@ def test_durations(text, seconds, written):
 
 
 @pytest.mark.parametrize(
-    "text", ["", "30", "1d", "1 h", "1H", "s", ".s", "1h-1m", "1s\n", "2562048h", "9" * 5000 + "s"]
+    "text", ["", "30", "1w", "1 h", "1H", "s", ".s", "1h-1m", "1s\n", "2562048h", "9" * 5000 + "s"]
 )
 def test_bad_durations(text):
     with pytest.raises(InvalidInputError, match="duration"):

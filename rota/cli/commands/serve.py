@@ -50,7 +50,7 @@ def register(commands: Commands) -> None:
     add("--tls-cert", metavar="FILE", type=Path, help="serve HTTPS with this PEM certificate")
     add("--tls-key", metavar="FILE", type=Path, help="its key, if that is in a file of its own")
     add_archive(parser)
-    help = "move entries into the archive once they are this old, such as 168h"
+    help = "move entries into the archive once they are this old, such as 7d"
     add("--archive-after", metavar="DURATION", type=duration, help=help)
     help = "run the functions of this App here too, and keep its schedules"
     add("--app", metavar="MODULE:APP", help=help)

@@ -27,7 +27,8 @@ size = at_least(0)
 def duration(value: Value) -> timedelta:
     """A Go duration, or a number of nanoseconds."""
     try:
-        length = parse_duration(f"{as_whole(value)}ns" if is_number(value) else as_text(value))
+        text = f"{as_whole(value)}ns" if is_number(value) else as_text(value)
+        length = parse_duration(text, days=False)
     except InvalidInputError as error:
         raise HclError(str(error)) from None
     if length < timedelta(0):

@@ -23,7 +23,8 @@ def _as_time(value: Value) -> datetime:
 
 
 def _timeadd(time: datetime, duration: str) -> str:
-    return (time + parse_duration(duration)).isoformat(timespec="seconds").replace("+00:00", "Z")
+    later = time + parse_duration(duration, days=False)
+    return later.isoformat(timespec="seconds").replace("+00:00", "Z")
 
 
 def _fields(time: datetime) -> dict[str, str]:
