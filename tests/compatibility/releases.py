@@ -9,8 +9,10 @@ import asyncio
 import os
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
+import aiosqlite
 import pytest
 
 COMMIT = "253c1ab"
@@ -37,6 +39,8 @@ class Release:
 
 @pytest.fixture(scope="session")
 def old_release(tmp_path_factory):
+    if issubclass(aiosqlite.Connection, threading.Thread):
+        pytest.skip("the first release does not work with an aiosqlite as old as this one")
     source = tmp_path_factory.mktemp("first-release")
     archive = source / "source.tar"
     command = ["git", "archive", "-o", archive, COMMIT, *_FOLDERS]

@@ -86,8 +86,9 @@ async def process(target, body, seconds=60):
     """Run `body` as a coroutine in another process, which is killed at the end of the block."""
     script = f"{_PRELUDE}{textwrap.indent(textwrap.dedent(body), '    ')}\nasyncio.run(main())"
     pipe = asyncio.subprocess.PIPE
+    on_purpose = "-Wignore:This process:DeprecationWarning"  # 3.12 warns of a fork with threads
     child = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-u", "-c", script, str(target)),
+        *(sys.executable, "-u", on_purpose, "-c", script, str(target)),
         stdin=pipe,
         stdout=pipe,
         stderr=asyncio.subprocess.STDOUT,
