@@ -75,7 +75,10 @@ def conclude(
     if exited and any(each.is_at_max_running for each in unplaced):
         return
     cancel_idle_follow_ups(tx, job.id)
-    overdue = bool(unplaced) and is_overdue(tx.state.config, job.spec, evaluation, request.now)
+    configs = (request.state.config, tx.state.config)  # a plan that saw no patience is made again
+    overdue = bool(unplaced) and all(
+        is_overdue(e, job.spec, evaluation, request.now) for e in configs
+    )
     # A scheduler that saw no hold to spare has not asked for one.
     in_line = overdue and not (
         may_have_hold(tx.state, job) and may_have_hold(request.state, request.job)

@@ -7,7 +7,7 @@ import pytest
 from rota import Config, Constraint, Gang, Node, events
 from rota.scheduler.rules.holds import MOST_HOLDS
 from rota.scheduler.runtime.queueing import needs
-from tests.support import batch, seconds
+from tests.support import Scripted, batch, seconds
 
 PATIENT = Config(patience=60)
 NODES = [Node(name, cpu=4000) for name in ("n1", "n2", "n3")]
@@ -137,3 +137,12 @@ async def test_room_on_a_held_node_is_not_offered_to_each_job_behind_the_hold(cl
     await cluster.report("running", "complete")
     assert cluster.active("short")
     assert 0 < asked.call_count < 30
+
+
+async def test_a_scheduler_of_ones_own_is_asked_for_a_hold_once_a_node_could_do(cluster):
+    engine = await cluster.start(Node("n1", cpu=2000), config=PATIENT, schedulers=Scripted())
+    await cluster.submit(batch("small", cpu=1000), LARGE)
+    await cluster.advance(60)
+    await engine.register_node(NODES[0])
+    await engine.settle()
+    assert cluster.state.holds == ("large",)

@@ -376,3 +376,31 @@ async def test_a_forced_reschedule_may_wait_for_its_jobs_start_time(cluster):
     await cluster.advance(60)
     assert len(cluster.active("web")) == 1
     assert (await engine.history.verify()).fault is None
+
+
+@pytest.mark.parametrize("waiting", [1, 8])
+async def test_a_node_that_comes_to_suit_a_job_while_it_is_full_is_not_forgotten(cluster, waiting):
+    engine = await cluster.start(Node("n1", cpu=1000))
+    await cluster.submit(batch("filler", cpu=1000))
+    in_r1 = [Constraint("${meta.rack}", "=", "r1")]
+    await cluster.submit(*(batch(f"j{n}", cpu=100 + n, constraints=in_r1) for n in range(waiting)))
+    await engine.register_node(Node("n1", cpu=1000, meta={"rack": "r1"}))
+    await engine.settle()
+    await cluster.report("filler", "complete")
+    assert len(cluster.state.holders("n1")) == waiting
+
+
+async def test_a_node_that_comes_to_suit_a_job_is_remembered_past_its_later_openings(cluster):
+    engine = await cluster.start("n1", Node("n2", pool="other"))
+    await cluster.submit(batch("first"))
+    key = Concurrency("k")
+    await cluster.submit(
+        batch("keyed", constraints=[Constraint("${meta.rack}", "=", "r1")], concurrency=key),
+        batch("holder", concurrency=key),
+    )
+    await engine.register_node(Node("n1", meta={"rack": "r1"}))
+    await engine.settle()
+    await engine.register_node(Node("n2", pool="another"))
+    await cluster.report("first", "complete")
+    await cluster.report("holder", "complete")
+    assert cluster.active("keyed")

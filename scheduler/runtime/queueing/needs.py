@@ -119,7 +119,7 @@ def _lack(
         demand=demand,
         stay=longest_stay(job.spec, group),
         holder=job.id if job.hold else None,
-        lacks_hold=job.overdue and not (job.awaits_hold or job.id in state.holds) and is_builtin,
+        lacks_hold=job.overdue and not (job.awaits_hold or job.id in state.holds),
         at_queue_limit=Check.QUEUE_LIMIT in checks,
         wants_other_nodes=is_builtin
         and not spec.gang

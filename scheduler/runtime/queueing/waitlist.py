@@ -124,8 +124,8 @@ class Waitlist:
         checked = self._lines.checked
         start = bisect_right(self._openings, checked.item(line.row), key=_number)
         for at in range(start, len(self._openings)):
-            position, node, number = self._openings[at]
-            if self._opened.get(node) != position:
+            _, node, number = self._openings[at]
+            if not self._counts(*self._openings[at]):
                 continue
             if self._helps(state, line, lack, job, node):
                 return at
@@ -143,11 +143,15 @@ class Waitlist:
             return (eased, self._openings[first][1]) if seen < eased else None
         unseen = bisect_right(self._openings, seen, key=_position)
         for at in range(max(first, unseen), len(self._openings)):
-            position, node, _ = self._openings[at]
-            is_current = self._opened.get(node) == position
-            if at == first or (is_current and self._helps(state, line, lack, job, node)):
+            position, node, number = self._openings[at]
+            counts = self._counts(position, node, number)
+            if at == first or (counts and self._helps(state, line, lack, job, node)):
                 return position, node
         return None
+
+    def _counts(self, position: int, node: str, number: int) -> bool:
+        """A node's later opening stands for its earlier ones, but not for its last reshaping."""
+        return self._opened.get(node) == position or self._reshaped.get(node) == number
 
     def _helps(self, state: State, line: Line, lack: Lack, job: JobState, name: str) -> bool:
         node, lines = state.nodes[name], self._lines
@@ -159,11 +163,13 @@ class Waitlist:
         may_get_hold = lack.lacks_hold and (is_reshaped or lack.at_queue_limit)
         if may_get_hold and needs.could_be_held(state, lack, name):
             return True
-        if not needs.has_room(state, lack, job, name):
+        if not (lack.wants_other_nodes or needs.has_room(state, lack, job, name)):
             return False
         if not needs.suits(state, lack, name):
             lines.note_unsuited(name, line)
             return False
+        if lack.wants_other_nodes:  # even if it is full or held, since then it must wait for room
+            return True
         # A new node may be what lets a gang that has waited long have room held.
         all_or_none = lack.gang is not None and not (is_reshaped or may_preempt(state, job.spec))
         if all_or_none and not lack.whole.fits(self._room_for_gang(state, job)):
@@ -208,11 +214,12 @@ class Waitlist:
         ]
         if own:
             hopeless &= ~np.isin(rows, own)
-        hopeless |= lines.wants_other_nodes[rows] & (checked >= self._reshaped.get(node, 0))
-        if (unsuited := lines.unsuited(node)) is not None:
-            hopeless |= unsuited[rows]
         if state.holds:
             hopeless |= self._kept_off(state, node, rows)
+        is_no_news = (checked >= self._reshaped.get(node, 0)) | (not state.nodes[node].takes_work)
+        hopeless = np.where(lines.wants_other_nodes[rows], is_no_news, hopeless)
+        if (unsuited := lines.unsuited(node)) is not None:
+            hopeless |= unsuited[rows]
         lines.checked[rows[hopeless & (checked >= lines.checked[line.row])]] = number
 
     def _kept_off(self, state: State, node: str, rows: Rows) -> Mask:
@@ -254,8 +261,8 @@ class Waitlist:
         return reshaped
 
     def _open(self, openings: Iterable[Opening]) -> None:
-        if len(self._openings) > 2 * len(self._opened) + 64:
-            self._openings = [o for o in self._openings if self._opened.get(o[1]) == o[0]]
+        if len(self._openings) > 3 * len(self._opened) + 64:
+            self._openings = [each for each in self._openings if self._counts(*each)]
         for position, name in sorted(openings):
             self.last += 1
             self._opened[name] = position
