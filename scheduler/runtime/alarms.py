@@ -78,7 +78,7 @@ class Alarms:
         self._nap: anyio.CancelScope | None = None
         self._nap_until: datetime | None = None
         self._periods = _periods(journal.head)
-        self._unreviewed: Iterator[Subject] | None = None  # since `retire_after` changed
+        self._unreviewed: Iterator[Subject] | None = None  # since `_periods` changed
         self._review(timers.all_subjects(journal.head))
         self._unread = [Touched(nodes=dict.fromkeys(journal.head.nodes))]
         self._reading: asyncio.TimerHandle | None = None
@@ -191,7 +191,7 @@ class Alarms:
     def _sweep(self, now: datetime) -> None:
         state, due, size = self._journal.head, [], 0
         if self._unreviewed is not None:
-            self._retirements.review(state, some := list(islice(self._unreviewed, _REVIEW_SIZE)))
+            self._review(some := list(islice(self._unreviewed, _REVIEW_SIZE)))
             self._unreviewed = self._unreviewed if len(some) == _REVIEW_SIZE else None
             return
         while size < _SWEEP_SIZE and (subject := self._retirements.take_due(now)):

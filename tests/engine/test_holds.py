@@ -146,3 +146,12 @@ async def test_a_scheduler_of_ones_own_is_asked_for_a_hold_once_a_node_could_do(
     await engine.register_node(NODES[0])
     await engine.settle()
     assert cluster.state.holds == ("large",)
+
+
+async def test_patience_reaches_a_job_that_waited_before_it_was_set(cluster):
+    engine = await cluster.start(NODES[0])
+    await cluster.submit(batch("small", cpu=1000), LARGE)
+    await cluster.advance(30)
+    await engine.configure(PATIENT)
+    await cluster.advance(30)
+    assert cluster.state.holds == ("large",)
