@@ -71,6 +71,11 @@ class Explanation(Struct, frozen=True, kw_only=True):
     earlier: bool = False
     """Whether steps were left out."""
 
+    def __str__(self) -> str:
+        """The summary and the findings, a line each."""
+        lines = (each.sentence for each in self.findings if each.sentence != self.summary)
+        return "\n- ".join((self.summary, *lines))
+
 
 class Run(Struct, frozen=True, kw_only=True):
     """One allocation, from its placement to its end. Its line is the runs that led up to it."""

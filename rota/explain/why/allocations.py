@@ -17,6 +17,7 @@ from rota.projections import events as ev
 from rota.projections.model.allocations import Allocation, AllocationStatus, DesiredStatus, Slot
 from rota.projections.model.durations import kept
 from rota.projections.model.evaluations import EvaluationStatus
+from rota.projections.model.functions import function_of
 from rota.projections.model.job_state import JobState, is_erased
 from rota.projections.model.jobs import (
     Group,
@@ -81,6 +82,7 @@ async def findings(
     job = state.jobs[allocation.job]
     return [
         *await _interruption(log, state, allocation),
+        *_output(job, allocation),
         *_limits(state, job, allocation),
         *_while_live(state, job, allocation),
         *await _rule(log, state, allocation),
@@ -132,6 +134,22 @@ def _group_of(job: JobState, allocation: Allocation) -> tuple[Job, Group | None]
     # The version of an allocation that has ended may have been forgotten.
     spec = next((e.spec for e in job.versions if e.version == allocation.version), job.spec)
     return spec, spec.group(allocation.group)
+
+
+def _output(job: JobState, allocation: Allocation) -> Iterator[Finding]:
+    """The log has only an error's class or an exit code, and the output has the rest."""
+    spec, group = _group_of(job, allocation)
+    if allocation.status is not AllocationStatus.FAILED or group is None or is_erased(job):
+        return
+    if allocation.errors and function_of(spec) is not None:
+        what = "has the traceback"
+    elif allocation.exit_code and any(each.driver == "raw_exec" for each in group.tasks):
+        what = "may say why it failed"
+    else:
+        return
+    command = f"rota logs STORE {allocation.id}"
+    text = f"The output of {allocation.id} {what}: `{command}`."
+    yield Finding("output", text, facts={"allocation": allocation.id, "command": command})
 
 
 def _limits(state: State, job: JobState, allocation: Allocation) -> Iterator[Finding]:

@@ -19,6 +19,7 @@ from rota.explain.why import (
 from rota.explain.why.allocations import is_stranded
 from rota.explain.why.gates import Gate
 from rota.explain.why.steps import StepCollector
+from rota.explain.wording.codes import rejection_clause
 from rota.explain.wording.sentences import sentence
 from rota.explain.wording.words import counted, listed, tallied
 from rota.projections import events as ev
@@ -60,8 +61,13 @@ async def summary(log: LogReader, state: State, job: JobState, gate: Gate | None
     counts = indexes or _tally(state, job)
     status = "waiting" if job.status is JobStatus.PENDING else job.status.value
     text = f"{what} is {status} at version {job.version}" + (f", with {counts}" if counts else "")
-    missing = sum(each.count for each in waiting.roomless(job.shortfalls))
-    return f"{text}; no node was found for {missing:,}." if missing else f"{text}."
+    shortfalls = waiting.roomless(job.shortfalls)
+    if not (missing := sum(each.count for each in shortfalls)):
+        return f"{text}."
+    now = await waiting.first_shortfall(state, job) if len(shortfalls) == 1 else None
+    causes = now.rejections if now else ()
+    cause = f": {rejection_clause(causes[0])}" if len(causes) == 1 else ""  # several are findings
+    return f"{text}; no node was found for {missing:,}{cause}."
 
 
 def _no_worker(state: State, job: JobState) -> Finding | None:

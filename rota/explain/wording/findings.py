@@ -53,6 +53,7 @@ FINDINGS = {
         "preempted": "Which job pushed it out, and by what right.",
         "stopped": "Who stopped it, and why.",
         "disconnected": "Its node is silent, and when it will count as lost.",
+        "output": "The command that shows a failed call's traceback, or a failed command's output.",
         "time_limit": "When it reaches its time limit.",
         "timed_out": "It ran for its whole time limit, which is a failure.",
         "retry_rule": "The retry rule that decided its failure.",
