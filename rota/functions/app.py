@@ -6,7 +6,7 @@ import inspect
 import os
 import sys
 from collections.abc import AsyncIterator, Callable, Coroutine, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, ExitStack, asynccontextmanager
 from hashlib import sha256
 from pathlib import Path
 from typing import (
@@ -22,6 +22,7 @@ from typing import (
     overload,
 )
 
+from anyio.from_thread import start_blocking_portal
 from msgspec.structs import replace
 
 from rota.eventstore.tasks import to_the_end
@@ -87,6 +88,9 @@ class App:
     machine. If several processes there open the same app, one works and the others stand by, or
     with `split` each takes a share. Leaving waits up to `grace` for the calls that are running.
     With `drivers`, the worker runs other jobs too, as an `Agent` does.
+
+    A program without an event loop uses plain `with`, which opens the app in a thread of its own.
+    Any thread can then make its requests with `asyncio.run`.
     """
 
     def __init__(
@@ -118,6 +122,7 @@ class App:
         self._hub, self._functions = Hub(), dict[str, Definition]()
         self._worker: Worker | None = None
         self._exits: AsyncExitStack | None = None
+        self._thread = ExitStack()
 
     @overload
     def function(  # type: ignore[overload-overlap]
@@ -190,6 +195,16 @@ class App:
     async def __aexit__(self, *_: object) -> None:
         if self._exits is not None:
             await to_the_end(self._exits.aclose())
+
+    def __enter__(self) -> Self:
+        with ExitStack() as exits:
+            portal = exits.enter_context(start_blocking_portal())
+            exits.enter_context(portal.wrap_async_context_manager(self))
+            self._thread = exits.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._thread.close()
 
     @asynccontextmanager
     async def open(

@@ -57,6 +57,8 @@ class CallError(RotaError):
 
     def __str__(self) -> str:
         which = f"call {self.id!r}" if self.index is None else f"item {self.index} of {self.id!r}"
+        if self.reason == Reason.JOB_STOPPED:
+            return f"{which} was cancelled"
         return ": ".join(filter(None, (f"{which} failed", self.error or self.reason, self.message)))
 
 

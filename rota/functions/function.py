@@ -16,9 +16,9 @@ from rota.functions import values
 from rota.functions.calls import Call, Map, Shape
 from rota.functions.cluster import Cluster, Hub
 from rota.functions.context import RUNNING, called_directly
-from rota.functions.options import CallOptions, check_names, template
+from rota.functions.options import CallOptions, check_names, dependencies, template
 from rota.functions.running import Definition, payload_of
-from rota.projections.errors import InvalidInputError
+from rota.projections.errors import ConflictError, InvalidInputError
 from rota.scheduler.rules.limits import MAX_BATCH_COUNT
 from rota.scheduler.validation import arguments as check
 
@@ -87,7 +87,13 @@ class Function(Generic[P, R]):
 
     async def _map(self, items: Iterable[Any], args: Any, kwargs: Any) -> Map[R]:
         signature, holes = self._definition.signature, values.Holes()
-        first, shared = signature.first, signature.bind(None, *args, **kwargs)
+        first = signature.first
+        try:
+            shared = signature.bind(None, *args, **kwargs)
+        except InvalidInputError as error:
+            raise InvalidInputError(
+                f"{error}; a map gives each item, whole, to {first!r}"
+            ) from None
         del shared[first]
         payload = payload_of(signature.encode(shared, holes), each=first)
         plain = []
@@ -111,18 +117,27 @@ class Function(Generic[P, R]):
         id = f"{self.name}-{token_hex(8)}" if given is None else given
         for call, reference in holes:
             reference.append((await cast(Call[Any], call).shape()).items)
-        after = tuple(dict.fromkeys(call.id for call, _ in holes))
+        after = dependencies(options, [call.id for call, _ in holes])
         job = self._template
         if items is not None:
             job = replace(job, groups=[replace(job.groups[0], items=items)])
-        job = replace(job, id=id, payload=payload, after=after, start_at=options.get("start_at"))
+        job = replace(job, id=id, payload=payload, after=after)
+        job = replace(job, start_at=options.get("start_at"), expires_at=options.get("expires_at"))
         if (parent := RUNNING.get()) is not None:
             # It goes ahead of work like its parent, or a backlog of parents would all start first.
             priority = options.get("priority", max(job.priority, parent.job.priority))
             place = max(parent.job.queue_priority - 1, 0)
             job = replace(job, priority=priority, queue_priority=place)
         delay = None if (text := options.get("delay")) is None else check.duration(text, "delay")
-        await self._hub.ask(Cluster.submit, job, delay, given is not None)
+        try:
+            await self._hub.ask(Cluster.submit, job, delay, given is not None)
+        except ConflictError as error:
+            if given is None:
+                raise
+            advice = "an id stands for one function with the same arguments, so choose a new id"
+            if holes:
+                advice += ", or give an id to each call among the arguments too"
+            raise ConflictError(f"{error}; {advice}") from None
         return id
 
 

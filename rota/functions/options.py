@@ -5,11 +5,13 @@ from datetime import datetime, timedelta
 from difflib import get_close_matches
 from typing import Any, TypedDict
 
+from rota.functions.calls import Call
 from rota.projections.errors import InvalidInputError
 from rota.projections.model.durations import Duration
 from rota.projections.model.functions import ON_A_WORKER, driver_of
 from rota.projections.model.jobs import DeviceRequest, Group, Job, JobType, Task
 from rota.projections.model.policies import (
+    After,
     Concurrency,
     DelayFunction,
     PreemptionRetry,
@@ -26,6 +28,17 @@ _CPU, _CPU_OF_A_PROCESS, _MEMORY_MB = 100, 500, 50
 _RETRY_DELAY, _LONGEST_BACKOFF = timedelta(seconds=1), timedelta(hours=1)
 _PLACE = 100  # in its queue, which leaves room ahead for the calls that it makes
 _WHEN_STOPPED = PreemptionRetry(enabled=True, max_retries=INTERRUPTIONS)
+_KNOWN_AS = {  # in other task queues
+    "gpu": "devices",
+    "gpus": "devices",
+    "num_gpus": "devices",
+    "timeout": "time_limit",
+    "eta": "start_at",
+    "countdown": "delay",
+    "expires": "expires_at",
+    "lock": "concurrency",
+    "task_id": "id",
+}
 
 
 class Options(TypedDict, total=False):
@@ -68,7 +81,8 @@ class Options(TypedDict, total=False):
 class CallOptions(Options, total=False):
     """The settings of a function, as `App.function` and `Function.options` take them.
 
-    `id`, `delay` and `start_at` are for one call, so only `options` takes those.
+    `id`, `delay`, `start_at`, `expires_at` and `after` are for one call, so only `options` takes
+    those.
     """
 
     id: str | None
@@ -77,6 +91,10 @@ class CallOptions(Options, total=False):
     """The call starts no sooner than this long after it is submitted."""
     start_at: datetime | None
     """The call starts no sooner than this. The time needs a zone."""
+    expires_at: datetime | None
+    """If the call has not started by this time, it fails."""
+    after: Sequence[Call[Any] | After | str]
+    """Calls, or ids of jobs, that must succeed first. An `After` can wait for a failure instead."""
 
 
 def check_names(given: Mapping[str, Any], known: Collection[str]) -> None:
@@ -88,9 +106,19 @@ def check_names(given: Mapping[str, Any], known: Collection[str]) -> None:
         elif name in ("process", "cron", "time_zone"):
             hint = "; only the decorator takes it"
         else:
-            near = get_close_matches(name, known, 1)
+            near = [_KNOWN_AS[name]] if name in _KNOWN_AS else get_close_matches(name, known, 1)
             hint = f"; did you mean {near[0]!r}?" if near else ""
         raise InvalidInputError(f"there is no option {name!r} here{hint}")
+
+
+def dependencies(options: CallOptions, arguments: Sequence[str]) -> Sequence[After]:
+    """`arguments` are the ids of the calls whose results it takes."""
+    if not isinstance(given := options.get("after", ()), list | tuple):
+        raise InvalidInputError("after must be a list, as in after=[call]")
+    named = [*arguments, *(each.id if isinstance(each, Call) else each for each in given)]
+    if not all(isinstance(each, After | str) for each in named):
+        raise InvalidInputError("after takes calls that were submitted, their ids, or `After`s")
+    return tuple(dict.fromkeys(After(each) if isinstance(each, str) else each for each in named))
 
 
 def template(options: CallOptions, *, process: bool) -> Job:

@@ -173,7 +173,7 @@ async def test_cancelling_stops_what_runs_and_spares_what_has_ended(app):
     assert (await done.result(), (await failure(many)).reason) == (0, "job_stopped")
     found = await many.results(return_exceptions=True)
     assert [getattr(each, "reason", each) for each in found] == [0, "job_stopped", "job_stopped"]
-    with pytest.raises(CallError, match="job_stopped"):
+    with pytest.raises(CallError, match="was cancelled"):
         [each async for each in many.as_completed()]
     with pytest.raises(NotFoundError):
         await app.call("nothing").cancel()
