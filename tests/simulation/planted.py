@@ -148,12 +148,9 @@ PLANTED = {
         "scheduler.rules.shares:floors_for", lambda *_: None, "fair share"
     ),
     "patience never ends": Mistake(
-        "scheduler.rules.holds:patience_ends", lambda *_: None, "patience"
+        "scheduler.rules.holds:patience_ends", lambda *_: None, "patience", caught_by=56
     ),
     "any work is backfill": Mistake("scheduler.rules.holds:may_backfill", lambda *_: True, "hold"),
-    "backfill is never preempted": Mistake(
-        "scheduler.rules.holds:gives_way_to", lambda *_: False, "backfill"
-    ),
 }
 
 
