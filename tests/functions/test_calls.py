@@ -365,7 +365,7 @@ async def test_a_team_submits_and_an_agents_token_works(app):
     async with team, box, submitter, worker:
         many = await remote.map([await remote.submit(4), 0])
         four, error = await many.results(return_exceptions=True)
-        assert (four, error.message) == (4, "float division by zero")
+        assert (four, error.message.removeprefix("float ")) == (4, "division by zero")
 
 
 async def test_a_direct_call_just_runs():
