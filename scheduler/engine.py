@@ -21,6 +21,7 @@ from rota.projections.reading.records import Record, decode_record
 from rota.projections.reading.replay import recover
 from rota.projections.reading.whole_log import ArchivePath, WholeLog
 from rota.scheduler.builtin.scheduler import schedulers_by_type
+from rota.scheduler.changes import Mark
 from rota.scheduler.clock import Clock, SystemClock
 from rota.scheduler.commands.calls import USER, Calls
 from rota.scheduler.commands.command import Access, UserCommand
@@ -28,6 +29,7 @@ from rota.scheduler.commands.decide import decide
 from rota.scheduler.commands.keys import Call
 from rota.scheduler.commands.nodes import HearFrom
 from rota.scheduler.commands.recalling import recall
+from rota.scheduler.commands.retrying import Rerun
 from rota.scheduler.contract import Scheduler
 from rota.scheduler.queries.node_work import NodeWork, work_of
 from rota.scheduler.queries.outcome import Outcome, has_ended, last_outcome, outcome_of
@@ -285,9 +287,21 @@ class EngineCore(Calls):
         actor, key = check.name(actor, "the actor"), check.optional_name(key, "the key")
         while True:
             confirm = None if access is None else await self._authorize(command, access)
-            call = Call(command, await command.informed(self._log, self.refresh), key, confirm)
+            mark = self._runtime.journal.durable_changes.mark
+            decision = await command.informed(self._log, self.refresh)
+            if isinstance(decision, Rerun):
+                decision = partial(self._rerun, decision, mark)
+            call = Call(command, decision, key, confirm)
             with suppress(StaleFactsError):
                 return await self._runtime.journal.call(call.decide, actor)
+
+    def _rerun(self, rerun: Rerun, mark: Mark, tx: Transaction) -> str:
+        """A job that is given up as it is submitted leaves no trace on the one that let it down."""
+        steps, jobs = self._runtime.journal.changes.since(mark), tx.state.jobs
+        submitted = jobs if steps is None else (id for e in steps for id in e.specs if id in jobs)
+        if any(rerun.lacks(jobs[id]) for id in submitted):
+            raise StaleFactsError
+        return rerun(tx)
 
     async def _authorize(self, command: UserCommand, access: Access) -> Callable[[], None]:
         """Refuse, or give a function that tells at the decision whether to ask again."""

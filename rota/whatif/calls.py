@@ -122,7 +122,7 @@ def _submit(
 
 
 def _retry(tx: Transaction, rerun: Rerun) -> None:
-    rerun.decide(tx)
+    rerun(tx)
     if not tx.events:
         raise ConflictError(f"nothing of job {rerun.id!r} is to run again here")
 

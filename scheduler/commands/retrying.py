@@ -47,7 +47,7 @@ class Retry(UserCommand, frozen=True, tag="retry"):
     async def informed(self, store: EventStore, refresh: Refresh) -> Command:
         if self.spec is not None and self.spec.id != self.job:
             raise InvalidInputError(f"the spec is for job {self.spec.id!r}, and not {self.job!r}")
-        return (await Rerun.read(store, await refresh(), self.job, self.spec)).decide
+        return await Rerun.read(store, await refresh(), self.job, self.spec)
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +76,14 @@ class Rerun:
         shifted = {} if spec is None else await _shifted(store, family[id].job.spec, spec)
         return cls(id, spec, seen, family, recalled, trusted, shifted)
 
-    def decide(self, tx: Transaction) -> str:
+    def lacks(self, job: JobState) -> bool:
+        """Whether it belongs to the family, and came after that was read."""
+        if job.given_up is None or job.id in self.family:
+            return False
+        cause = self.family.get(job.given_up.dependency or "")
+        return cause is not None and _was_ended_by(job, cause.job)
+
+    def __call__(self, tx: Transaction) -> str:
         if any(_ending(tx.state, id) != _ending(self.seen, id) for id in self.family):
             raise StaleFactsError
         has_retired = any(id not in tx.state.jobs for id in self.family)

@@ -14,6 +14,7 @@ from rota import (
     Reschedule,
     Update,
 )
+from rota.scheduler.commands.retrying import Rerun
 from tests.support import batch, seconds
 
 NEVER = Reschedule(attempts=0)
@@ -123,6 +124,24 @@ async def test_dependents_come_back_all_the_way_down(cluster, later):
         assert [each for each, job in cluster.state.jobs.items() if job.active] == [id]
         await cluster.report(id, "complete")
     assert (await cluster.engine.wait("c")).status == "succeeded"
+
+
+async def test_a_dependent_that_comes_while_a_retry_reads_is_revived_too(cluster, monkeypatch):
+    engine = await cluster.start(Node("n1"))
+    await cluster.submit(batch("root"))
+    await engine.stop_job("root")
+    read = Rerun.read
+
+    async def overtaken(*arguments):
+        monkeypatch.undo()
+        found = await read(*arguments)
+        await engine.submit(batch("late", after=["root"]))
+        assert engine.state.job("late").outcome == "failed"
+        return found
+
+    monkeypatch.setattr(Rerun, "read", overtaken)
+    await engine.retry("root")
+    assert engine.state.job("late").outcome is None
 
 
 async def test_a_dependent_of_two_failures_waits_for_both_retries(cluster, later):
