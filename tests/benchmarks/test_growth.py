@@ -35,6 +35,7 @@ async def test_a_step_does_not_follow_the_backlog(name):
     case = CASES[name]
     size = min(case.size, SMALLER.get(name, 60))
     sizes = size, size * min(case.times, 10)
+    await measure(name, sizes[1], most_steps=1)  # fills the caches that a process fills once
     small, large = [await measure(name, each, lines_run, most_steps=5) for each in sizes]
     most = FLAT if case.most <= 3 else case.most
     assert 0 < large <= most * small, case.what.format(sizes)
