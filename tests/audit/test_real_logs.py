@@ -11,6 +11,7 @@ from tests.audit.logs import random_log, verified
 from tests.scenario_files import SCENARIOS, scenario_id
 
 
+@pytest.mark.slow
 async def test_every_scenario_verifies_in_a_fresh_process_and_a_sample_replays_alike(tmp_path):
     stores = {scenario_id(path): MemoryStore() for path in SCENARIOS}
     for path in SCENARIOS:

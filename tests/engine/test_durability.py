@@ -171,9 +171,10 @@ async def test_a_restart_starts_from_a_snapshot_and_drops_a_damaged_one(tmp_path
     await cluster.submit(*(Job.single(f"job{n}", count=2, cpu=1, memory_mb=1) for n in range(20)))
     newest = (await cluster.store.snapshot_positions())[-1]
     reads, read = [], cluster.store.read
-    monkeypatch.setattr(cluster.store, "read", lambda **o: reads.append(o["after"]) or read(**o))
+    monkeypatch.setattr(cluster.store, "read", lambda **o: reads.append(o) or read(**o))
     await cluster.restart()
-    assert min(reads) >= newest - 1
+    # A single entry is read to date a snapshot, which the engine that ends may still be doing.
+    assert min(o["after"] for o in reads if o.get("until") != o["after"] + 1) >= newest
 
     newest = (await cluster.store.snapshot_positions())[-1]
     chunks = await cluster.store.load_snapshot(newest)

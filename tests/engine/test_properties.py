@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import suppress
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -99,6 +100,7 @@ async def run(first, steps):
     return cluster.store
 
 
+@pytest.mark.slow
 def test_random_commands_lose_nothing(tmp_path):
     stores = {}
 

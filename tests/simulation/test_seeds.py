@@ -13,15 +13,17 @@ ROOT = Path(__file__).parents[2]
 REPEATED = range(4)
 
 
-@pytest.mark.parametrize(
-    "seed", [*range(1, 21), *(pytest.param(n, marks=pytest.mark.slow) for n in (0, *range(21, 50)))]
-)
+def mostly_slow(seeds, *, quick):
+    return [pytest.param(n, marks=() if n in quick else pytest.mark.slow) for n in seeds]
+
+
+@pytest.mark.parametrize("seed", mostly_slow(range(50), quick=range(1, 8)))
 def test_every_guarantee_holds(seed):
     if failure := play(script_of(seed), verify=True).failure:
         raise failure
 
 
-@pytest.mark.parametrize("seed", range(50, 60))
+@pytest.mark.parametrize("seed", mostly_slow(range(50, 60), quick=(52, 53)))
 def test_every_guarantee_holds_while_plans_are_gathered(seed, monkeypatch):
     """A run is too small to fill a burst of the real size."""
     monkeypatch.setattr("rota.scheduler.runtime.journal._BURST", 2)
@@ -30,7 +32,7 @@ def test_every_guarantee_holds_while_plans_are_gathered(seed, monkeypatch):
         raise failure
 
 
-@pytest.mark.parametrize("seed", range(2, 26, 3))
+@pytest.mark.parametrize("seed", mostly_slow(range(2, 26, 3), quick=(2, 5)))
 def test_every_guarantee_holds_while_the_log_is_cut(seed):
     world = play(script_of(seed, cuts=True), verify=True)
     if world.failure:
@@ -38,6 +40,7 @@ def test_every_guarantee_holds_while_the_log_is_cut(seed):
     assert world.store._trimmed
 
 
+@pytest.mark.slow
 def test_a_seed_gives_the_same_log_and_verifies_in_a_process_that_hashes_differently():
     program = f"""
 from tests.simulation.runs import play
