@@ -1,8 +1,10 @@
 """Retries by cause, and the time limit as one of the causes."""
 
+import asyncio
 from datetime import timedelta
 
 import pytest
+from msgspec.structs import replace
 
 from rota import Config, Gang, Job, Node, Queue, Reschedule, RetryRule, events
 from tests.support import batch, seconds
@@ -151,6 +153,19 @@ async def test_grown_memory_outlasts_a_block_a_restart_and_a_lost_node(cluster, 
     ]
     assert (await engine.wait("j")).reason == "memory_exceeds_nodes"
     assert (await engine.history.verify(strict=True)).ok
+
+
+async def test_a_group_that_was_just_dropped_does_not_grow_and_the_log_verifies(cluster):
+    engine = await cluster.start("n1")
+    await cluster.submit(job := batch("j", **GROW))
+    [run] = cluster.active("j")
+    renamed = replace(job, groups=[replace(job.groups[0], name="other")])
+    await asyncio.gather(
+        engine.submit(renamed), engine.report(run.id, "failed", reason="out_of_memory")
+    )
+    [verdict] = await cluster.events(events.RescheduleDecided)
+    assert (verdict.verdict, verdict.memory_factor) == ("retry", None)
+    assert (await engine.history.verify(strict=True)).fault is None
 
 
 async def test_memory_does_not_grow_past_its_queues_limit(cluster):

@@ -29,7 +29,8 @@ def check(transition: Transition) -> Breaches:
         yield "retry_rule", f"the verdict on {failed.id} is {event.verdict}, against its rules"
     elif event.verdict is Verdict.RETRY:
         yield from _check_budget(after, spec, failed, event, rule)
-        factor = rule.memory_factor if rule and not taken_along else 1
+        is_dropped = before.jobs[event.job].spec.group(failed.group) is None
+        factor = rule.memory_factor if rule and not (taken_along or is_dropped) else 1
         grown = after.allocations_by_id[failed.id].tracker.memory_factor
         if not isclose(grown, failed.tracker.memory_factor * factor):
             yield "memory", f"the memory of {failed.id} does not grow by its rule's {factor:g}"
