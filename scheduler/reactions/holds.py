@@ -26,7 +26,7 @@ _ABOUT_ENDS = (
 
 def review_holds(tx: Transaction) -> None:
     news, nodes = list(tx.events), _nodes_of(tx.events)
-    reconfigured = tx.state.config is not tx.before.config
+    reconfigured = tx.state.config is not tx.before.config or _are_reordered(tx)
     for id in tx.state.holds:
         job = tx.state.jobs[id]
         if lacks_key(tx.state, job):  # it asks again once it can have its key
@@ -35,6 +35,13 @@ def review_holds(tx: Transaction) -> None:
             evaluate(tx, id, Trigger.PATIENCE)
     for queue in _queues_concerned(tx) if tx.state.hold_lines else ():
         _call_next(tx, queue)
+
+
+def _are_reordered(tx: Transaction) -> bool:
+    """Whether a job with a hold has got another priority or queue."""
+    changed = (id for id in tx.touched.specs if id in tx.before.holds and id in tx.state.jobs)
+    specs = ((tx.before.jobs[id].spec, tx.state.jobs[id].spec) for id in changed)
+    return any((old.priority, old.queue) != (new.priority, new.queue) for old, new in specs)
 
 
 def _nodes_of(news: list[events.Event]) -> set[str]:
@@ -50,11 +57,20 @@ def _is_outdated(
         return False
     for event in news:
         if isinstance(event, events.RoomReleased):
-            if event.job != job.id and touched.intersection(event.nodes):
+            if touched.intersection(event.nodes) and _may_go_before(state.jobs.get(event.job), job):
                 return True
         elif isinstance(event, _ABOUT_ENDS) and _moves_start(state, job, hold, event):
             return True
     return False
+
+
+def _may_go_before(other: JobState | None, job: JobState) -> bool:
+    """Between queues, at one priority, the order of holds follows shares that change."""
+    if other is None:
+        return True
+    if other.spec.queue != job.spec.queue and other.spec.priority == job.spec.priority:
+        return True
+    return other.rank < job.rank
 
 
 def _moves_start(state: State, job: JobState, hold: Hold, event: events.AllocationEvent) -> bool:

@@ -155,3 +155,30 @@ async def test_patience_reaches_a_job_that_waited_before_it_was_set(cluster):
     await engine.configure(PATIENT)
     await cluster.advance(30)
     assert cluster.state.holds == ("large",)
+
+
+async def test_a_start_that_moves_plans_each_hold_behind_it_once(cluster):
+    await cluster.start(NODES[0], config=PATIENT)
+    await cluster.submit(batch("first", cpu=3000, time_limit=1000))
+    waiting = [f"large{n}" for n in range(MOST_HOLDS)]
+    await cluster.submit(*(batch(id, cpu=4000) for id in waiting))
+    await cluster.advance(60)
+    before = len(await cluster.events(events.PlanProposed))
+    await cluster.report("first", "running")
+    assert [each.job for each in (await cluster.events(events.PlanProposed))[before:]] == waiting
+    starts = {cluster.state.job(id).hold.start for id in waiting}
+    assert starts == {cluster.clock.now() + seconds(1000)}
+
+
+async def test_a_hold_that_comes_to_go_first_no_longer_waits_for_the_other(cluster):
+    await cluster.start(*NODES[:2], config=PATIENT)
+    await cluster.submit(on("n1", "short", cpu=3000, time_limit=1000))
+    await cluster.submit(on("n2", "long", cpu=3000, time_limit=2000))
+    await cluster.acknowledge()
+    start = cluster.clock.now()
+    pair = {"cpu": 4000, "count": 2, "gang": Gang()}
+    await cluster.submit(batch("pair", **pair), on("n1", "one", cpu=4000))
+    await cluster.advance(60)
+    assert cluster.state.job("one").hold.start == start + seconds(2000)
+    await cluster.submit(batch("pair", priority=45, **pair))
+    assert cluster.state.job("one").hold.start == start + seconds(1000)
