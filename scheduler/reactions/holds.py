@@ -1,6 +1,7 @@
 """Keeping holds true to what runs on their nodes, and passing them on to the jobs next in line."""
 
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from itertools import islice
 
 from rota.projections import events
@@ -15,6 +16,7 @@ from rota.scheduler.rules.holds import MOST_HOLDS, ends_by, may_have_hold
 from rota.scheduler.rules.queues import lacks_key
 from rota.scheduler.transaction import Transaction
 
+_UNKNOWN = datetime.max.replace(tzinfo=UTC)
 _ABOUT_ENDS = (
     events.AllocationPlaced,
     events.AllocationStarted,
@@ -31,7 +33,7 @@ def review_holds(tx: Transaction) -> None:
         job = tx.state.jobs[id]
         if lacks_key(tx.state, job):  # it asks again once it can have its key
             evaluate(tx, id, Trigger.QUEUED_ALLOCS, release_hold(tx, id))
-        elif reconfigured or (job.hold and _is_outdated(tx.state, job, job.hold, news, nodes)):
+        elif reconfigured or (job.hold and _is_outdated(tx, job, job.hold, news, nodes)):
             evaluate(tx, id, Trigger.PATIENCE)
     for queue in _queues_concerned(tx) if tx.state.hold_lines else ():
         _call_next(tx, queue)
@@ -50,24 +52,43 @@ def _nodes_of(news: list[events.Event]) -> set[str]:
 
 
 def _is_outdated(
-    state: State, job: JobState, hold: Hold, news: list[events.Event], nodes: set[str]
+    tx: Transaction, job: JobState, hold: Hold, news: list[events.Event], nodes: set[str]
 ) -> bool:
     """Whether its start may have moved, or other nodes may now be free sooner."""
     if not (touched := nodes.intersection(hold.nodes)):
         return False
     for event in news:
         if isinstance(event, events.RoomReleased):
-            if touched.intersection(event.nodes) and _may_go_before(state.jobs.get(event.job), job):
+            if touched.intersection(event.nodes) and _was_behind(tx, job, hold, event.job):
                 return True
-        elif isinstance(event, _ABOUT_ENDS) and _moves_start(state, job, hold, event):
+        elif isinstance(event, _ABOUT_ENDS) and _moves_start(tx.state, job, hold, event):
             return True
     return False
 
 
-def _may_go_before(other: JobState | None, job: JobState) -> bool:
-    """Between queues, at one priority, the order of holds follows shares that change."""
-    if other is None:
+def _was_behind(tx: Transaction, job: JobState, hold: Hold, releaser: str) -> bool:
+    """Whether the job's hold may depend on the one that the other job gave up or changed."""
+    before, after = tx.before.jobs.get(releaser), tx.state.jobs.get(releaser)
+    if before is None or before.hold is None:
         return True
+    if not _may_go_before(before, job):
+        return False
+    if after is None or after.hold is None or after.hold.nodes != before.hold.nodes:
+        return True
+    if not _is_blocked(tx.state, job):  # a plan may be under way, with another start
+        return True
+    # A hold starts no sooner than those before it, so only the latest of them moves it.
+    old, new, own = (each.start or _UNKNOWN for each in (before.hold, after.hold, hold))
+    return old <= own < new or new < old == own
+
+
+def _is_blocked(state: State, job: JobState) -> bool:
+    evaluation = state.evaluations.get(job.evaluation or "")
+    return evaluation is not None and evaluation.status is EvaluationStatus.BLOCKED
+
+
+def _may_go_before(other: JobState, job: JobState) -> bool:
+    """Between queues, at one priority, the order of holds follows shares that change."""
     if other.spec.queue != job.spec.queue and other.spec.priority == job.spec.priority:
         return True
     return other.rank < job.rank
@@ -97,7 +118,6 @@ def _call_next(tx: Transaction, queue: str) -> None:
     """A job stays first in line until its plan is made, so only one is woken for a free hold."""
     for *_, id in islice(tx.state.hold_lines.get(queue, ()), MOST_HOLDS):
         if not lacks_key(tx.state, job := tx.state.jobs[id]):
-            status = tx.state.evaluations[str(job.evaluation)].status
-            if status is EvaluationStatus.BLOCKED and may_have_hold(tx.state, job):
+            if _is_blocked(tx.state, job) and may_have_hold(tx.state, job):
                 evaluate(tx, id, Trigger.PATIENCE)
             return

@@ -1,5 +1,6 @@
 """Patience, the nodes that are held after it, and backfill."""
 
+from itertools import cycle
 from unittest.mock import Mock
 
 import pytest
@@ -157,15 +158,17 @@ async def test_patience_reaches_a_job_that_waited_before_it_was_set(cluster):
     assert cluster.state.holds == ("large",)
 
 
-async def test_a_start_that_moves_plans_each_hold_behind_it_once(cluster):
+@pytest.mark.parametrize("queues", [["default"], ["a", "b", "c"]])
+async def test_a_start_that_moves_plans_each_hold_behind_it_once(cluster, queues):
     await cluster.start(NODES[0], config=PATIENT)
     await cluster.submit(batch("first", cpu=3000, time_limit=1000))
     waiting = [f"large{n}" for n in range(MOST_HOLDS)]
-    await cluster.submit(*(batch(id, cpu=4000) for id in waiting))
+    await cluster.submit(*(batch(id, cpu=4000, queue=q) for id, q in zip(waiting, cycle(queues))))
     await cluster.advance(60)
     before = len(await cluster.events(events.PlanProposed))
     await cluster.report("first", "running")
-    assert [each.job for each in (await cluster.events(events.PlanProposed))[before:]] == waiting
+    planned = (await cluster.events(events.PlanProposed))[before:]
+    assert sorted(each.job for each in planned) == waiting
     starts = {cluster.state.job(id).hold.start for id in waiting}
     assert starts == {cluster.clock.now() + seconds(1000)}
 
