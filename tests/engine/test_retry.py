@@ -4,6 +4,7 @@ import pytest
 
 from rota import (
     After,
+    Concurrency,
     Config,
     ConflictError,
     Gang,
@@ -249,3 +250,15 @@ async def test_a_pipeline_that_is_submitted_again_with_a_mended_root_runs_whole(
         await cluster.report(id, "complete")
     assert (await cluster.engine.wait("c")).status == "succeeded"
     assert (await cluster.engine.history.verify(strict=True)).ok
+
+
+async def test_a_service_that_exited_by_itself_starts_again_once_its_key_is_free(cluster):
+    engine = await cluster.start("n1")
+    await cluster.submit(Job.single("web", concurrency=Concurrency("only")))
+    await cluster.report("web", "complete")
+    await cluster.submit(batch("other", concurrency=Concurrency("only")))
+    await engine.retry("web")
+    await engine.settle()
+    assert not cluster.active("web")
+    await cluster.report("other", "complete")
+    assert len(cluster.active("web")) == 1

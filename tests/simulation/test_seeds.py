@@ -23,6 +23,20 @@ def test_every_guarantee_holds(seed):
         raise failure
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(1621, id="a service that exited is retried while its key is taken"),
+        pytest.param(1697, id="a start time is set while only a canary runs"),
+        pytest.param(1811, id="a time limit ends between a mended retry and its plan"),
+    ],
+)
+def test_a_rare_history_is_found_sound(seed):
+    if failure := play(script_of(seed, cuts=seed % 3 == 2), verify=True).failure:
+        raise failure
+
+
 @pytest.mark.parametrize("seed", mostly_slow(range(50, 60), quick=(52, 53)))
 def test_every_guarantee_holds_while_plans_are_gathered(seed, monkeypatch):
     """A run is too small to fill a burst of the real size."""

@@ -28,7 +28,7 @@ from tests.simulation.script import SPARE_THE_ENGINE
 from tests.simulation.specs import LONGEST_DELAY
 from tests.simulation.virtual_time import elapsed, pause
 
-_MOST_EVENTS = 8000
+_MOST_EVENTS = 20_000  # a dozen holds on one node can take 11,000, and then come to rest
 _LONGEST_CALM_SECONDS = 3600
 _QUIET_SECONDS = LONGEST_DELAY.total_seconds() + 10
 _TRIES = 4

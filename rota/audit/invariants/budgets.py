@@ -5,7 +5,7 @@ from datetime import timedelta
 from rota.audit.invariants.transition import Breaches, Transition
 from rota.projections import events
 from rota.projections.model.allocations import Slot
-from rota.projections.model.jobs import JobType
+from rota.projections.model.jobs import Job, JobType
 from rota.projections.model.reasons import Reason
 from rota.projections.model.state import State
 
@@ -43,7 +43,11 @@ def _check_succession(
         yield "succession", f"{id} replaces {previous}, as {old.replaced_by} did already"
     job = before.jobs[placed.job]
     same_work = job.spec.type is JobType.BATCH and old.version >= job.results_since
-    goes_on = old.version == placed.version or (same_work and old.reason != Reason.UPDATED)
+    goes_on = old.version == placed.version or (
+        same_work
+        and old.reason != Reason.UPDATED
+        and _work(job.spec_of(old.version)) == _work(job.spec_of(placed.version))
+    )
     if not goes_on or old.slot is Slot.RELEASED:
         return  # a new version may start a new line, and a place that was given up has none
     if old.slot is Slot.DENIED:
@@ -59,6 +63,12 @@ def _check_succession(
         yield "memory", f"{id} does not keep the memory that {previous} has grown to"
     if placed.preemptions != old.preemptions:
         yield "tracker", f"{id} counts {placed.preemptions} preemptions, and not {old.preemptions}"
+
+
+def _work(job: Job) -> object:
+    """What its runs are started with. A retry may mend that, and still keep what has finished."""
+    groups = [(g.name, g.tasks, g.ports, g.disk_mb, g.sticky, g.meta, g.sealed) for g in job.groups]
+    return job.gang, job.meta, job.sealed, groups
 
 
 def _check_victim(before: State, event: events.AllocationPreempted) -> Breaches:

@@ -94,7 +94,9 @@ def _check_submitted(
     may_have_started = event.version > 0 and event.expires_at is None
     if event.expires_at != spec.expires_at and not may_have_started:
         yield "expiry", f"job {job.id!r} does not expire when its spec says"
-    if ledger.active_of(job.id) and (job.unmet or job.starts_at):
+    is_gated = ledger.active_of(job.id) and (job.unmet or job.starts_at)
+    # A new version abandons the canaries, later in its commit.
+    if is_gated and any(each.is_active and not each.canary for each in after.allocations(job.id)):
         yield "dependency", f"job {job.id!r} is made to wait while it runs"
     if spec.concurrency and ledger.key_of(job.id) != spec.concurrency.key and job.live:
         yield from _check_key(job, ledger)

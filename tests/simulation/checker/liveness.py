@@ -64,7 +64,8 @@ def _check_job(ledger, job, waiting):
         wants += found[: batch_work.may_still_start(job, group)]
     if gates.lacks_key(ledger, job):
         is_broken = job.spec.gang and any(r.denied and _counts(job, r) for r in job.seats.values())
-        needs_key = job.per_node or (wants and not is_broken)
+        has_gap = any(_awaits_evaluation(job, run) for run in job.seats.values())
+        needs_key = job.per_node or ((wants or has_gap) and not is_broken)
         require(needs_key or not waiting, "outcome", f"{job.id} waits for a key that it needs not")
     elif job.spec.gang:
         _check_gang(ledger, job, wants)
