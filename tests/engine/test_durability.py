@@ -119,7 +119,8 @@ async def test_cancelling_the_host_leaves_no_task_or_thread(tmp_path, turns):
         await task
     for thread in set(threading.enumerate()) - before[1]:
         thread.join(5)
-    assert (asyncio.all_tasks(), set(threading.enumerate())) == before
+    assert asyncio.all_tasks() == before[0]
+    assert set(threading.enumerate()) <= before[1]  # one of an earlier test may have ended
     async with Engine(tmp_path / "s.db") as engine:
         assert engine.is_leader
 

@@ -31,7 +31,7 @@ def broken() -> int:
 
 def test_a_program_without_a_loop_opens_the_app_with_plain_with(tmp_path):
     app = App(tmp_path / "work.db", node=Node("n1"))
-    adder, threads = app.function(add), threading.active_count()
+    adder, threads = app.function(add), set(threading.enumerate())
     with app, ThreadPoolExecutor(3) as pool:
         calls = list(pool.map(lambda n: asyncio.run(adder.submit(n, 1)), range(3)))
         with pytest.raises(InvalidInputError, match="open already"), app:
@@ -43,9 +43,9 @@ def test_a_program_without_a_loop_opens_the_app_with_plain_with(tmp_path):
         raise KeyError(asyncio.run(calls[1].result()))
     with app:
         assert [asyncio.run(each.result()) for each in calls] == [1, 2, 3]
-    for each in threading.enumerate()[threads:]:
+    for each in set(threading.enumerate()) - threads:
         each.join(10)
-    assert threading.active_count() <= threads
+    assert set(threading.enumerate()) <= threads
 
 
 async def test_a_call_waits_for_others_without_taking_their_results(app):
