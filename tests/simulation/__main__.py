@@ -12,7 +12,7 @@ from rota.projections import observations
 from rota.projections.fold import EVENT_TYPES
 from tests.simulation.planted import PLANTED, first_catch
 from tests.simulation.runs import play, rule_of, shrink
-from tests.simulation.script import script_of
+from tests.simulation.script import usual_script
 
 _RARE = ("preempted for a share", "RoomHeld", "backfill", "backfill preempted")
 
@@ -51,19 +51,15 @@ def _run(seeds, options):
     return int(bool(failures))
 
 
-def _script(seed):
-    return script_of(seed, cuts=seed % 3 == 2)
-
-
 def _one(seed, verify_every):
     began = time.process_time()
-    world = play(_script(seed), verify=bool(verify_every) and seed % verify_every == 0)
+    world = play(usual_script(seed), verify=bool(verify_every) and seed % verify_every == 0)
     rule = world.failure and rule_of(world.failure)
     return rule, repr(world.failure), world.ledger.counts, time.process_time() - began
 
 
 def _show(seed, *, verify):
-    script = _script(seed)
+    script = usual_script(seed)
     if play(script, verify=verify).failure is not None:
         script = shrink(script, verify=verify)
     world = play(script, verify=verify)

@@ -63,6 +63,11 @@ def script_of(seed, *, cuts=False):
     return Script(seed, config, faults | {"cuts"}, tuple(steps))
 
 
+def usual_script(seed):
+    """The one that a long run plays: every third seed cuts the log."""
+    return script_of(seed, cuts=seed % 3 == 2)
+
+
 class _Author:
     """Each method returns the verb, the arguments and perhaps the options of one step."""
 

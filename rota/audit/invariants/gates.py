@@ -76,6 +76,11 @@ def _check_key(job: JobState, ledger: Ledger) -> Breaches:
         yield "concurrency", f"job {job.id!r} takes {taken}"
 
 
+def _runs_more_than_canaries(state: State, job: str) -> bool:
+    """A new version abandons the canaries, later in its commit."""
+    return any(each.is_active and not each.canary for each in state.allocations(job))
+
+
 def _check_submitted(
     transition: Transition, event: events.JobSubmitted, ledger: Ledger
 ) -> Breaches:
@@ -94,9 +99,7 @@ def _check_submitted(
     may_have_started = event.version > 0 and event.expires_at is None
     if event.expires_at != spec.expires_at and not may_have_started:
         yield "expiry", f"job {job.id!r} does not expire when its spec says"
-    is_gated = ledger.active_of(job.id) and (job.unmet or job.starts_at)
-    # A new version abandons the canaries, later in its commit.
-    if is_gated and any(each.is_active and not each.canary for each in after.allocations(job.id)):
+    if job.is_gated and ledger.active_of(job.id) and _runs_more_than_canaries(after, job.id):
         yield "dependency", f"job {job.id!r} is made to wait while it runs"
     if spec.concurrency and ledger.key_of(job.id) != spec.concurrency.key and job.live:
         yield from _check_key(job, ledger)
